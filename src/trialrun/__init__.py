@@ -1,0 +1,84 @@
+"""trialrun tells you, on every commit, whether a change made your AI agent worse."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from trialrun.core.version import __version__
+
+if TYPE_CHECKING:
+    from trialrun import agents, gate, scorers
+    from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn
+    from trialrun.core.errors import ConfigError, MissingEvidence
+    from trialrun.core.http import HttpRequest, HttpResponse
+    from trialrun.core.model import Model, Price, Provider
+    from trialrun.core.report import Report
+    from trialrun.core.score import Score
+    from trialrun.core.script import script
+    from trialrun.core.transcript import Message, ToolCall, Transcript, Usage
+    from trialrun.core.trial import Trial
+    from trialrun.suite.datasets import load_cases
+    from trialrun.suite.facade import Suite
+    from trialrun.suite.loader import load_suite, parse_suite
+
+__all__ = [
+    "Case",
+    "ConfigError",
+    "HttpRequest",
+    "HttpResponse",
+    "Message",
+    "MissingEvidence",
+    "Model",
+    "Price",
+    "Prompt",
+    "Provider",
+    "Report",
+    "Score",
+    "SimulatedTool",
+    "Suite",
+    "ToolCall",
+    "ToolResponse",
+    "Transcript",
+    "Trial",
+    "Turn",
+    "Usage",
+    "__version__",
+    "agents",
+    "gate",
+    "load_cases",
+    "load_suite",
+    "parse_suite",
+    "scorers",
+    "script",
+]
+
+# Names load on first use, so that `trialrun --help` does not pay for the engine.
+_SUBMODULES = ("agents", "gate", "scorers")
+_HOMES = {
+    "core.case": ("Case", "Prompt", "SimulatedTool", "ToolResponse", "Turn"),
+    "core.errors": ("ConfigError", "MissingEvidence"),
+    "core.http": ("HttpRequest", "HttpResponse"),
+    "core.model": ("Model", "Price", "Provider"),
+    "core.report": ("Report",),
+    "core.score": ("Score",),
+    "core.script": ("script",),
+    "core.transcript": ("Message", "ToolCall", "Transcript", "Usage"),
+    "core.trial": ("Trial",),
+    "suite.datasets": ("load_cases",),
+    "suite.facade": ("Suite",),
+    "suite.loader": ("load_suite", "parse_suite"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"trialrun.{name}")
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = value = getattr(import_module(f"trialrun.{module}"), name)
+                return value
+        raise AttributeError(f"module 'trialrun' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

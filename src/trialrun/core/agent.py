@@ -1,0 +1,60 @@
+"""What the runner needs of anything under test."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trialrun.core.case import Case
+from trialrun.core.http import Http
+from trialrun.core.recorder import Recorder
+from trialrun.core.report import Mode
+from trialrun.core.results import Evidence
+from trialrun.core.templates import Scope
+from trialrun.core.trial import Trial
+
+
+@dataclass(slots=True, kw_only=True)
+class Session:
+    """One trial, as its agent sees it: where to write what happens, and the services to use."""
+
+    trial: Trial
+    recorder: Recorder
+    scope: Scope
+    mode: Mode
+    http: Http
+    # Runs blocking code on this trial's own thread.
+    run_sync: Callable[..., Awaitable[Any]]
+
+
+class Agent:
+    """Whatever is under test."""
+
+    def prepare(self) -> None:
+        """Load the user's code, before anything runs. Raises `ConfigError`."""
+
+    def cases(self) -> Sequence[Case]:
+        """The cases to use where the suite has none of its own."""
+        return ()
+
+    def problems(self, case: Case, scope: Scope) -> list[str]:
+        """Why this agent cannot run this case, each with its remedy."""
+        return []
+
+    def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
+        """What this machine lacks to run this case in this mode, such as a key."""
+        return []
+
+    def offered_tools(self, case: Case) -> Collection[str] | None:
+        """The tools that the agent will have, where that is known before the run."""
+        return None
+
+    def repeats(self, case: Case, asked: int | None) -> Sequence[int]:
+        """The repeat numbers to run. `asked` is `None` where nobody gave a count."""
+        return range(asked or 1)
+
+    def evidence(self, case: Case, mode: Mode) -> Evidence:
+        return "live"
+
+    async def play(self, session: Session) -> None:
+        """Run the whole conversation into `session.recorder`. An exception is the trial's error."""
+        raise NotImplementedError

@@ -1,0 +1,106 @@
+"""What to test. The suite file and the Python API build these same objects."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from trialrun.core.score import Scorer
+from trialrun.core.script import Script
+from trialrun.core.templates import Scope
+
+ScorerLike = Scorer | Callable[..., Any]
+
+
+class _Absent:
+    """Stands for a value that was not given, where `None` is a value like any other."""
+
+    def __repr__(self) -> str:
+        return "ABSENT"
+
+    def __reduce__(self) -> str:
+        return "ABSENT"
+
+
+ABSENT: Any = _Absent()
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """Templates for the opening messages. Without `user`, the case's input is sent."""
+
+    system: str | None = None
+    user: str | None = None
+    assistant: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResponse:
+    """Answers a call whose arguments contain `when`: with `then`, or as a failure with `error`."""
+
+    when: Mapping[str, Any] = field(default_factory=dict)
+    then: Any = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class SimulatedTool:
+    """A tool that answers from a table. The first response that matches wins."""
+
+    name: str
+    _: KW_ONLY
+    description: str = ""
+    parameters: Mapping[str, Any] | None = None
+    responses: Sequence[ToolResponse] = ()
+    default_response: Any = ABSENT
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A user's message, and checks that see only the reply to it.
+
+    Without `user`, the turn is the model's next step. `user` is a template unless `literal`.
+    """
+
+    user: str | None = None
+    _: KW_ONLY
+    name: str | None = None
+    scorers: Sequence[ScorerLike] = ()
+    literal: bool = False
+
+
+@dataclass(slots=True)
+class Case:
+    """One thing to test. A case with no name gets one from its content."""
+
+    input: Any = None
+    _: KW_ONLY
+    name: str = ""
+    expected: Any = None
+    prompt: Prompt | None = None
+    command: str | Sequence[str] | None = None
+    vars: Mapping[str, Any] = field(default_factory=dict)
+    models: Sequence[str] = ()
+    tools: Sequence[SimulatedTool] = ()
+    conversation: Sequence[Turn] = ()
+    max_turns: int = 10
+    script: Script | None = None
+    repeat: int | None = None
+    tags: Sequence[str] = ()
+    split: str | None = None
+    skip: bool = False
+    critical: bool = False
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    scorers: Sequence[ScorerLike] = ()
+    # Where it was written, for messages.
+    file: str | None = field(default=None, compare=False, repr=False)
+    line: int | None = field(default=None, compare=False, repr=False)
+
+
+def scope_of(case: Case, env: Mapping[str, str]) -> Scope:
+    """What this case's templates can name."""
+    values = dict(case.vars)
+    if case.input is not None:
+        values["input"] = case.input
+    if case.expected is not None:
+        values["expected"] = case.expected
+    return Scope(values, env)

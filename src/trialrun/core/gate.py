@@ -1,0 +1,16 @@
+"""A gate is a rule over the whole report of one variant."""
+
+from collections.abc import Iterator
+
+from trialrun.core.report import Report
+from trialrun.core.results import GateResult
+
+
+class Gate:
+    def evaluate(self, report: Report) -> list[GateResult]:
+        """One result, or one for each part. All of them must pass."""
+        raise NotImplementedError
+
+    def walk(self) -> Iterator["Gate"]:
+        """This gate and every gate inside it."""
+        yield self

@@ -1,0 +1,115 @@
+"""A report is one suite's results. A run holds the reports of one command."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from trialrun.core.results import GateResult, Outcome, TrialResult, Verdict, combine
+
+Mode = Literal["live", "replay"]
+
+
+class Summary(Struct, kw_only=True):
+    """Counts and rates. An error is never a pass, and never leaves a denominator.
+
+    `skipped` counts cases; `passed`, `failed` and `errored` count trials. `cost_usd` and the mean
+    `latency_ms` are `None` if they are unknown for any trial.
+    """
+
+    cases: int
+    trials: int
+    passed: int
+    failed: int
+    errored: int
+    skipped: int
+    pass_rate: float | None
+    cost_usd: float | None
+    pass_hat_k: dict[int, float]
+    pass_at_k: dict[int, float]
+    latency_ms: float | None
+    evidence: dict[str, int]
+
+
+class ScorerSummary(Struct, kw_only=True):
+    """One scorer over all its trials. `mean` is `None` if any score is missing."""
+
+    count: int
+    passed: int
+    failed: int
+    errored: int
+    mean: float | None
+
+
+class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
+    """What a run knows of a suite before its first trial.
+
+    `path` is the suite's file, as typed from the folder that the run started in.
+    """
+
+    name: str
+    variants: list[str]
+    mode: Mode
+    path: str | None = None
+    project: str | None = None
+    description: str | None = None
+    tags: list[str] = []
+    skipped: list[str] = []
+    warnings: list[str] = []
+    # The files that the suite was read from, which no report may overwrite.
+    sources: list[str] = []
+
+
+@dataclass(slots=True, kw_only=True, repr=False)
+class Report:
+    """One suite's results, in suite order. `trials` reads each transcript only when asked."""
+
+    suite: SuiteInfo
+    summary: Summary
+    by_scorer: dict[str, ScorerSummary]
+    outcomes: Sequence[Outcome]
+    trials: Sequence[TrialResult]
+    by_variant: dict[str, Summary] = field(default_factory=dict)
+    gates: list[GateResult] = field(default_factory=list)
+    run_id: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.suite.name
+
+    @property
+    def verdict(self) -> Verdict:
+        return combine(gate.status for gate in self.gates)
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+    def __bool__(self) -> bool:
+        # Otherwise `assert suite.run()` would always hold.
+        return self.passed
+
+    def __repr__(self) -> str:
+        reasons = "".join(f"; {g.name}: {g.reason}" for g in self.gates if g.status != "pass")
+        tally = f"{self.summary.passed} of {self.summary.trials} trials passed"
+        return f"<Report {self.name!r}: {self.verdict}, {tally}{reasons}>"
+
+
+@dataclass(slots=True, kw_only=True)
+class Run:
+    """Times are ISO 8601 in UTC. `finished_at` is `None` for a run that was cut short."""
+
+    id: str
+    reports: list[Report]
+    started_at: str
+    finished_at: str | None
+    duration_s: float | None
+    version: str
+    file: str | None = None
+    rescored_from: str | None = None
+    interrupted: bool = False
+
+    @property
+    def verdict(self) -> Verdict:
+        return combine(report.verdict for report in self.reports)

@@ -1,0 +1,102 @@
+"""The results of trials and gates. Run files hold these, so a field is never renamed or removed."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from trialrun.core.errors import ErrorKind
+from trialrun.core.score import ScoreKind
+from trialrun.core.transcript import ToolCall, Transcript
+
+Status = Literal["pass", "fail", "error"]
+Verdict = Literal["pass", "fail", "not_run"]
+Evidence = Literal["live", "replayed", "scripted", "logged"]
+
+
+class TrialError(Struct, frozen=True, gc=False):
+    kind: ErrorKind
+    message: str
+
+
+class ScoreResult(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One scorer's result on one trial. `value` is `None` exactly when the status is `error`."""
+
+    scorer: str
+    status: Status
+    value: float | None
+    threshold: float
+    reason: str = ""
+    label: str | None = None
+    kind: ScoreKind = "check"
+    critical: bool = False
+    turn: str | None = None
+    details: dict[str, Any] | None = None
+
+
+class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
+    """A trial without its transcript: all that gates need, and small enough to keep in memory.
+
+    `cost_usd` includes judges. Where it is unknown, `known_cost_usd` is the part that is known.
+    `ran` is false for a trial that was planned and never finished.
+    """
+
+    case: str
+    variant: str
+    repeat: int
+    status: Status
+    evidence: Evidence
+    scores: tuple[ScoreResult, ...] = ()
+    error: TrialError | None = None
+    cost_usd: float | None = None
+    known_cost_usd: float = 0.0
+    latency_ms: float | None = None
+    split: str | None = None
+    ran: bool = True
+
+
+class TrialResult(Outcome, omit_defaults=True, kw_only=True, gc=True):
+    """One case × variant × repeat, with all that happened in it."""
+
+    transcript: Transcript = field(default_factory=Transcript)
+    input: Any = None
+    expected: Any = None
+    tags: tuple[str, ...] = ()
+    # Where the case was written, such as `trialrun.yaml:12`.
+    location: str | None = None
+
+    @property
+    def output(self) -> str:
+        return self.transcript.output
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self.transcript.tool_calls
+
+
+class GateResult(Struct, kw_only=True):
+    """`actual` takes missing evidence at its worst, unless the gate fails even at its best."""
+
+    name: str
+    variant: str = ""
+    status: Verdict
+    actual: float | None = None
+    threshold: float | None = None
+    reason: str = ""
+    details: dict[str, Any] = {}
+
+
+def trial_status(scores: Iterable[ScoreResult], error: TrialError | None) -> Status:
+    """A trial with a failed score has failed, whatever else errored. No score is no pass."""
+    statuses = {score.status for score in scores}
+    if "fail" in statuses:
+        return "fail"
+    return "pass" if statuses == {"pass"} and error is None else "error"
+
+
+def combine(verdicts: Iterable[Verdict]) -> Verdict:
+    """All must pass, and there must be at least one."""
+    seen = set(verdicts)
+    if "fail" in seen:
+        return "fail"
+    return "pass" if seen == {"pass"} else "not_run"

@@ -1,0 +1,127 @@
+"""Scores, and the scorers that give them."""
+
+import math
+import numbers
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
+
+from msgspec import Struct
+
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.text import shorten
+from trialrun.core.transcript import StopReason, Transcript
+
+if TYPE_CHECKING:
+    from trialrun.core.case import Case
+
+# The gates that count one kind of check find its scores by these.
+ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift"]
+
+
+class Score(Struct, frozen=True):
+    """A value from 0 to 1. `details` is any JSON object worth keeping beside it."""
+
+    value: float
+    label: str | None = None
+    reason: str = ""
+    details: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, result: object) -> "Score":
+        """Normalise a bool, a number or a `Score`. Anything else raises `MissingEvidence`."""
+        value = result.value if isinstance(result, Score) else result
+        if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+            value = value.item()  # type: ignore[attr-defined]
+        if not isinstance(value, float | int | numbers.Real) or not 0 <= float(value) <= 1:
+            raise MissingEvidence(
+                f"the scorer returned {shorten(repr(value), 80)}. "
+                "Return a bool, a number from 0 to 1, or a Score."
+            )
+        if isinstance(result, Score):
+            return cls(float(value), result.label, result.reason or "", result.details)
+        return cls(float(value))
+
+
+PASSED = Score(1.0)
+
+
+def failed(reason: str) -> Score:
+    return Score(0.0, reason=reason)
+
+
+ScoreLike = bool | float | Score
+
+
+class ScoringContext(Protocol):
+    """The services that a scorer is handed, since it does no I/O of its own."""
+
+    async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Run blocking code without holding up the other trials."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer:
+    """A check on a transcript. It passes when its value reaches `threshold`.
+
+    Subclasses are small frozen dataclasses that define `score`, and raise `ConfigError` from
+    `__post_init__` for settings that would check nothing.
+    """
+
+    name: str = ""
+    threshold: float = 0.5
+    critical: bool = False
+
+    kind: ClassVar[ScoreKind] = "check"
+
+    def __post_init__(self) -> None:
+        require_share(self.threshold, "threshold")
+
+    def score(
+        self, transcript: Transcript, case: "Case", ctx: ScoringContext | None
+    ) -> ScoreLike | Awaitable[ScoreLike]:
+        """Raise `MissingEvidence` where the transcript cannot settle the check."""
+        raise NotImplementedError
+
+    def __call__(
+        self, transcript: Transcript, case: "Case", ctx: ScoringContext | None = None
+    ) -> ScoreLike | Awaitable[ScoreLike]:
+        return self.score(transcript, case, ctx)
+
+    def prepare(self) -> None:
+        """Load the user's code, before anything runs. Raises `ConfigError`."""
+
+    def problems(self, case: "Case", offered_tools: Collection[str] | None) -> list[str]:
+        """Why this check cannot work on this case, as far as is known before the run."""
+        return []
+
+    @property
+    def reads_expected(self) -> bool:
+        return False
+
+    @property
+    def failure_is_final(self) -> bool:
+        """Whether a failure on an unfinished transcript stands, as a forbidden call does."""
+        return False
+
+    def accepts(self, stop_reason: StopReason) -> bool:
+        """Whether this check asks for an unfinished answer, which otherwise fails the trial."""
+        return False
+
+
+def require_share(value: object, name: str) -> None:
+    """Refuse a bar that is not a number from 0 to 1."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise ConfigError(f"{name} is {value!r}. Use a number from 0 to 1.")
+
+
+def require_amount(value: object, name: str, *, whole: bool = False, least: float = 0) -> None:
+    """Refuse a limit that is not a finite number of at least `least`."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float)
+        or (whole and not isinstance(value, int))
+        or not least <= value < math.inf
+    ):
+        wanted = "a whole number" if whole else "a number"
+        raise ConfigError(f"{name} is {value!r}. Use {wanted} of {least:g} or more.")

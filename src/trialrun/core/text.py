@@ -1,0 +1,57 @@
+"""Text from users and agents is shown, never interpreted, wherever it goes."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+Destination = Literal["utf8", "xml", "terminal"]
+
+_CANNOT_HOLD: dict[Destination, str] = {
+    "utf8": "[\ud800-\udfff]",
+    "xml": "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]",
+    # Carriage returns and direction overrides could redraw a line to say something else.
+    "terminal": "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
+}
+
+
+def visible(text: str, destination: Destination = "utf8") -> str:
+    r"""Show each character that the destination cannot hold as a `\uXXXX` escape."""
+    if destination == "utf8" and text.isascii():
+        return text
+    return re.sub(_CANNOT_HOLD[destination], lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def shorten(text: str, limit: int = 200) -> str:
+    """Cut text to about `limit` characters, and say how much was cut."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}... ({len(text) - limit:,} more characters)"
+
+
+def count(number: int, noun: str) -> str:
+    """`1 case`, `2 cases`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def fold_name(name: str) -> str:
+    """A name without its case or separators, so `max_turns` equals `maxTurns`."""
+    return re.sub(r"[\s_.-]", "", name).casefold()
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice that `word` is most likely a slip for, if any is close enough."""
+    from difflib import get_close_matches
+
+    by_fold = {fold_name(choice): choice for choice in choices}
+    close = get_close_matches(fold_name(word), by_fold, n=1, cutoff=cutoff)
+    return by_fold[close[0]] if close else None
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for an unknown name: the nearest valid one, or else the valid ones."""
+    names = list(choices)
+    if match := nearest(word, names):
+        return f"Did you mean '{match}'?"
+    if not names:
+        return "None is defined."
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."

@@ -1,0 +1,210 @@
+"""What happened in a trial. Whatever is unknown is `None`, never zero."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct, field, structs
+
+from trialrun.core import jsondata
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+# Why a reply is not a finished answer.
+StopReason = Literal["truncated", "refused", "blocked", "max_turns"]
+
+
+class Usage(Struct, omit_defaults=True):
+    """Tokens. Input includes the cached and cache-write counts, and output includes reasoning."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        pairs = zip(structs.astuple(self), structs.astuple(other), strict=True)
+        return Usage(*(mine + theirs for mine, theirs in pairs))
+
+
+class Spend(Struct, omit_defaults=True):
+    """What one model call or one turn took."""
+
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+
+
+class ToolCall(Struct, omit_defaults=True):
+    """One call of a tool.
+
+    `arguments` is a dict, or the text as it came when that was not a JSON object. `executed` is
+    `None` where nothing shows whether the tool ran. `step` counts the turn's assistant messages.
+    """
+
+    name: str
+    arguments: Any = field(default_factory=dict)
+    result: Any = None
+    is_error: bool = False
+    executed: bool | None = None
+    id: str | None = None
+    turn: int = 0
+    step: int = 0
+
+
+class Message(Struct, omit_defaults=True):
+    """One chat message, whichever API it came from.
+
+    `native` is the vendor's own form of an assistant message, which goes back to it unchanged.
+    """
+
+    role: Role
+    content: str = ""
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+    name: str | None = None
+    is_error: bool = False
+    stop_reason: StopReason | None = None
+    spend: Spend | None = None
+    turn: int = 0
+    native: Any = None
+
+
+class TurnRecord(Struct, omit_defaults=True):
+    """The agent's answer to one user message, and what it took."""
+
+    output: str = ""
+    structured: Any = None
+    spend: Spend = field(default_factory=Spend)
+
+
+class _Unstated(list[ToolCall]):
+    """Tells `Transcript("hi")`, which says nothing of tools, from one with `tool_calls=[]`."""
+
+
+class Transcript(Struct):
+    """What a scorer sees.
+
+    `output` is the final answer as text; `structured` is its value, if the agent returned one.
+    `tools_visible` is false where tool calls could not be seen at all. `offered_tools` names the
+    tools that the agent had, where that is known.
+    """
+
+    output: str = ""
+    messages: list[Message] = []
+    tool_calls: list[ToolCall] = field(default_factory=_Unstated)
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+    metadata: dict[str, Any] = {}
+    structured: Any = None
+    stop_reason: StopReason | None = None
+    tools_visible: bool | None = None
+    offered_tools: list[str] | None = None
+    turns: list[TurnRecord] = []
+
+    def __post_init__(self) -> None:
+        unstated = isinstance(self.tool_calls, _Unstated)
+        if unstated:
+            self.tool_calls = []
+        if self.tools_visible is None:
+            self.tools_visible = not unstated or bool(self.messages)
+
+    def part(self, turn: int, step: int | None = None) -> "Transcript | None":
+        """One turn, or one model step of it. `None` if the conversation never got there."""
+        if turn >= len(self.turns):
+            return None
+        record = self.turns[turn]
+        messages = [message for message in self.messages if message.turn == turn]
+        calls = [call for call in self.tool_calls if call.turn == turn]
+        if step is not None:
+            replies = [message for message in messages if message.role == "assistant"]
+            if step >= len(replies):
+                return None
+            if len(replies) > 1:
+                messages = [replies[step]]
+                calls = [call for call in calls if call.step == step]
+                record = TurnRecord(replies[step].content, spend=replies[step].spend or Spend())
+        return structs.replace(
+            self,
+            output=record.output,
+            structured=record.structured,
+            messages=messages,
+            tool_calls=calls,
+            usage=record.spend.usage,
+            cost_usd=record.spend.cost_usd,
+            latency_ms=record.spend.latency_ms,
+            turns=[record],
+        )
+
+
+def read_arguments(arguments: Any) -> Any:
+    """Tool arguments as a dict. Anything that is not a JSON object stays as text."""
+    if arguments is None or (isinstance(arguments, str) and not arguments.strip()):
+        return {}
+    try:
+        value = jsondata.plain(jsondata.parse(arguments) if type(arguments) is str else arguments)
+    except ValueError:
+        return arguments
+    return value if isinstance(value, dict) else jsondata.as_text(arguments)
+
+
+def last_answer(messages: Sequence[Message]) -> str:
+    """The text of the last assistant message that has any."""
+    replies = (m.content for m in reversed(messages) if m.role == "assistant")
+    return next((text for text in replies if text.strip()), "")
+
+
+def calls_with_results(messages: Iterable[Message]) -> list[ToolCall]:
+    """Every tool call in the messages, each with its own result.
+
+    Real logs reuse call ids, so a result goes to the latest message that still awaits that id.
+    """
+    calls: list[ToolCall] = []
+    awaiting: list[list[ToolCall]] = []
+    steps: dict[int, int] = {}
+    for message in messages:
+        if message.role == "assistant":
+            step = steps[message.turn] = steps.get(message.turn, -1) + 1
+            made = [structs.replace(c, turn=message.turn, step=step) for c in message.tool_calls]
+            calls += made
+            if made:
+                awaiting.append(made)
+        elif message.role == "tool" and (call := _take_awaiting(awaiting, message)):
+            call.result, call.is_error = message.content, message.is_error
+            call.executed = None if message.is_error else True
+    return calls
+
+
+def _take_awaiting(awaiting: list[list[ToolCall]], result: Message) -> ToolCall | None:
+    for group in reversed(awaiting):
+        fits = [
+            index
+            for index, call in enumerate(group)
+            if call.id == result.tool_call_id
+            or (not (call.id and result.tool_call_id) and result.name in (None, call.name))
+        ]
+        if fits:
+            return group.pop(next((i for i in fits if group[i].name == result.name), fits[0]))
+    return None
+
+
+def total_spend(spends: Sequence[Spend]) -> Spend:
+    """The sum. A figure that is unknown for one part is unknown for the whole."""
+    if len(spends) == 1:
+        return structs.replace(spends[0])
+    usages = [spend.usage for spend in spends if spend.usage is not None]
+    return Spend(
+        sum(usages, Usage()) if spends and len(usages) == len(spends) else None,
+        _total([spend.cost_usd for spend in spends]),
+        _total([spend.latency_ms for spend in spends]),
+    )
+
+
+def _total(figures: list[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return sum(known) if figures and len(known) == len(figures) else None

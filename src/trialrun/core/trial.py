@@ -1,0 +1,52 @@
+"""The handle that a Python agent or a fixture gets on its trial."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.case import Case
+from trialrun.core.recorder import Recorder
+from trialrun.core.transcript import ToolCall, read_arguments
+
+
+class Trial:
+    """One case × variant × repeat, while it runs.
+
+    `id` is unique across runs, so it serves as a thread id. `turn` counts from 0. `history` holds
+    the earlier turns as `{"role", "content"}` dicts. `state` is yours, and is kept across turns.
+    """
+
+    __slots__ = ("_recorder", "case", "history", "id", "repeat", "state", "turn", "variant")
+
+    def __init__(self, id: str, case: Case, variant: str, repeat: int, recorder: Recorder) -> None:
+        self.id = id
+        self.case = case
+        self.variant = variant
+        self.repeat = repeat
+        self.turn = 0
+        self.history: list[dict[str, str]] = []
+        self.state: dict[str, Any] = {}
+        self._recorder = recorder
+
+    def record_tool_call(
+        self, name: str, arguments: Any = None, result: Any = None, *, is_error: bool = False
+    ) -> None:
+        """Note that a tool ran. The values are copied, so later changes to them do not show."""
+        call = ToolCall(
+            jsondata.as_text(name),
+            read_arguments(arguments),
+            jsondata.plain(result),
+            bool(is_error),
+            executed=True,
+        )
+        self._recorder.add_reported_call(call)
+
+    def declare_tools(self, names: Iterable[str]) -> None:
+        """Name the tools that the agent has, and promise to report every call of them.
+
+        No call then means that none was made, and a mistyped name in a check is caught.
+        """
+        self._recorder.offer_tools([names] if isinstance(names, str) else map(str, names))
+
+    def __repr__(self) -> str:
+        return f"<Trial {self.case.name!r} variant={self.variant!r} repeat={self.repeat}>"

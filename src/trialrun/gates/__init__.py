@@ -1,0 +1,1 @@
+"""The evidence rule, and the policies that turn a report into a verdict."""

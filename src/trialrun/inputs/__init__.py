@@ -1,0 +1,1 @@
+"""The one layer through which every file is read."""

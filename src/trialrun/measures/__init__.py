@@ -1,0 +1,1 @@
+"""Pure arithmetic over counts and scores."""

@@ -1,0 +1,1 @@
+"""Model APIs: one wire format a file, and the client that sends them."""

@@ -1,0 +1,1 @@
+"""The Suite facade, and the suite file that builds one."""
