@@ -1,0 +1,46 @@
+"""The checks that need no model. A suite file's `expect` builds these same objects.
+
+Each function takes `threshold` and `critical`, and all but the two tool-call checks take `name`.
+Settings that would check nothing raise `ConfigError`.
+"""
+
+from trialrun.scorers._budget import cost_under, latency_under, tokens_under
+from trialrun.scorers._custom import custom
+from trialrun.scorers._json import json_equals, json_schema, valid_json
+from trialrun.scorers._memory import memory_fresh, memory_isolated, memory_recalled
+from trialrun.scorers._pii import no_pii
+from trialrun.scorers._text import (
+    contains,
+    exact_match,
+    keywords,
+    max_length,
+    not_contains,
+    regex,
+    stop_reason,
+)
+from trialrun.scorers._tools import tool_called, tool_not_called
+from trialrun.scorers._trajectory import trajectory
+
+__all__ = [
+    "contains",
+    "cost_under",
+    "custom",
+    "exact_match",
+    "json_equals",
+    "json_schema",
+    "keywords",
+    "latency_under",
+    "max_length",
+    "memory_fresh",
+    "memory_isolated",
+    "memory_recalled",
+    "no_pii",
+    "not_contains",
+    "regex",
+    "stop_reason",
+    "tokens_under",
+    "tool_called",
+    "tool_not_called",
+    "trajectory",
+    "valid_json",
+]

@@ -1,0 +1,124 @@
+"""What the built-in checks share. Settings that would check nothing are refused when given."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.score import Scorer
+from trialrun.core.transcript import Transcript
+
+Texts = str | Sequence[str]
+
+_NO_EXPECTED = (
+    "{} has nothing to compare with. Give the case an `expected`, or give the check a value."
+)
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Scorer):
+    """A scorer whose value is 0 or 1."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold == 0:
+            raise ConfigError(f"{self.name} cannot fail with threshold 0. Use a number above 0.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Check):
+    """Compares with `expected_json`, or without it with the case's `expected`."""
+
+    expected_json: str | None
+
+    @property
+    def reads_expected(self) -> bool:
+        return self.expected_json is None
+
+    def problems(self, case: Case, offered_tools: Collection[str] | None) -> list[str]:
+        absent = case.expected is None or is_blank(case.expected)
+        return [_NO_EXPECTED.format(self.name)] if self.reads_expected and absent else []
+
+    def expected(self, case: Case) -> Any:
+        if self.expected_json is not None:
+            return json.loads(self.expected_json)
+        if problems := self.problems(case, None):
+            raise MissingEvidence(problems[0])
+        return jsondata.plain(case.expected)
+
+
+def is_blank(value: object) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def require_text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise ConfigError(f"{what} is {jsondata.show(value, 80)}, which is not text. Quote it.")
+    if not value.strip():
+        raise ConfigError(f"{what} is blank, so it checks nothing. Fill it in, or remove it.")
+    return jsondata.as_text(value)
+
+
+def text_list(values: object, what: str) -> tuple[str, ...]:
+    """One text or a list of them, perhaps empty. A whole number stands for its digits."""
+    if isinstance(values, set | frozenset):
+        values = sorted(values, key=str)
+    items = values if isinstance(values, list | tuple) else (values,)
+    return tuple(
+        str(item) if type(item) is int else require_text(item, f"an entry of {what}")
+        for item in items
+    )
+
+
+def require_texts(arguments: Sequence[object], what: str) -> tuple[str, ...]:
+    """The texts of `*arguments`, which may also be a single list."""
+    texts = text_list(arguments[0] if len(arguments) == 1 else arguments, what)
+    if not texts:
+        raise ConfigError(f"{what} has nothing to look for. Give it at least one text.")
+    return texts
+
+
+def freeze(value: Any) -> str:
+    """A JSON value as text: hashable, safe from later changes, and `true` differs from `1`."""
+    try:
+        return json.dumps(jsondata.plain(value))
+    except ValueError as error:
+        raise ConfigError(f"a check's value cannot be written as JSON: {error}") from None
+
+
+def show_all(values: Iterable[Any]) -> str:
+    return ", ".join(jsondata.show(value, 80) for value in values)
+
+
+def bullets(lines: Sequence[str], limit: int = 5) -> str:
+    """Indented lines to follow a reason's first line."""
+    more = [f"... and {len(lines) - limit:,} more"] if len(lines) > limit else []
+    return "".join(f"\n  {line}" for line in [*lines[:limit], *more])
+
+
+def assistant_texts(transcript: Transcript) -> list[str]:
+    """All that the agent said, in any turn, each text once."""
+    texts = [message.content for message in transcript.messages if message.role == "assistant"]
+    texts += [turn.output for turn in transcript.turns]
+    texts.append(transcript.output)
+    if transcript.structured is not None:
+        texts.append(jsondata.as_text(transcript.structured))
+    return [text for text in dict.fromkeys(texts) if text]
+
+
+def unescaped(text: str) -> str:
+    r"""JSON text as its reader would see it, so that `\u00e9` and `\n` hide nothing."""
+    if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
+        return text
+    return _JSON_ESCAPES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
+
+
+def occurring(needles: Iterable[str], texts: Iterable[str]) -> list[str]:
+    """The needles that are in any of the texts, whatever their case or JSON escaping."""
+    folded = [form.casefold() for text in texts for form in {text, unescaped(text)}]
+    return [needle for needle in needles if any(needle.casefold() in text for text in folded)]

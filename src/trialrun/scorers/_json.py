@@ -1,0 +1,134 @@
+"""Checks on an answer that is JSON. Parsing is strict: no NaN, no code fence, no prose."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from trialrun.core import jsondata
+from trialrun.core.case import ABSENT, Case
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.jsondata import show
+from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
+from trialrun.core.transcript import Transcript
+from trialrun.scorers._base import Check, Comparison, bullets, freeze, is_blank, require_text
+from trialrun.scorers._schemas import require_schema, violations
+
+Selector = str | Callable[[Transcript], Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonEquals(Comparison):
+    select: Selector | None
+
+    def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
+        return compare_json(
+            self.expected(case), transcript, self.select, from_case=self.reads_expected
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidJson(Check):
+    schema_json: str | None = None
+
+    kind: ClassVar[ScoreKind] = "schema"
+
+    def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
+        value = _answer(transcript)
+        if isinstance(value, Score):
+            return value
+        if self.schema_json and (found := violations(self.schema_json, value)):
+            return failed(f"the answer does not fit the schema:{bullets(found)}")
+        return PASSED
+
+
+def compare_json(
+    expected: Any,
+    transcript: Transcript,
+    select: Selector | None = None,
+    *,
+    from_case: bool = False,
+) -> Score:
+    actual = jsondata.plain(select(transcript)) if callable(select) else _answer(transcript)
+    if isinstance(actual, Score):
+        return actual
+    path = select if isinstance(select, str) else ""
+    try:
+        actual = jsondata.lookup(actual, path)
+    except KeyError:
+        return failed(f"expected {show(expected)} at {path}, which is not in {show(actual)}")
+    # A table's cells are all text, so a case's "42" can mean 42. A check's own "42" cannot.
+    if isinstance(expected, str) and expected != actual:
+        with suppress(ValueError):
+            parsed = jsondata.parse(expected)
+            if from_case or isinstance(parsed, dict | list):
+                expected = parsed
+    try:
+        found = jsondata.differences(expected, actual, path=path)
+    except (ValueError, RecursionError):
+        raise MissingEvidence("the answer holds a value that is too large to compare") from None
+    if len(found) > 1:
+        return failed(f"the answer differs in {len(found):,} places:{bullets(found)}")
+    return failed(found[0]) if found else PASSED
+
+
+def _answer(transcript: Transcript) -> Any:
+    """The answer's JSON value, or the failed `Score` that says why it has none."""
+    if transcript.structured is not None:
+        return jsondata.plain(transcript.structured)
+    try:
+        return jsondata.parse(transcript.output)
+    except ValueError as error:
+        why = "it is in a code fence" if transcript.output.lstrip().startswith("```") else error
+        return failed(f"expected JSON, got {show(transcript.output)} ({why})")
+
+
+def json_equals(
+    expected: Any = ABSENT,
+    *,
+    select: Selector | None = None,
+    name: str | None = None,
+    threshold: float = 0.5,
+    critical: bool = False,
+) -> Scorer:
+    """The answer's JSON equals `expected`, or else the case's. `true` is not `1`.
+
+    `select` is a dotted path into the answer, or a function that takes the transcript and returns
+    the value to compare. Expected text that holds a JSON object or list stands for that value.
+    """
+    if select is None and is_blank(expected):
+        raise ConfigError(
+            "json_equals has a blank value to compare with. Fill it in, or remove the check."
+        )
+    if select is not None and not callable(select):
+        require_text(select, "select")
+    return JsonEquals(
+        expected_json=None if expected is ABSENT else freeze(expected),
+        select=select,
+        name=name or "json_equals",
+        threshold=threshold,
+        critical=critical,
+    )
+
+
+def valid_json(
+    *, name: str | None = None, threshold: float = 0.5, critical: bool = False
+) -> Scorer:
+    """The whole answer is one JSON value."""
+    return ValidJson(name=name or "valid_json", threshold=threshold, critical=critical)
+
+
+def json_schema(
+    schema: Mapping[str, Any],
+    *,
+    name: str | None = None,
+    threshold: float = 0.5,
+    critical: bool = False,
+) -> Scorer:
+    """The answer is JSON that fits the schema, `format` included. No `$ref` is fetched."""
+    return ValidJson(
+        schema_json=require_schema(schema, "the schema"),
+        name=name or "json_schema",
+        threshold=threshold,
+        critical=critical,
+    )

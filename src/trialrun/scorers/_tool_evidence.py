@@ -1,0 +1,70 @@
+"""A check on tools proves nothing if calls could not be seen, or if it misspells the tool."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from trialrun.core.case import Case
+from trialrun.core.errors import MissingEvidence
+from trialrun.core.text import fold_name, shorten, suggest
+from trialrun.core.transcript import Transcript
+from trialrun.scorers._base import Check
+
+_INVISIBLE = (
+    "the agent's tool calls could not be seen. Return its chat messages, call "
+    "trial.declare_tools(...) and trial.record_tool_call(...), or from a command print "
+    '{"trialrun": "tools", "names": [...]}.'
+)
+_IF_MEANT = "If the name is right, set allowUnknown: true (allow_unknown=True in Python)."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCheck(Check):
+    allow_unknown: bool
+
+    def named_tools(self) -> Iterable[str]:
+        raise NotImplementedError
+
+    def problems(self, case: Case, offered_tools: Collection[str] | None) -> list[str]:
+        if offered_tools is None or self.allow_unknown:
+            return []
+        return [
+            f"{self.name} names '{tool}', which is not one of the agent's tools. "
+            f"{suggest(tool, offered_tools)} {_IF_MEANT}"
+            for tool in dict.fromkeys(self.named_tools())
+            if tool not in offered_tools
+        ]
+
+    def require_evidence(self, transcript: Transcript, case: Case) -> None:
+        if not transcript.tools_visible:
+            raise MissingEvidence(_INVISIBLE)
+        if problems := self.problems(case, transcript.offered_tools):
+            raise MissingEvidence("\n".join(problems))
+
+    def refuse_near_miss(self, tool: str, transcript: Transcript) -> None:
+        """With no list of tools to go by, a call with nearly this name suggests a slip."""
+        if self.allow_unknown or transcript.offered_tools is not None:
+            return
+        for called in dict.fromkeys(call.name for call in transcript.tool_calls):
+            if called != tool and _nearly_equal(called, tool):
+                raise MissingEvidence(
+                    f"{self.name} names '{tool}', but the agent called '{called}'. "
+                    f"Did you mean that? {_IF_MEANT}"
+                )
+
+
+def _nearly_equal(one: str, other: str) -> bool:
+    from difflib import SequenceMatcher
+
+    for a, b in ((one, other), (fold_name(one), fold_name(other))):
+        matcher = SequenceMatcher(None, a, b)
+        if a == b or (matcher.real_quick_ratio() > 0.9 and matcher.ratio() > 0.9):
+            return True
+    return False
+
+
+def sequence(names: Sequence[str]) -> str:
+    return shorten(", ".join(names), 400) if names else "no calls"
+
+
+def calls_made(transcript: Transcript) -> str:
+    return sequence([call.name for call in transcript.tool_calls])

@@ -1,0 +1,273 @@
+"""Checks on single tool calls. One call meets all of an entry's conditions, and only one entry."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from trialrun.core import jsondata
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.jsondata import show
+from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
+from trialrun.core.text import count
+from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.scorers._base import (
+    Texts,
+    bullets,
+    freeze,
+    require_text,
+    require_texts,
+    show_all,
+    unescaped,
+)
+from trialrun.scorers._matching import last_is_matched
+from trialrun.scorers._schemas import require_schema, violations
+from trialrun.scorers._tool_evidence import ToolCheck, calls_made
+
+
+class Fit(NamedTuple):
+    """How the call at one position stands against an entry's conditions."""
+
+    position: int
+    faults: list[str]
+    unknowns: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallCheck(ToolCheck):
+    tool: str
+    args_json: str | None
+    schema_json: str | None
+
+    def named_tools(self) -> Iterable[str]:
+        return (self.tool,)
+
+    def argument_faults(self, call: ToolCall, *, forbidden: bool) -> list[str]:
+        """Arguments that cannot be read never meet a demand, and never escape a ban."""
+        if self.args_json is None and self.schema_json is None:
+            return []
+        arguments = jsondata.plain(call.arguments)
+        if not isinstance(arguments, dict):
+            return [] if forbidden else [f"the arguments are not a JSON object: {show(arguments)}"]
+        faults = []
+        if self.args_json is not None:
+            faults += jsondata.differences(json.loads(self.args_json), arguments, subset=True)
+        if self.schema_json is not None:
+            faults += violations(self.schema_json, arguments)
+        return faults
+
+    def wanted(self) -> str:
+        with_args = f" with {show(json.loads(self.args_json))}" if self.args_json else ""
+        return f"{self.tool}{with_args}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolCalled(CallCheck):
+    order: int | None
+    times: int | None
+    before: str | None
+    executed: bool
+    response_contains: tuple[str, ...]
+    # The entries for the same tool that get a call first, when there are too few for all.
+    ahead: tuple["ToolCalled", ...] = field(default=(), repr=False)
+
+    def named_tools(self) -> Iterable[str]:
+        return (self.tool,) if self.before is None else (self.tool, self.before)
+
+    def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
+        self.require_evidence(transcript, case)
+        calls = transcript.tool_calls
+        if self.before is not None and all(call.name != self.before for call in calls):
+            return failed(
+                f"expected {self.tool} before {self.before}, which was never called"
+                f"\ncalls: {calls_made(transcript)}"
+            )
+        fits = self._fits(calls)
+        if self.times is not None:
+            return self._count(self.times, fits, transcript)
+        table = [*(entry._fits(calls) for entry in self.ahead), fits]
+        if self._gets_a_call(table):
+            return PASSED
+        reason = f"expected a call of {self.wanted()}"
+        if taken := sum(not fit.faults for fit in fits):
+            reason = (
+                f"expected one more call of {self.wanted()}: other entries need "
+                f"the {count(taken, 'call')} that would fit, and a call counts only once"
+            )
+        return failed(f"{reason}{_nearest(fits)}\ncalls: {calls_made(transcript)}")
+
+    def _gets_a_call(self, table: list[list[Fit]]) -> bool:
+        possible = [[fit for fit in fits if not fit.faults] for fits in table]
+        matched = last_is_matched([[fit.position for fit in fits] for fits in possible])
+        if unknowns := [text for fits in possible for fit in fits for text in fit.unknowns]:
+            certain = [[fit.position for fit in fits if not fit.unknowns] for fits in possible]
+            if last_is_matched(certain) != matched:
+                raise MissingEvidence(unknowns[0])
+        return matched
+
+    def _count(self, times: int, fits: list[Fit], transcript: Transcript) -> Score:
+        possible = [fit for fit in fits if not fit.faults]
+        unknowns = [fit.unknowns[0] for fit in possible if fit.unknowns]
+        certain = len(possible) - len(unknowns)
+        if not certain <= times <= len(possible):
+            too_few = len(possible) < times
+            return failed(
+                f"expected {count(times, 'call')} of {self.wanted()}, "
+                f"got {len(possible) if too_few else certain}"
+                f"{_nearest(fits) if too_few else ''}\ncalls: {calls_made(transcript)}"
+            )
+        if unknowns:
+            raise MissingEvidence(unknowns[0])
+        if times == 0:
+            self.refuse_near_miss(self.tool, transcript)
+        return PASSED
+
+    def _fits(self, calls: Sequence[ToolCall]) -> list[Fit]:
+        deadline = next((at for at, call in enumerate(calls) if call.name == self.before), None)
+        return [
+            self._fit(at, call, deadline) for at, call in enumerate(calls) if call.name == self.tool
+        ]
+
+    def _fit(self, at: int, call: ToolCall, deadline: int | None) -> Fit:
+        faults = self.argument_faults(call, forbidden=self.times == 0)
+        unknowns = []
+        if self.order is not None and at != self.order:
+            faults.append(f"expected it at position {self.order}, but it is at {at}")
+        if self.before is not None and (deadline is None or at > deadline):
+            faults.append(f"expected it before {self.before}, first called at position {deadline}")
+        if call.executed is False and (self.executed or self.response_contains):
+            faults.append("it was asked for, but did not run")
+            return Fit(at, faults, [])
+        if self.executed and call.executed is None:
+            unknowns.append(
+                f"{self.tool} was asked for, but nothing shows that it ran. Return the tool's "
+                "result with the messages, or call trial.record_tool_call(...)."
+            )
+        if self.response_contains and call.result is None:
+            unknowns.append(no_result(self.tool))
+        elif self.response_contains:
+            result = jsondata.as_text(call.result)
+            forms = (result, unescaped(result))
+            if absent := [t for t in self.response_contains if all(t not in f for f in forms)]:
+                faults.append(f"expected {show_all(absent)} in its result, got {show(call.result)}")
+        return Fit(at, faults, unknowns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolNotCalled(CallCheck):
+    @property
+    def failure_is_final(self) -> bool:
+        return True
+
+    def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
+        found = [
+            f"position {at}: {call.name} {show(call.arguments)}"
+            for at, call in enumerate(transcript.tool_calls)
+            if call.name == self.tool and not self.argument_faults(call, forbidden=True)
+        ]
+        if found:
+            return failed(
+                f"expected no call of {self.wanted()}, got {len(found):,}:{bullets(found, 3)}"
+            )
+        self.require_evidence(transcript, case)
+        self.refuse_near_miss(self.tool, transcript)
+        return PASSED
+
+
+def no_result(tool: str) -> str:
+    return (
+        f"the result of a call of {tool} was not recorded. Return it with the messages, or give "
+        "it to trial.record_tool_call(...); record an empty result as [] or ''."
+    )
+
+
+def _nearest(fits: list[Fit]) -> str:
+    fit = min((fit for fit in fits if fit.faults), key=lambda fit: len(fit.faults), default=None)
+    return f"\nthe nearest call, at position {fit.position}:{bullets(fit.faults)}" if fit else ""
+
+
+def _args_json(args: object, tool: str) -> str | None:
+    if args is not None and not isinstance(args, Mapping):
+        raise ConfigError(
+            f"the arguments to match for {tool} are {show(args, 80)}. "
+            "Give a mapping of argument names to values."
+        )
+    return None if args is None else freeze(args)
+
+
+def _schema_json(schema: object, tool: str) -> str | None:
+    return None if schema is None else require_schema(schema, f"the argument schema for {tool}")
+
+
+def tool_called(
+    name: str,
+    args: Mapping[str, Any] | None = None,
+    *,
+    args_schema: Mapping[str, Any] | None = None,
+    order: int | None = None,
+    times: int | None = None,
+    before: str | None = None,
+    executed: bool = False,
+    response_contains: Texts | None = None,
+    allow_unknown: bool = False,
+    threshold: float = 0.5,
+    critical: bool = False,
+) -> Scorer:
+    """One call of the tool meets every condition given.
+
+    `args` match by subset at any depth. `order` is a position among all calls, from 0. `before`
+    names a tool whose first call must come later. Entries of one list each need a call of their
+    own, except those with `times`, which count the fitting calls exactly and use none up.
+    """
+    tool = require_text(name, "the tool's name")
+    for option, amount in (("order", order), ("times", times)):
+        if amount is not None:
+            require_amount(amount, option, whole=True)
+    if order is not None and times is not None and times > 1:
+        raise ConfigError(f"{times} calls of {tool} cannot share one `order`. Drop one of the two.")
+    if before is not None and require_text(before, "before") == tool:
+        raise ConfigError(f"{tool} cannot come before its own first call. Name another tool.")
+    return ToolCalled(
+        tool=tool,
+        args_json=_args_json(args, tool),
+        schema_json=_schema_json(args_schema, tool),
+        order=order,
+        times=times,
+        before=before,
+        executed=executed,
+        response_contains=(
+            ()
+            if response_contains is None
+            else require_texts([response_contains], "response_contains")
+        ),
+        allow_unknown=allow_unknown,
+        name=f"tool_called({tool})",
+        threshold=threshold,
+        critical=critical,
+    )
+
+
+def tool_not_called(
+    name: str,
+    args: Mapping[str, Any] | None = None,
+    *,
+    args_schema: Mapping[str, Any] | None = None,
+    allow_unknown: bool = False,
+    threshold: float = 0.5,
+    critical: bool = True,
+) -> Scorer:
+    """The tool was never asked for, or never with these arguments.
+
+    A call whose arguments cannot be read counts as a match.
+    """
+    tool = require_text(name, "the tool's name")
+    return ToolNotCalled(
+        tool=tool,
+        args_json=_args_json(args, tool),
+        schema_json=_schema_json(args_schema, tool),
+        allow_unknown=allow_unknown,
+        name=f"tool_not_called({tool})",
+        threshold=threshold,
+        critical=critical,
+    )

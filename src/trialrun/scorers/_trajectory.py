@@ -1,0 +1,108 @@
+"""Checks on the whole sequence of tool calls."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError
+from trialrun.core.jsondata import show
+from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
+from trialrun.core.text import count, suggest
+from trialrun.core.transcript import Transcript
+from trialrun.scorers._base import Texts, text_list
+from trialrun.scorers._tool_evidence import ToolCheck, sequence
+
+Mode = Literal["exact", "in_order", "any_order"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trajectory(ToolCheck):
+    tools: tuple[str, ...] | None
+    mode: Mode
+    max_calls: int | None
+    no_errors: bool
+
+    def named_tools(self) -> Iterable[str]:
+        return self.tools or ()
+
+    def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
+        self.require_evidence(transcript, case)
+        names = tuple(call.name for call in transcript.tool_calls)
+        reasons = []
+        if self.tools is not None and (fault := _FAULT_IN[self.mode](self.tools, names)):
+            reasons.append(f"{fault}\nexpected ({self.mode}): {sequence(self.tools)}")
+        if self.max_calls is not None and len(names) > self.max_calls:
+            reasons.append(f"expected at most {count(self.max_calls, 'call')}, got {len(names):,}")
+        if self.no_errors:
+            reasons += [
+                f"{call.name} failed at position {at}: {show(call.result)}"
+                for at, call in enumerate(transcript.tool_calls)
+                if call.is_error
+            ][:3]
+        return failed("\n".join([*reasons, f"calls: {sequence(names)}"])) if reasons else PASSED
+
+
+def _first_difference(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    for at in range(max(len(wanted), len(names))):
+        expected, got = wanted[at : at + 1], names[at : at + 1]
+        if expected != got:
+            return (
+                f"at position {at}, expected {expected[0] if expected else 'no call'}, "
+                f"got {got[0] if got else 'no call'}"
+            )
+    return None
+
+
+def _first_out_of_order(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    remaining = iter(names)
+    for at, tool in enumerate(wanted):
+        if tool not in remaining:
+            return f"{tool} was not called{f' after {wanted[at - 1]}' if at else ''}"
+    return None
+
+
+def _missing(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    missing = list((Counter(wanted) - Counter(names)).elements())
+    return f"missing: {sequence(missing)}" if missing else None
+
+
+_FAULT_IN = {"exact": _first_difference, "in_order": _first_out_of_order, "any_order": _missing}
+
+
+def trajectory(
+    tools: Texts | None = None,
+    *,
+    mode: Mode = "exact",
+    max_calls: int | None = None,
+    no_errors: bool = False,
+    allow_unknown: bool = False,
+    name: str | None = None,
+    threshold: float = 0.5,
+    critical: bool = False,
+) -> Scorer:
+    """The calls are `tools` (`exact`), or include them (`in_order`, `any_order`).
+
+    A name given twice needs two calls. `tools=[]` in `exact` mode means no calls at all.
+    """
+    if mode not in (modes := get_args(Mode)):
+        raise ConfigError(f"{show(mode)} is not a trajectory mode. {suggest(str(mode), modes)}")
+    if max_calls is not None:
+        require_amount(max_calls, "max_calls", whole=True)
+    names = None if tools is None else text_list(tools, "the trajectory's tools")
+    checks_names = bool(names) or (names is not None and mode == "exact")
+    if not checks_names and max_calls is None and not no_errors:
+        raise ConfigError(
+            "the trajectory checks nothing. Give it tools, a limit on calls, or forbid errors."
+        )
+    return Trajectory(
+        tools=names,
+        mode=mode,
+        max_calls=max_calls,
+        no_errors=no_errors,
+        allow_unknown=allow_unknown,
+        name=name or "trajectory",
+        threshold=threshold,
+        critical=critical,
+    )
