@@ -1,0 +1,48 @@
+"""The command line. A command's module imports the engine only once that command runs."""
+
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from trialrun.cli import exits, streams
+from trialrun.core.version import __version__
+
+__all__ = ["main"]
+
+# Each is a module here that defines `command`.
+COMMANDS = ("init", "validate", "test", "runs", "show", "rescore", "schema")
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"trialrun.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="trialrun %(version)s")
+def program() -> None:
+    """Tells you whether a change made your AI agent worse.
+
+    Start with `trialrun init`, then `trialrun test`.
+    """
+
+
+def main() -> NoReturn:
+    streams.make_forgiving()
+    try:
+        code = program.main(prog_name="trialrun", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = exits.BAD_USAGE
+    except (click.Abort, KeyboardInterrupt):
+        code = exits.INTERRUPTED
+    except Exception as error:
+        code = exits.explain(error)
+    exits.leave(code)

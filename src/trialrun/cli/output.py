@@ -1,0 +1,73 @@
+"""All that one command prints and writes. It is made before any of the user's code is imported."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import combinations
+from pathlib import Path
+from typing import Any, TextIO
+
+from trialrun.cli import exits, streams
+from trialrun.cli.targets import Target
+from trialrun.core.errors import ConfigError
+from trialrun.core.report import Run
+from trialrun.inputs.atomic import write_atomically
+from trialrun.reports import json, terminal
+from trialrun.reports.formats import FORMATS
+
+
+class Output:
+    """`terminal` is where people read: standard output, unless a report has taken that."""
+
+    def __init__(self, reports: Mapping[str, Sequence[str]]) -> None:
+        self._folder = Path.cwd()
+        self._targets = [Target(name, typed) for name, files in reports.items() for typed in files]
+        for one, other in combinations(self._targets, 2):
+            if one.clashes_with(other):
+                raise ConfigError(f"{one} and {other} go to the same place. Give each its own.")
+        self.protect(())
+        taken = any(target.is_stdout for target in self._targets)
+        self._stdout = streams.reserve_stdout() if taken else None
+        self.terminal = streams.open_text(streams.STDOUT)
+
+    def protect(self, sources: Iterable[str | None]) -> None:
+        """Raise `ConfigError` if a report cannot be written, or would replace one of these."""
+        paths = [self._folder / source for source in sources if source]
+        for target in self._targets:
+            target.check(paths)
+
+    def protect_run(self, run: Run) -> None:
+        suites = [report.suite for report in run.reports]
+        self.protect([run.file, *(path for s in suites for path in (s.path, *s.sources))])
+
+    def publish(self, run: Run, display: Callable[[Run, TextIO], None] = terminal.write) -> int:
+        """Write every report of the run, and return its exit code."""
+        # A suite written in Python may have named more of its files while it ran.
+        self.protect_run(run)
+        complaints = self._write(lambda name: partial(FORMATS[name].write, run))
+        display(run, self.terminal)
+        return self._conclude(exits.code_of(run), complaints)
+
+    def publish_object(self, fields: dict[str, Any], code: int = exits.PASSED) -> int:
+        """The same, for a command that has no run to show."""
+        return self._conclude(code, self._write(lambda _: partial(json.write_object, fields)))
+
+    def _write(self, writer_for: Callable[[str], Callable[[TextIO], None]]) -> list[str]:
+        complaints = []
+        for target in self._targets:
+            write = writer_for(target.format_name)
+            try:
+                if target.is_stdout and self._stdout:
+                    write(self._stdout)
+                    self._stdout.flush()
+                else:
+                    with write_atomically(target.path) as file:
+                        write(file)
+            except BrokenPipeError:
+                pass
+            except OSError as error:
+                complaints.append(f"{target} could not be written: {error.strerror}.")
+        return complaints
+
+    def _conclude(self, code: int, complaints: list[str]) -> int:
+        exits.complain(*complaints)
+        return exits.UNDECIDED if complaints and code == exits.PASSED else code

@@ -1,0 +1,70 @@
+"""`trialrun test`: exits 0 only if every gate passed."""
+
+import click
+
+from trialrun.cli import exits, options
+
+
+@click.command("test", cls=exits.Command)
+@options.paths
+@click.option("--live", is_flag=True, help="Call real models, and ignore scripts.")
+@click.option("--replay", is_flag=True, help="Let scripts stand in for models.")
+@click.option("--repeat", type=int, metavar="N", help="Run each case N times.")
+@click.option("--concurrency", type=int, metavar="N", help="Run at most N trials at once.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="End a trial that takes longer.")
+@click.option("-k", "keyword", metavar="TEXT", help="Only cases with TEXT in their name.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag.")
+@click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this split.")
+@click.option("--variant", "variants", metavar="NAME", multiple=True, help="Only this variant.")
+@options.env_file
+@options.reports
+def command(
+    paths: tuple[str, ...],
+    live: bool,
+    replay: bool,
+    repeat: int | None,
+    concurrency: int | None,
+    timeout: float | None,
+    keyword: str | None,
+    tags: tuple[str, ...],
+    splits: tuple[str, ...],
+    variants: tuple[str, ...],
+    env_file: str | None,
+    **reports: tuple[str, ...],
+) -> int:
+    """Run suites and give a verdict.
+
+    PATH is a suite file, a Python file that defines a Suite, or a folder of them. The default is
+    the current folder. --tag, --split and --variant can be given more than once.
+
+    \b
+    Exit codes:
+      0    every gate passed
+      1    a gate failed
+      2    bad usage or a bad file; nothing ran
+      3    no gate failed, but evidence is missing
+      130  interrupted
+    """
+    from trialrun.cli.loading import load_suites
+    from trialrun.cli.output import Output
+    from trialrun.cli.progress import progress
+    from trialrun.core.errors import ConfigError
+    from trialrun.suite.running import Options, run_suites
+
+    if live and replay:
+        raise ConfigError("--live and --replay exclude each other. Give one of them.")
+    chosen = Options(
+        mode="live" if live else "replay" if replay else None,
+        repeat=repeat,
+        concurrency=concurrency,
+        timeout=timeout,
+        keyword=keyword,
+        tags=tags,
+        splits=splits,
+        variants=variants,
+    )
+    output = Output(reports)
+    suites = load_suites(paths, env_file, output)
+    with progress() as listener:
+        run = run_suites(suites, chosen, listener=listener)
+    return output.publish(run)

@@ -1,0 +1,1 @@
+"""Renders a run. Each reporter is a module with `write(run, out)`."""

@@ -1,0 +1,90 @@
+"""Whole conversations, with nothing cut or left out, for someone who asked for them by name."""
+
+import sys
+from collections.abc import Collection, Iterator
+from typing import TextIO
+
+from trialrun.core import jsondata
+from trialrun.core.errors import ConfigError
+from trialrun.core.report import Run
+from trialrun.core.results import TrialResult
+from trialrun.core.text import suggest
+from trialrun.core.transcript import Message, ToolCall
+from trialrun.reports.explain import Explainer, Fact, call_text, causes, check_name, score_reason
+from trialrun.reports.screen import Screen, status_span
+from trialrun.reports.terminal import write_heading, write_verdict
+
+
+def matching_cases(run: Run, keyword: str) -> set[str]:
+    """The case with exactly this name, or else those whose names contain it."""
+    names = dict.fromkeys(trial.case for report in run.reports for trial in report.outcomes)
+    if keyword in names:
+        return {keyword}
+    if found := {name for name in names if keyword.casefold() in name.casefold()}:
+        return found
+    raise ConfigError(f"No case of run {run.id} matches -k '{keyword}'. {suggest(keyword, names)}")
+
+
+def write(run: Run, out: TextIO, *, cases: Collection[str]) -> None:
+    screen = Screen(out)
+    for report in run.reports:
+        indexes = [index for index, trial in enumerate(report.outcomes) if trial.case in cases]
+        if not indexes:
+            continue
+        explainer = Explainer(run, report)
+        write_heading(screen, report)
+        for index in indexes:
+            trial = report.trials[index]
+            notes = filter(None, [trial.location, f"repeat {trial.repeat}", trial.evidence])
+            title = f" {explainer.title(trial)}  "
+            screen.line()
+            screen.line(status_span(trial.status), title, (", ".join(notes), "quiet"), bold=True)
+            screen.facts(_conversation(trial))
+            screen.facts(_checks(trial))
+    write_verdict(screen, run)
+
+
+def _conversation(trial: TrialResult) -> Iterator[Fact]:
+    messages = trial.transcript.messages
+    if trial.input is not None and not any(message.role == "user" for message in messages):
+        yield Fact("input", jsondata.as_text(trial.input))
+    for turn in sorted({m.turn for m in messages} | {call.turn for call in trial.tool_calls}):
+        calls = [call for call in trial.tool_calls if call.turn == turn]
+        yield from _turn([message for message in messages if message.turn == turn], calls)
+    if trial.output and not any(message.content == trial.output for message in messages):
+        yield Fact("answer", trial.output)
+
+
+def _turn(messages: list[Message], calls: list[ToolCall]) -> Iterator[Fact]:
+    """Calls come from the transcript's own list, since messages hold only some of them."""
+    step = 0
+    for message in messages:
+        if message.role == "assistant":
+            made = [call for call in calls if call.step == step]
+            calls = [call for call in calls if call.step != step]
+            step += 1
+            said = [Fact("assistant", message.content)] if message.content else []
+            # Calls that the agent reported apart from any message led up to its reply.
+            yield from [*said, *_calls(made)] if message.tool_calls else [*_calls(made), *said]
+        elif message.role != "tool":
+            yield Fact(message.role, message.content)
+    yield from _calls(calls)
+
+
+def _calls(calls: list[ToolCall]) -> Iterator[Fact]:
+    for call in calls:
+        yield Fact("call", call_text(call, sys.maxsize))
+        if call.is_error:
+            yield Fact("result", f"error: {jsondata.as_text(call.result)}", "error")
+        elif call.result is not None:
+            yield Fact("result", jsondata.as_text(call.result))
+
+
+def _checks(trial: TrialResult) -> Iterator[Fact]:
+    if trial.expected is not None:
+        yield Fact("expected", jsondata.as_text(trial.expected))
+    for score in trial.scores:
+        if score.status == "pass":
+            reason = f": {score_reason(score)}" if score.reason or score.value != 1 else ""
+            yield Fact("passed", check_name(score) + reason, "pass")
+    yield from causes(trial)

@@ -1,0 +1,150 @@
+"""Says why a trial did not pass, with all that is needed to act on it.
+
+Where a PII check failed, whatever could repeat the finding is left out: logs outlive a run.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from trialrun.core import jsondata
+from trialrun.core.report import Report, Run
+from trialrun.core.results import Outcome, ScoreResult, TrialResult
+from trialrun.core.text import count, shorten
+from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.reports.commands import rerun_command, show_command
+
+TEXT_LIMIT = 800
+REASON_LIMIT = 2000
+CALLS_SHOWN = 20
+
+
+class Fact(NamedTuple):
+    """A labelled piece of raw text. The reporter makes it safe for its destination."""
+
+    label: str
+    text: str
+    tone: Literal["plain", "pass", "fail", "error", "command"] = "plain"
+
+
+class Explainer:
+    """Explains the trials of one report."""
+
+    def __init__(self, run: Run, report: Report) -> None:
+        self._run = run
+        self._suite = report.suite
+        self.repeats = Counter((trial.case, trial.variant) for trial in report.outcomes)
+        # By case, since the finding may come from the input, which all its trials share.
+        self._cases_with_pii = {
+            trial.case
+            for trial in report.outcomes
+            if trial.status == "fail"
+            and any(score.kind == "pii" and score.status == "fail" for score in trial.scores)
+        }
+
+    def title(self, trial: Outcome) -> str:
+        """The case, and its variant where there are several."""
+        return f"{trial.case} [{trial.variant}]" if len(self._suite.variants) > 1 else trial.case
+
+    def causes(self, trial: Outcome) -> list[Fact]:
+        """Each check that did not pass, and the error."""
+        return list(causes(trial, withhold=trial.case in self._cases_with_pii))
+
+    def facts(self, trial: TrialResult) -> Iterator[Fact]:
+        if trial.case in self._cases_with_pii:
+            yield from self.causes(trial)
+            yield Fact("answer", "left out, with the input, because a PII check failed")
+            if trial.tool_calls:
+                names = ", ".join(call.name for call in trial.tool_calls)
+                yield Fact("tools", shorten(names, TEXT_LIMIT))
+            yield Fact("see it", show_command(self._run, trial.case), "command")
+        else:
+            yield from _question(trial)
+            yield from self.causes(trial)
+            yield from _response(trial)
+        repeats = self.repeats[trial.case, trial.variant]
+        if command := rerun_command(self._suite, trial, repeats):
+            yield Fact("rerun", command, "command")
+
+
+def causes(trial: Outcome, *, withhold: bool = False) -> Iterator[Fact]:
+    """An error that several checks share is given once."""
+    errored: dict[str, list[str]] = {}
+    for score in trial.scores:
+        if score.status == "fail":
+            hidden = withhold and score.kind != "pii"
+            reason = "" if hidden else f": {shorten(score_reason(score), REASON_LIMIT)}"
+            yield Fact("failed", check_name(score) + reason, "fail")
+        elif score.status == "error":
+            errored.setdefault(score.reason, []).append(check_name(score))
+    error = trial.error
+    if error and (error.kind != "scorer" or not errored):
+        message = "" if withhold else f": {shorten(error.message, REASON_LIMIT)}"
+        yield Fact("error", error.kind + message, "error")
+        if errored:
+            yield Fact("unscored", ", ".join(name for names in errored.values() for name in names))
+        return
+    for reason, names in errored.items():
+        message = "" if withhold else f": {shorten(reason, REASON_LIMIT)}"
+        yield Fact("error", ", ".join(names) + message, "error")
+
+
+def check_name(score: ScoreResult) -> str:
+    notes = [score.turn] if score.turn else []
+    if score.critical and score.status == "fail":
+        notes.append("critical")
+    return f"{score.scorer} ({', '.join(notes)})" if notes else score.scorer
+
+
+def score_reason(score: ScoreResult) -> str:
+    """The scorer's own words, and its figure unless a plain yes or no says it all."""
+    if score.value is None or (score.reason and score.value in (0, 1)):
+        return score.reason
+    label = f" ({score.label})" if score.label else ""
+    figure = f"scored {score.value:g}{label}, needs {score.threshold:g}"
+    return f"{score.reason} ({figure})" if score.reason else figure
+
+
+def call_text(call: ToolCall, limit: int) -> str:
+    return f"{call.name} {jsondata.show(call.arguments, limit)}"
+
+
+def lay_out(facts: Iterable[Fact]) -> Iterator[tuple[Fact, str, str]]:
+    """Each line of each fact, with the label or the blank margin that goes before it."""
+    for fact in facts:
+        for index, line in enumerate(fact.text.replace("\r\n", "\n").rstrip("\n").split("\n")):
+            yield fact, f"{'' if index else fact.label:<9} ", line
+
+
+def _question(trial: TrialResult) -> Iterator[Fact]:
+    asked = [message.content for message in trial.transcript.messages if message.role == "user"]
+    if len(asked) > 1:
+        turns = [f"{number}. {shorten(text)}" for number, text in enumerate(asked, 1)]
+        yield Fact("input", _some(turns, 6, "message"))
+    elif trial.input is not None or asked:
+        question = asked[0] if trial.input is None else jsondata.as_text(trial.input)
+        yield Fact("input", shorten(question, TEXT_LIMIT))
+    if trial.expected is not None:
+        yield Fact("expected", shorten(jsondata.as_text(trial.expected), TEXT_LIMIT))
+
+
+def _response(trial: TrialResult) -> Iterator[Fact]:
+    crashed = trial.error is not None and trial.error.kind != "scorer"
+    if trial.output or not crashed:
+        yield Fact("answer", shorten(trial.output, TEXT_LIMIT) or "(empty)")
+    if trial.tool_calls or (trial.transcript.tools_visible and not crashed):
+        yield Fact("tools", _tool_sequence(trial.transcript))
+
+
+def _tool_sequence(transcript: Transcript) -> str:
+    lines = []
+    for number, call in enumerate(transcript.tool_calls, 1):
+        turn = f" (turn {call.turn + 1})" if len(transcript.turns) > 1 else ""
+        failure = f" -> error {jsondata.show(call.result, 120)}" if call.is_error else ""
+        lines.append(f"{number}. {call_text(call, 300)}{failure}{turn}")
+    return _some(lines, CALLS_SHOWN, "call") or "none called"
+
+
+def _some(lines: Sequence[str], limit: int, noun: str) -> str:
+    rest = [f"... and {count(len(lines) - limit, f'more {noun}')}"] if len(lines) > limit else []
+    return "\n".join([*lines[:limit], *rest])

@@ -1,0 +1,199 @@
+"""The JSON report. Programs depend on it, so each field is spelled out here and never removed.
+
+Every key is always there, as null where its value is unknown. Trials are written one a line, as
+they are read.
+"""
+
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from trialrun.core import jsondata
+from trialrun.core.report import Report, Run, ScorerSummary, Summary
+from trialrun.core.results import GateResult, ScoreResult, TrialResult
+from trialrun.core.transcript import Message, ToolCall, Usage
+
+FORMAT = 1
+
+Fields = dict[str, Any]
+
+
+def write(run: Run, out: TextIO) -> None:
+    _begin(out, _run(run), "suites")
+    for index, report in enumerate(run.reports):
+        out.write(",\n" if index else "\n")
+        _begin(out, _suite(report), "trials")
+        _items(out, map(_trial, report.trials))
+        out.write("\n]}")
+    out.write("\n]}\n")
+
+
+def write_object(fields: Fields, out: TextIO) -> None:
+    """The report of a command that has no run to show."""
+    out.write(_text({"format": FORMAT, **fields}) + "\n")
+
+
+def _text(fields: Fields) -> str:
+    return jsondata.encode(fields).decode()
+
+
+def _begin(out: TextIO, fields: Fields, last_key: str) -> None:
+    """Write an object as far as the opening of the list that ends it."""
+    out.write(f'{_text(fields)[:-1]},"{last_key}":[')
+
+
+def _items(out: TextIO, items: Iterable[Fields]) -> None:
+    for index, item in enumerate(items):
+        out.write((",\n" if index else "\n") + _text(item))
+
+
+def _run(run: Run) -> Fields:
+    return {
+        "format": FORMAT,
+        "run": run.id,
+        "verdict": run.verdict,
+        "interrupted": run.interrupted,
+        "started_at": run.started_at,
+        "finished_at": run.finished_at,
+        "duration_s": run.duration_s,
+        "version": run.version,
+        "rescored_from": run.rescored_from,
+    }
+
+
+def _suite(report: Report) -> Fields:
+    suite = report.suite
+    return {
+        "name": suite.name,
+        "verdict": report.verdict,
+        "path": suite.path,
+        "project": suite.project,
+        "description": suite.description,
+        "tags": suite.tags,
+        "mode": suite.mode,
+        "variants": suite.variants,
+        "warnings": suite.warnings,
+        "skipped_cases": suite.skipped,
+        "summary": _summary(report.summary),
+        "by_variant": {name: _summary(part) for name, part in report.by_variant.items()},
+        "by_scorer": {name: _scorer(part) for name, part in report.by_scorer.items()},
+        "gates": [_gate(gate) for gate in report.gates],
+    }
+
+
+def _summary(summary: Summary) -> Fields:
+    return {
+        "cases": summary.cases,
+        "trials": summary.trials,
+        "passed": summary.passed,
+        "failed": summary.failed,
+        "errored": summary.errored,
+        "skipped": summary.skipped,
+        "pass_rate": summary.pass_rate,
+        "cost_usd": summary.cost_usd,
+        "pass_hat_k": {str(k): value for k, value in summary.pass_hat_k.items()},
+        "pass_at_k": {str(k): value for k, value in summary.pass_at_k.items()},
+        "latency_ms": summary.latency_ms,
+        "evidence": summary.evidence,
+    }
+
+
+def _scorer(scorer: ScorerSummary) -> Fields:
+    return {
+        "count": scorer.count,
+        "passed": scorer.passed,
+        "failed": scorer.failed,
+        "errored": scorer.errored,
+        "mean": scorer.mean,
+    }
+
+
+def _gate(gate: GateResult) -> Fields:
+    return {
+        "name": gate.name,
+        "variant": gate.variant,
+        "status": gate.status,
+        "actual": gate.actual,
+        "threshold": gate.threshold,
+        "reason": gate.reason,
+        "details": gate.details,
+    }
+
+
+def _trial(trial: TrialResult) -> Fields:
+    transcript, error = trial.transcript, trial.error
+    return {
+        "case": trial.case,
+        "variant": trial.variant,
+        "repeat": trial.repeat,
+        "status": trial.status,
+        "evidence": trial.evidence,
+        "output": transcript.output,
+        "error": None if error is None else {"kind": error.kind, "message": error.message},
+        "cost_usd": trial.cost_usd,
+        "tool_calls": [_tool_call(call) for call in transcript.tool_calls],
+        "scores": [_score(score) for score in trial.scores],
+        "ran": trial.ran,
+        "location": trial.location,
+        "input": trial.input,
+        "expected": trial.expected,
+        "tags": trial.tags,
+        "split": trial.split,
+        "latency_ms": trial.latency_ms,
+        "usage": None if transcript.usage is None else _usage(transcript.usage),
+        "stop_reason": transcript.stop_reason,
+        "structured": transcript.structured,
+        "metadata": transcript.metadata,
+        "messages": [_message(message) for message in transcript.messages],
+    }
+
+
+def _tool_call(call: ToolCall) -> Fields:
+    return {
+        "name": call.name,
+        "arguments": call.arguments,
+        "result": call.result,
+        "is_error": call.is_error,
+        "executed": call.executed,
+        "id": call.id,
+        "turn": call.turn,
+    }
+
+
+def _score(score: ScoreResult) -> Fields:
+    return {
+        "scorer": score.scorer,
+        "status": score.status,
+        "value": score.value,
+        "reason": score.reason,
+        "threshold": score.threshold,
+        "critical": score.critical,
+        "turn": score.turn,
+        "label": score.label,
+        "details": score.details,
+    }
+
+
+def _usage(usage: Usage) -> Fields:
+    return {
+        "input_tokens": usage.input_tokens,
+        "output_tokens": usage.output_tokens,
+        "total_tokens": usage.total_tokens,
+        "cached_input_tokens": usage.cached_input_tokens,
+        "cache_write_tokens": usage.cache_write_tokens,
+        "reasoning_tokens": usage.reasoning_tokens,
+    }
+
+
+def _message(message: Message) -> Fields:
+    return {
+        "role": message.role,
+        "content": message.content,
+        "tool_calls": [
+            {"id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.tool_calls
+        ],
+        "tool_call_id": message.tool_call_id,
+        "name": message.name,
+        "is_error": message.is_error,
+        "turn": message.turn,
+    }

@@ -1,0 +1,138 @@
+"""The JUnit report. A CI system that reads only this never sees green on a run that did not pass.
+
+So every gate is a test case, and one that could not be decided is an error, never a skip.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from html import escape
+from itertools import chain
+from typing import Literal, NamedTuple, TextIO
+
+from trialrun.core.report import Report, Run
+from trialrun.core.text import shorten, visible
+from trialrun.reports.explain import Explainer, lay_out
+
+Result = Literal["pass", "failure", "error", "skipped"]
+
+_RESULTS: dict[str, Result] = {
+    "pass": "pass",
+    "fail": "failure",
+    "error": "error",
+    "not_run": "error",
+}
+
+
+class Entry(NamedTuple):
+    """One `<testcase>`."""
+
+    classname: str
+    name: str
+    result: Result
+    message: str = ""
+    text: str = ""
+    seconds: float | None = None
+
+
+def write(run: Run, out: TextIO) -> None:
+    tallies = [_tally(report) for report in run.reports]
+    unfinished = list(_unfinished(run))
+    extra = Counter(entry.result for entry in unfinished)
+    totals = _counts(sum(tallies, extra))
+    out.write('<?xml version="1.0" encoding="UTF-8"?>\n')
+    out.write(f"<testsuites{_attributes(name='trialrun', time=run.duration_s, **totals)}>\n")
+    for report, tally in zip(run.reports, tallies, strict=True):
+        entries = chain(_trials(run, report), _skips_and_gates(report))
+        properties = {"run": run.id, "mode": report.suite.mode, "verdict": report.verdict}
+        properties["evidence"] = ", ".join(report.summary.evidence)
+        _write_suite(out, report.name, tally, properties, entries)
+    if unfinished:
+        _write_suite(out, "trialrun", extra, {"run": run.id}, unfinished)
+    out.write("</testsuites>\n")
+
+
+def _tally(report: Report) -> Counter[Result]:
+    tally = Counter(_RESULTS[trial.status] for trial in report.outcomes)
+    return tally + Counter(entry.result for entry in _skips_and_gates(report))
+
+
+def _counts(tally: Counter[Result]) -> dict[str, int]:
+    return {
+        "tests": tally.total(),
+        "failures": tally["failure"],
+        "errors": tally["error"],
+        "skipped": tally["skipped"],
+    }
+
+
+def _trials(run: Run, report: Report) -> Iterator[Entry]:
+    explainer = Explainer(run, report)
+    for index, outcome in enumerate(report.outcomes):
+        name = explainer.title(outcome)
+        if explainer.repeats[outcome.case, outcome.variant] > 1:
+            name += f" (repeat {outcome.repeat})"
+        message = text = ""
+        if outcome.status != "pass":
+            trial = report.trials[index]
+            message = "; ".join(f.text.partition("\n")[0] for f in explainer.causes(trial)[:3])
+            lines = [margin + line for _, margin, line in lay_out(explainer.facts(trial))]
+            text = "\n".join([trial.location, *lines] if trial.location else lines)
+        seconds = None if outcome.latency_ms is None else outcome.latency_ms / 1000
+        yield Entry(report.name, name, _RESULTS[outcome.status], message, text, seconds)
+
+
+def _skips_and_gates(report: Report) -> Iterator[Entry]:
+    for case in report.suite.skipped:
+        yield Entry(report.name, case, "skipped", "the case is marked skip")
+    for gate in report.gates:
+        variant = f" [{gate.variant}]" if gate.variant and len(report.suite.variants) > 1 else ""
+        reason = f"not run: {gate.reason}" if gate.status == "not_run" else gate.reason
+        name = f"gate {gate.name}{variant}"
+        yield Entry(f"{report.name}.gates", name, _RESULTS[gate.status], reason, reason)
+
+
+def _unfinished(run: Run) -> Iterator[Entry]:
+    """What keeps a run from passing without showing in any gate."""
+    if run.interrupted:
+        yield Entry("trialrun", "run", "error", "the run was interrupted")
+    elif not run.reports or not all(report.gates for report in run.reports):
+        yield Entry("trialrun", "run", "error", "there was no gate to decide the run")
+
+
+def _write_suite(
+    out: TextIO,
+    name: str,
+    tally: Counter[Result],
+    properties: dict[str, str],
+    entries: Iterable[Entry],
+) -> None:
+    out.write(f"  <testsuite{_attributes(name=name, **_counts(tally))}>\n    <properties>\n")
+    for key, value in properties.items():
+        out.write(f"      <property{_attributes(name=key, value=value)}/>\n")
+    out.write("    </properties>\n")
+    out.writelines(map(_testcase, entries))
+    out.write("  </testsuite>\n")
+
+
+def _testcase(entry: Entry) -> str:
+    head = _attributes(classname=entry.classname, name=entry.name, time=entry.seconds)
+    if entry.result == "pass":
+        return f"    <testcase{head}/>\n"
+    message = _attributes(message=shorten(entry.message, 500))
+    result = f"<{entry.result}{message}>{_escape(entry.text, quote=False)}</{entry.result}>"
+    return f"    <testcase{head}>\n      {result}\n    </testcase>\n"
+
+
+def _attributes(**values: str | float | None) -> str:
+    return "".join(f' {key}="{_value(v)}"' for key, v in values.items() if v is not None)
+
+
+def _value(value: str | float) -> str:
+    if isinstance(value, str):
+        # A parser would turn these into spaces.
+        return _escape(value, quote=True).replace("\n", "&#10;").replace("\t", "&#9;")
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def _escape(text: str, *, quote: bool) -> str:
+    return escape(visible(text, "xml"), quote).replace("\r", "&#13;")
