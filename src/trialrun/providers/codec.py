@@ -1,0 +1,115 @@
+"""A wire format is pure functions: it never touches a socket, a clock or the real environment.
+
+To add a vendor, write one module with a `CODEC`, and name it in `_MODULES`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
+from trialrun.core.text import suggest
+from trialrun.providers.settings import SettingError
+
+# By provider type, then by API. A module is imported when a model first needs it.
+_MODULES = {
+    "openai": {"chat": "trialrun.providers.openai_chat"},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a request failed. The message is uncut, so that secrets in it can still be found.
+
+    `fatal` means that every later request will fail too, as with a bad key or a spent quota.
+    `delay` is the wait in seconds that the body asks for; the client reads the headers.
+    """
+
+    message: str
+    _: KW_ONLY
+    retryable: bool = False
+    fatal: bool = False
+    delay: float | None = None
+
+
+class Codec:
+    """One vendor's way to ask a model, and to answer."""
+
+    # Where the vendor's own SDK looks for a key, first choice first.
+    default_key_variables: tuple[str, ...] = ()
+
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        """Raises `SettingError` where the settings or the environment fall short."""
+        raise NotImplementedError
+
+    def decode(self, body: Any) -> ModelReply | Failure:
+        """Read the JSON of a 2xx response, which may still be a failure. Raises `ValueError`."""
+        raise NotImplementedError
+
+    def classify(self, response: HttpResponse) -> Failure:
+        """Read a response that is not 2xx."""
+        try:
+            message = error_message(response.json())
+        except ValueError:
+            message = response.body.decode(errors="replace").strip()
+        return failure_by_status(response.status, message)
+
+    def key_variables(self, provider: Provider) -> tuple[str, ...]:
+        return (provider.api_key_env,) if provider.api_key_env else self.default_key_variables
+
+    def key(self, provider: Provider, env: Mapping[str, str], *, optional: bool) -> str | None:
+        """The API key. One that the provider names with `api_key_env` is never optional."""
+        names = self.key_variables(provider)
+        for name in names:
+            if key := env.get(name, "").strip():
+                if not (key.isascii() and key.isprintable()):
+                    raise SettingError(
+                        f"{name} holds a line break or another character that no key has. "
+                        "Set it to the key alone."
+                    )
+                return key
+        if optional and not provider.api_key_env:
+            return None
+        raise SettingError(f"there is no API key. Set {' or '.join(names)}.")
+
+
+def failure_by_status(status: int, message: str) -> Failure:
+    retryable = status in (408, 409, 429) or status >= 500
+    return Failure(message, retryable=retryable, fatal=status in (401, 402))
+
+
+def error_message(body: Any) -> str:
+    """The sentence in an error body, wherever it is usually kept, or else the whole body."""
+    for path in ("error.message", "error", "message", "detail"):
+        try:
+            found = jsondata.lookup(body, path)
+        except KeyError:
+            continue
+        if found and isinstance(found, str):
+            return found
+    return jsondata.as_text(body)
+
+
+def provider_types() -> list[str]:
+    return list(_MODULES)
+
+
+def codec_for(provider: Provider) -> Codec:
+    """Raises `SettingError` for a type or an API that has no codec."""
+    return _load(provider.type, provider.api)
+
+
+@cache
+def _load(provider_type: str, api: str) -> Codec:
+    apis = _MODULES.get(provider_type)
+    if apis is None:
+        remedy = suggest(provider_type, _MODULES)
+        raise SettingError(f"there is no provider type '{provider_type}'. {remedy}")
+    if api not in apis:
+        raise SettingError(f"'{provider_type}' has no api '{api}'. {suggest(api, apis)}")
+    codec: Codec = import_module(apis[api]).CODEC
+    return codec

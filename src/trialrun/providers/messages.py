@@ -1,0 +1,96 @@
+"""Chat messages as agents return them, in any vendor's form. An item is read or is an error."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.transcript import Message
+from trialrun.providers import anthropic, gemini, langchain, openai_chat, openai_responses, shapes
+from trialrun.providers.shapes import Fields
+
+_BODY_KEYS = frozenset({"content", "parts", "tool_calls", "function_call", "refusal"})
+
+
+def looks_like_messages(value: Any) -> bool:
+    """Whether a value is a list of chat messages, and not an answer that happens to be a list.
+
+    One sure message is enough: an odd item beside it is then an error, and hides no tool call.
+    """
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return any(map(_is_surely_message, value)) or all(map(_is_pair, value))
+
+
+def read_messages(values: Iterable[Any]) -> list[Message]:
+    """Raises `ValueError`, which says which item cannot be read, and why."""
+    messages: list[Message] = []
+    after_call_item = False
+    for number, value in enumerate(values, 1):
+        if isinstance(value, Message):
+            messages.append(value)
+            after_call_item = False
+            continue
+        try:
+            fields = _fields(value)
+            read = _read(fields)
+        except ValueError as error:
+            raise ValueError(f"message {number} cannot be read: {error}") from None
+        # Responses has an item for each of the calls that one model step makes together.
+        is_call_item = fields.get("type") == "function_call" and "role" not in fields
+        if is_call_item and after_call_item:
+            messages[-1].tool_calls += read[0].tool_calls
+        else:
+            messages += read
+        after_call_item = is_call_item
+    return messages
+
+
+def _is_pair(value: Any) -> bool:
+    """LangChain's `("user", "hi")`."""
+    if type(value) is not tuple or len(value) != 2 or not isinstance(value[0], str):
+        return False
+    return value[0] in shapes.ROLES and isinstance(value[1], str | list)
+
+
+def _is_surely_message(value: Any) -> bool:
+    if isinstance(value, Message):
+        return True
+    fields = langchain.unwrap(shapes.fields_of(value) or {})
+    if shapes.text_at(fields, "role") in shapes.ROLES:
+        return not _BODY_KEYS.isdisjoint(fields)
+    if kind := langchain.kind_of(fields):
+        marked = (
+            kind in ("human", "ai") or "tool_call_id" in fields or "additional_kwargs" in fields
+        )
+        return marked and "content" in fields
+    kind = shapes.text_at(fields, "type")
+    return kind in ("function_call", "function_call_output") and "call_id" in fields
+
+
+def _fields(value: Any) -> Fields:
+    # A pair that has been through JSON is a list.
+    if isinstance(value, list | tuple) and _is_pair(tuple(value)):
+        return {"role": value[0], "content": value[1]}
+    return langchain.unwrap(shapes.need_fields(value, "a message"))
+
+
+def _read(fields: Fields) -> list[Message]:
+    if langchain.kind_of(fields):
+        return langchain.read_message(fields)
+    if fields.get("parts") or ("parts" in fields and "content" not in fields):
+        return gemini.read_content(fields)
+    if "role" not in fields:
+        if openai_responses.is_item(fields):
+            return openai_responses.read_item(fields)
+        kind = shapes.text_at(fields, "type")
+        shape = f"the unknown type '{kind}'" if kind else f"the keys {jsondata.show(list(fields))}"
+        raise ValueError(f"it has no role, and {shape}")
+    if openai_responses.is_item(fields) or anthropic.is_call(fields):
+        raise ValueError(f"it has both a role and the type '{fields['type']}'")
+    if _BODY_KEYS.isdisjoint(fields) and fields.keys() != {"role"}:
+        raise ValueError(f"it has no 'content', only the keys {jsondata.show(list(fields))}")
+    if anthropic.is_message(fields):
+        return anthropic.read_message(fields)
+    if fields.get("type") == "message":
+        return [openai_responses.read_message(fields)]
+    return [openai_chat.read_message(fields)]

@@ -1,0 +1,208 @@
+"""OpenAI Chat Completions, and the many servers that copy it. What is not set is not sent."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import SplitResult
+
+from trialrun.core import jsondata
+from trialrun.core.case import SimulatedTool
+from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.templates import Scope
+from trialrun.core.transcript import Message, ToolCall, Usage
+from trialrun.providers import shapes
+from trialrun.providers.codec import Codec, Failure, error_message, failure_by_status
+from trialrun.providers.settings import SettingError, fill, fill_headers, split_url
+from trialrun.providers.shapes import Fields
+
+DEFAULT_BASE_URL = "https://api.openai.com/v1"
+
+STOP_REASONS: shapes.StopReasons = {
+    "length": "truncated",
+    "model_length": "truncated",
+    "content_filter": "blocked",
+}
+_FATAL_CODES = frozenset(
+    {"invalid_api_key", "insufficient_quota", "credit_balance_exhausted"}
+    | {"organization_spend_limit_exceeded", "project_spend_limit_exceeded"}
+    | {"organization_usage_limit_exceeded"}
+)
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
+
+
+class ChatCodec(Codec):
+    default_key_variables = ("OPENAI_API_KEY",)
+
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        provider, scope = model.provider, Scope({}, env)
+        if provider.base_url:
+            base = split_url(fill(provider.base_url, scope), "baseUrl")
+        else:
+            base = split_url(env.get("OPENAI_BASE_URL") or DEFAULT_BASE_URL, "OPENAI_BASE_URL")
+        own_headers = fill_headers(provider.headers, scope)
+        headers = {"content-type": "application/json"}
+        optional = not _is_openai(base) or "authorization" in own_headers
+        if key := self.key(provider, env, optional=optional):
+            headers["authorization"] = f"Bearer {key}"
+        if provider.organization:
+            headers |= fill_headers({"OpenAI-Organization": provider.organization}, scope)
+        # OpenAI's reasoning models reject `max_tokens`. Other servers may know nothing else, and
+        # would ignore the newer name in silence, leaving the reply with no limit.
+        newer = _is_openai(base) or (base.hostname or "").endswith(".openai.azure.com")
+        body = write_body(model, request, "max_completion_tokens" if newer else "max_tokens")
+        query = f"?{base.query}" if base.query else ""
+        url = f"{base.scheme}://{base.netloc}{base.path.rstrip('/')}/chat/completions{query}"
+        return HttpRequest("POST", url, headers | own_headers, jsondata.encode(body))
+
+    def decode(self, body: Any) -> ModelReply | Failure:
+        fields = shapes.need_fields(body, "the reply")
+        if fields.get("error"):
+            return _failure(200, fields)
+        choices = shapes.need_list(fields.get("choices"), "choices")
+        if not choices:
+            raise ValueError("it has no choices")
+        finish_reason = shapes.text_at(choices[0], "finish_reason")
+        if finish_reason == "error" or choices[0].get("error"):
+            return _failure(200, choices[0])
+        stop_reason = STOP_REASONS.get(finish_reason)
+        given = choices[0].get("message")
+        native = shapes.need_fields({} if stop_reason and given is None else given, "its message")
+        native = _with_call_ids({**native, "role": "assistant"})
+        message = read_message(native)
+        if finish_reason in ("tool_calls", "function_call") and not message.tool_calls:
+            raise ValueError("it ends for a tool call, but holds none")
+        message.native, message.stop_reason = native, message.stop_reason or stop_reason
+        return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
+
+    def classify(self, response: HttpResponse) -> Failure:
+        try:
+            return _failure(response.status, shapes.need_fields(response.json(), "the reply"))
+        except ValueError:
+            return super().classify(response)
+
+
+CODEC = ChatCodec()
+
+
+def _is_openai(base: SplitResult) -> bool:
+    return f".{base.hostname}".endswith(".api.openai.com")
+
+
+def _failure(status: int, body: Fields) -> Failure:
+    error = shapes.fields_of(body.get("error")) or {}
+    message = error_message(body)
+    if _FATAL_CODES & {shapes.text_at(error, "code"), shapes.text_at(error, "type")}:
+        return Failure(message, fatal=True)
+    # Routers answer 200 at once, and put the real status in the body.
+    if status == 200 and type(error.get("code")) is int:
+        status = error["code"]
+    return failure_by_status(status, message)
+
+
+def _with_call_ids(native: dict[str, Any]) -> dict[str, Any]:
+    """Some servers leave ids out, but a result cannot be sent without one."""
+    calls = shapes.need_list(native.get("tool_calls"), "tool_calls")
+    if all(call.get("id") for call in calls):
+        return native
+    named = [{**call, "id": call.get("id") or f"call{at:05}"} for at, call in enumerate(calls)]
+    return {**native, "tool_calls": named}
+
+
+def write_body(model: Model, request: ModelRequest, limit_name: str) -> dict[str, Any]:
+    if model.extra.get("stream"):
+        raise SettingError("replies are read whole, never streamed. Remove 'stream' from 'extra'.")
+    limit_in_extra = "max_tokens" in model.extra or "max_completion_tokens" in model.extra
+    body = {
+        "model": model.name,
+        "messages": [write_message(message) for message in request.messages],
+        "tools": [write_tool(tool) for tool in request.tools] or None,
+        "temperature": model.temperature,
+        limit_name: None if limit_in_extra else model.max_tokens,
+        "top_p": model.top_p,
+        "stop": list(model.stop_sequences) or None,
+        "seed": model.seed,
+    }
+    if request.response_schema is not None:
+        schema = {"name": "response", "schema": request.response_schema}
+        body["response_format"] = {"type": "json_schema", "json_schema": schema}
+    return {key: value for key, value in body.items() if value is not None} | dict(model.extra)
+
+
+def write_message(message: Message) -> Any:
+    if message.native is not None:
+        return message.native
+    if message.role == "tool":
+        if message.tool_call_id is None and message.name:
+            return {"role": "function", "name": message.name, "content": message.content}
+        return {"role": "tool", "tool_call_id": message.tool_call_id, "content": message.content}
+    if not message.tool_calls:
+        return {"role": message.role, "content": message.content}
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": jsondata.as_text(call.arguments)},
+        }
+        for call in message.tool_calls
+    ]
+    return {"role": message.role, "content": message.content or None, "tool_calls": calls}
+
+
+def write_tool(tool: SimulatedTool) -> dict[str, Any]:
+    function: dict[str, Any] = {"name": tool.name}
+    if tool.description:
+        function["description"] = tool.description
+    function["parameters"] = dict(tool.parameters or {"type": "object", "properties": {}})
+    return {"type": "function", "function": function}
+
+
+def read_message(fields: Fields) -> Message:
+    shapes.refuse_unread_calls(fields, ("tool_calls", "function_call"))
+    role, content = shapes.read_role(fields.get("role")), fields.get("content")
+    calls = read_calls(fields)
+    if calls and role != "assistant":
+        raise ValueError(f"it has tool calls, but its role is {role}")
+    if role == "tool":
+        return Message(
+            "tool",
+            shapes.result_text(content),
+            tool_call_id=shapes.id_at(fields, "tool_call_id"),
+            name=shapes.id_at(fields, "name") or shapes.id_at(fields, "tool_name"),
+            is_error=fields.get("is_error") is True or fields.get("status") == "error",
+        )
+    message = Message(role, shapes.text_of(content), calls, name=shapes.id_at(fields, "name"))
+    refusal = shapes.text_at(fields, "refusal")
+    parts = () if type(content) is str else shapes.parts_of(content)
+    if refusal or any(part.get("type") == "refusal" for part in parts):
+        message.content, message.stop_reason = message.content or refusal, "refused"
+    if not message.content and (audio := shapes.fields_of(fields.get("audio"))):
+        message.content = shapes.text_at(audio, "transcript")
+    return message
+
+
+def read_calls(fields: Fields) -> list[ToolCall]:
+    """A message's `tool_calls`, and its legacy `function_call`, which some servers send twice."""
+    calls = [read_call(call) for call in shapes.need_list(fields.get("tool_calls"), "tool_calls")]
+    if fields.get("function_call"):
+        legacy = read_call(shapes.need_fields(fields["function_call"], "'function_call'"))
+        if all(call.name != legacy.name for call in calls):
+            calls.append(legacy)
+    return calls
+
+
+def read_call(fields: Fields) -> ToolCall:
+    """`{id, function: {name, arguments}}`, or the flat `{id, name, arguments}` of many others."""
+    inner = shapes.need_fields(fields.get("function") or fields.get("custom") or fields, "a call")
+    arguments = next((inner[key] for key in _ARGUMENT_KEYS if key in inner), None)
+    call_id = shapes.id_at(fields, "call_id") or shapes.id_at(fields, "id")
+    return shapes.tool_call(inner.get("name"), arguments, call_id)
+
+
+def read_usage(usage: Any) -> Usage | None:
+    return shapes.usage_of(
+        shapes.token_count(usage, "prompt_tokens"),
+        shapes.token_count(usage, "completion_tokens"),
+        cached=shapes.token_count(usage, "prompt_tokens_details", "cached_tokens"),
+        written=shapes.token_count(usage, "prompt_tokens_details", "cache_write_tokens"),
+        reasoning=shapes.token_count(usage, "completion_tokens_details", "reasoning_tokens"),
+    )
