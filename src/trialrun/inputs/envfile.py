@@ -1,0 +1,31 @@
+"""A `.env` file fills in the environment, and never overrides a variable that is set."""
+
+import io
+import os
+
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.text import read_text
+
+
+def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
+    """Without `required`, the file may be missing, or be a virtual environment called `.env`."""
+    if not required and not os.path.isfile(path):
+        return
+    from dotenv import load_dotenv
+    from dotenv.parser import parse_stream
+
+    file, text = os.fspath(path), read_text(path)
+    # The messages never quote a line, which may hold a secret.
+    problems = [
+        Problem("this line cannot be read. Write NAME=value.", file, _first_line(*entry.original))
+        for entry in parse_stream(io.StringIO(text, newline=None))
+        if entry.error or "\0" in entry.original.string or "=" in (entry.key or "")
+    ]
+    if problems:
+        raise ConfigError(problems)
+    load_dotenv(stream=io.StringIO(text, newline=None), override=False)
+
+
+def _first_line(source: str, line: int) -> int:
+    """The parser counts the blank lines before an entry as part of it."""
+    return line + source[: len(source) - len(source.lstrip())].count("\n")
