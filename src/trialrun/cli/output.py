@@ -20,6 +20,7 @@ class Output:
 
     def __init__(self, reports: Mapping[str, Sequence[str]]) -> None:
         self._folder = Path.cwd()
+        self._sources: list[Path] = []
         self._targets = [Target(name, typed) for name, files in reports.items() for typed in files]
         for one, other in combinations(self._targets, 2):
             if one.clashes_with(other):
@@ -31,18 +32,22 @@ class Output:
 
     def protect(self, sources: Iterable[str | None]) -> None:
         """Raise `ConfigError` if a report cannot be written, or would replace one of these."""
-        paths = [self._folder / source for source in sources if source]
+        self._sources += [self._folder / source for source in sources if source]
         for target in self._targets:
-            target.check(paths)
+            target.check(self._sources)
+
+    def protect_all(self) -> None:
+        """For a suite that did not load, and so cannot list its files."""
+        for target in self._targets:
+            target.check(None)
 
     def protect_run(self, run: Run) -> None:
-        suites = [report.suite for report in run.reports]
-        self.protect([run.file, *(path for s in suites for path in (s.path, *s.sources))])
+        self.protect(_files_of(run))
 
     def publish(self, run: Run, display: Callable[[Run, TextIO], None] = terminal.write) -> int:
         """Write every report of the run, and return its exit code."""
         # A suite written in Python may have named more of its files while it ran.
-        self.protect_run(run)
+        self._sources += [self._folder / file for file in _files_of(run)]
         complaints = self._write(lambda name: partial(FORMATS[name].write, run))
         display(run, self.terminal)
         return self._conclude(exits.code_of(run), complaints)
@@ -56,6 +61,7 @@ class Output:
         for target in self._targets:
             write = writer_for(target.format_name)
             try:
+                target.check(self._sources)
                 if target.is_stdout and self._stdout:
                     write(self._stdout)
                     self._stdout.flush()
@@ -64,6 +70,8 @@ class Output:
                         write(file)
             except BrokenPipeError:
                 pass
+            except ConfigError as error:
+                complaints.append(str(error))
             except OSError as error:
                 complaints.append(f"{target} could not be written: {error.strerror}.")
         return complaints
@@ -71,3 +79,9 @@ class Output:
     def _conclude(self, code: int, complaints: list[str]) -> int:
         exits.complain(*complaints)
         return exits.UNDECIDED if complaints and code == exits.PASSED else code
+
+
+def _files_of(run: Run) -> list[str]:
+    suites = [report.suite for report in run.reports]
+    files = [run.file, *(path for suite in suites for path in (suite.path, *suite.sources))]
+    return list(filter(None, files))

@@ -25,6 +25,7 @@ def command(
 
     output = Output(reports)
     run = open_run(reference)
+    output.protect_run(run)
     if keyword is None:
         return output.publish(run, partial(terminal.write, every_failure=every_failure))
     cases = conversations.matching_cases(run, keyword)

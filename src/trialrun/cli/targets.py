@@ -33,7 +33,8 @@ class Target:
         same_name = os.path.realpath(self.path) == os.path.realpath(other.path)
         return not self.is_discarded and (same_name or same_file(self.path, other.path))
 
-    def check(self, sources: Iterable[Path] = ()) -> None:
+    def check(self, sources: Iterable[Path] | None) -> None:
+        """Where the suite's sources are unknown, any file but an old report could be one."""
         if self.is_stdout or is_stream(self.path):
             return
         try:
@@ -43,7 +44,7 @@ class Target:
         if obstacle:
             raise ConfigError(f"{self} {obstacle}. Choose another file for the report.")
 
-    def _obstacle(self, sources: Iterable[Path]) -> str | None:
+    def _obstacle(self, sources: Iterable[Path] | None) -> str | None:
         path = Path(os.path.realpath(self.path))
         if path.is_dir() or self.typed.endswith(("/", os.sep)):
             return "names a folder"
@@ -52,9 +53,9 @@ class Target:
             return f"cannot be written, because {folder} is not a folder"
         if not os.access(folder, os.W_OK | os.X_OK):
             return f"cannot be written, because {folder} is read-only"
-        if any(same_file(path, source) for source in sources):
+        if any(same_file(path, source) for source in sources or ()):
             return "would overwrite a file that the suite is read from"
-        if path.exists() and (kind := _kind_of_input(path)):
+        if path.exists() and (kind := _kind_of_input(path, suspect_all=sources is None)):
             return f"would overwrite {kind}"
         return None
 
@@ -68,7 +69,7 @@ def same_file(one: str | Path, other: str | Path | int) -> bool:
         return False
 
 
-def _kind_of_input(path: Path) -> str | None:
+def _kind_of_input(path: Path, *, suspect_all: bool) -> str | None:
     """What an existing file is, if it is something that a report must not replace."""
     name = path.name.lower()
     if name.endswith(".baseline.json"):
@@ -83,4 +84,4 @@ def _kind_of_input(path: Path) -> str | None:
         return "a suite"
     if name.endswith(_INPUT_SUFFIXES) or name == ".env":
         return "what looks like a suite, a dataset or code"
-    return None
+    return "a file that the suite may need" if suspect_all else None

@@ -33,8 +33,6 @@ def command(paths: tuple[str, ...], env_file: str | None, **reports: tuple[str, 
         suites = load_suites(paths, env_file, output)
     except ConfigError as error:
         suites, problems = [], error.problems
-    # A suite that did not load cannot list its files, but its problems name some of them.
-    output.protect([*paths, *(problem.file for problem in problems)])
     for suite in suites:
         try:
             valid.append(found := _examine(suite))
@@ -46,6 +44,8 @@ def command(paths: tuple[str, ...], env_file: str | None, **reports: tuple[str, 
         for warning in found["warnings"]:
             screen.paragraph(("Warning: ", "error"), warning)
     exits.complain(*map(str, problems))
+    if not suites:
+        output.protect_all()
     fields = {
         "valid": not problems,
         "suites": valid,
