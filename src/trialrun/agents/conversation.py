@@ -22,13 +22,15 @@ class ConversationalAgent(Agent):
         templates += [turn.user for turn in case.conversation if not turn.literal]
         if unfilled := scope.problems(templates):
             return unfilled
-        if case.script and _script_users(case) != (sent := user_messages(case, scope)):
-            return _script_disagreements(case, sent)
-        return []
+        return _script_disagreements(case, user_messages(case, scope)) if case.script else []
 
     async def play(self, session: Session) -> None:
         trial, recorder = session.trial, session.recorder
-        for trial.turn, user in enumerate(user_messages(trial.case, session.scope)):
+        history: list[tuple[str, str]] = []
+        for turn, user in enumerate(user_messages(trial.case, session.scope)):
+            trial.turn = turn
+            # A new list each turn, in case the agent kept or changed the last one.
+            trial.history = [{"role": role, "content": content} for role, content in history]
             text = jsondata.as_text(user)
             record = recorder.begin_turn(text)
             started = time.perf_counter()
@@ -37,20 +39,7 @@ class ConversationalAgent(Agent):
                 record.spend.latency_ms = (time.perf_counter() - started) * 1000
             if recorder.stop_reason == "max_turns":
                 return
-            # A new list, in case the agent kept or changed the old one.
-            trial.history = [
-                {"role": role, "content": content}
-                for user_text, turn in zip(_user_texts(session), recorder.turns, strict=False)
-                for role, content in (("user", user_text), ("assistant", turn.output))
-            ]
-
-
-def _user_texts(session: Session) -> list[str]:
-    first_of_turn: dict[int, str] = {}
-    for message in session.recorder.messages:
-        if message.role == "user":
-            first_of_turn.setdefault(message.turn, message.content)
-    return list(first_of_turn.values())
+            history += [("user", text), ("assistant", record.output)]
 
 
 def has_opening(case: Case) -> bool:

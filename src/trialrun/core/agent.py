@@ -24,6 +24,8 @@ class Session:
     http: Http
     # Runs blocking code on this trial's own thread.
     run_sync: Callable[..., Awaitable[Any]]
+    # Whatever the agent's adapter keeps from one turn to the next.
+    carried: Any = None
 
 
 class Agent:
@@ -43,6 +45,10 @@ class Agent:
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
         """What this machine lacks to run this case in this mode, such as a key."""
         return []
+
+    def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        """The credentials that it sends, by variable name, to be kept out of all that is stored."""
+        return {}
 
     def offered_tools(self, case: Case) -> Collection[str] | None:
         """The tools that the agent will have, where that is known before the run."""

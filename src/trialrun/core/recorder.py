@@ -28,6 +28,8 @@ class Recorder:
         self.stop_reason: StopReason | None = None
         # An agent sets this when its way of answering would show a tool call, had it made one.
         self.tools_visible = False
+        # Set where the whole conversation's spend is known, but not each turn's.
+        self.total: Spend | None = None
         self._offered: dict[str, None] | None = None
         self._reported: list[ToolCall] = []
 
@@ -71,7 +73,7 @@ class Recorder:
         if self._reported:
             calls = self._with_reported(calls, messages)
         last = self.turns[-1] if self.turns else TurnRecord()
-        spend = total_spend([turn.spend for turn in self.turns]) if self.turns else Spend()
+        spend = self.total or total_spend([turn.spend for turn in self.turns])
         return Transcript(
             output=last.output,
             structured=last.structured,
@@ -80,7 +82,7 @@ class Recorder:
             usage=spend.usage,
             cost_usd=spend.cost_usd,
             latency_ms=spend.latency_ms,
-            metadata=dict(self.metadata),
+            metadata=jsondata.plain(self.metadata) if self.metadata else {},
             stop_reason=self.stop_reason,
             tools_visible=self.tools_visible or bool(calls),
             offered_tools=None if self._offered is None else list(self._offered),

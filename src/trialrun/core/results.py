@@ -38,7 +38,8 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
     """A trial without its transcript: all that gates need, and small enough to keep in memory.
 
     `cost_usd` includes judges. Where it is unknown, `known_cost_usd` is the part that is known.
-    `ran` is false for a trial that was planned and never finished.
+    `ran` is false for a trial that was planned and has no result. `completed` is false where the
+    agent did not get to the end, so that the error is not a scorer's.
     """
 
     case: str
@@ -53,6 +54,7 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
     latency_ms: float | None = None
     split: str | None = None
     ran: bool = True
+    completed: bool = True
 
 
 class TrialResult(Outcome, omit_defaults=True, kw_only=True, gc=True):

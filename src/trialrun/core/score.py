@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trialrun.core.case import Case
 
 # The gates that count one kind of check find its scores by these.
-ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift"]
+ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift", "finish"]
 
 
 class Score(Struct, frozen=True):

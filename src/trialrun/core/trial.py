@@ -28,6 +28,11 @@ class Trial:
         self.state: dict[str, Any] = {}
         self._recorder = recorder
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """Becomes `transcript.metadata`: a fixture can leave the final state here for a scorer."""
+        return self._recorder.metadata
+
     def record_tool_call(
         self, name: str, arguments: Any = None, result: Any = None, *, is_error: bool = False
     ) -> None:

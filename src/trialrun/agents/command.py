@@ -1,0 +1,140 @@
+"""A program in any language as the agent: input on stdin, and the answer and events on stdout."""
+
+import os
+import re
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from trialrun.agents import command_line
+from trialrun.agents.command_line import Command
+from trialrun.agents.conversation import ConversationalAgent, unhonoured
+from trialrun.agents.process import MAX_OUTPUT_BYTES, Process
+from trialrun.core import jsondata
+from trialrun.core.agent import Session
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.recorder import Recorder
+from trialrun.core.templates import Scope
+from trialrun.core.text import shorten, visible
+from trialrun.core.transcript import ToolCall, read_arguments
+
+_EVENT_KEY = re.compile(r'\s*\{(.*[,\s])?"(trialrun|kindlm)"\s*:\s*"')
+_STDERR_KEPT = 4000
+
+
+@dataclass(frozen=True)
+class CommandAgent(ConversationalAgent):
+    """Runs `command` once a turn. With no command of its own, it runs each case's."""
+
+    command: Command | None
+    _: KW_ONLY
+    stdin: Literal["text", "json"] = "text"
+    cwd: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.stdin not in ("text", "json"):
+            raise ConfigError(f"stdin is {self.stdin!r}. Use 'text' or 'json'.")
+
+    def _command(self, case: Case) -> Command:
+        command = self.command or case.command or ()
+        if isinstance(command, str):
+            return command
+        return [os.fspath(word) if isinstance(word, os.PathLike) else word for word in command]
+
+    def problems(self, case: Case, scope: Scope) -> list[str]:
+        found = command_line.command_problems(self._command(case), _with_trial(scope, "", "", 0))
+        return super().problems(case, scope) + found + unhonoured(case, "a command")
+
+    async def reply(self, session: Session, user: Any) -> None:
+        trial, process = session.trial, Process()
+        scope = _with_trial(session.scope, user, trial.id, trial.turn)
+        argv, variables = command_line.build(self._command(trial.case), scope)
+        env = {**os.environ, **variables, "TRIALRUN_TRIAL_ID": trial.id}
+        # A Python agent should read and write UTF-8 whatever the locale, as we do.
+        env.setdefault("PYTHONIOENCODING", "utf-8")
+        if self.stdin == "json":
+            fields = {"history": trial.history, "trial_id": trial.id, "turn": trial.turn}
+            stdin = jsondata.encode({"input": jsondata.plain(user), **fields}) + b"\n"
+        else:
+            stdin = visible(jsondata.as_text(user)).encode()
+        cwd = None if self.cwd is None else os.fspath(self.cwd)
+        try:
+            code = await process.run(argv, stdin, cwd=cwd, env=env)
+        except OSError as error:
+            raise MissingEvidence(
+                f"the command '{shorten(argv[0])}' could not start: {error.strerror or error}. "
+                "Check its path and its permissions.",
+                "agent",
+            ) from None
+        finally:
+            # A forbidden call counts even if the command then crashed or hung.
+            output = _Output(session.recorder, process.stdout.decode(errors="backslashreplace"))
+        if code != 0:
+            raise MissingEvidence(_describe_exit(code, process), "agent")
+        output.answer()
+
+
+def _with_trial(scope: Scope, user: Any, trial_id: str, turn: int) -> Scope:
+    """`{{input}}` is this turn's message, once a conversation is under way."""
+    values = {"trial_id": trial_id, "turn": turn, "input": user, **scope.values}
+    return Scope(values | {"input": user} if turn else values, scope.env)
+
+
+def _describe_exit(code: int | None, process: Process) -> str:
+    if code is None:
+        return f"the command printed more than {MAX_OUTPUT_BYTES >> 20} MB, and was ended."
+    ending = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
+    stderr = process.stderr.decode(errors="backslashreplace").strip()
+    if len(stderr) > _STDERR_KEPT:
+        stderr = "..." + stderr[-_STDERR_KEPT:].split(None, 1)[-1]
+    return f"the command {ending}" + (f":\n{stderr}" if stderr else ", and wrote no error.")
+
+
+class _Output:
+    """Standard output, sorted into events, which go to the recorder at once, and the answer."""
+
+    def __init__(self, recorder: Recorder, stdout: str) -> None:
+        self._recorder = recorder
+        self._lines: list[str] = []
+        self._structured: list[Any] = []
+        self._broken: str | None = None
+        for line in stdout.removeprefix("\ufeff").replace("\r\n", "\n").split("\n"):
+            if not (_EVENT_KEY.match(line) and self._read_event(line)):
+                self._lines.append(line)
+
+    def _read_event(self, line: str) -> bool:
+        try:
+            event = jsondata.parse(line)
+        except ValueError:
+            event = {"trialrun": "unreadable"}
+        match {**event, "trialrun": event.get("trialrun", event.get("kindlm"))}:
+            case {"trialrun": None}:
+                return False
+            case {"trialrun": "tool_call", "name": str(name)}:
+                arguments = read_arguments(event.get("arguments"))
+                executed = True if "result" in event else None
+                failed = event.get("is_error") is True
+                call = ToolCall(name, arguments, event.get("result"), failed, executed)
+                self._recorder.add_reported_call(call)
+            case {"trialrun": "output_json", "data": data}:
+                self._structured = [data]
+            case {"trialrun": "tools", "names": list(names)}:
+                self._recorder.offer_tools(map(str, names))
+            case _:
+                self._broken = self._broken or line
+        return True
+
+    def answer(self) -> None:
+        if self._broken:
+            raise MissingEvidence(
+                f"the command printed an event that cannot be read: {shorten(self._broken)}\n"
+                "An event is one line of JSON: tool_call with name, output_json with data, "
+                "or tools with names.",
+                "agent",
+            )
+        text = "\n".join(self._lines).rstrip("\n")
+        if self._structured:
+            data = self._structured[0]
+            self._recorder.answer(text if text.strip() else jsondata.show(data, 2**62), data)
+        else:
+            self._recorder.answer(text)

@@ -1,0 +1,117 @@
+"""A model in a tool loop: it is asked, its tool calls are simulated, and it is asked again."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import structs
+
+from trialrun.agents.conversation import ConversationalAgent
+from trialrun.core import jsondata
+from trialrun.core.agent import Session
+from trialrun.core.case import Case
+from trialrun.core.errors import MissingEvidence
+from trialrun.core.model import Model, ModelRequest
+from trialrun.core.report import Mode
+from trialrun.core.results import Evidence
+from trialrun.core.templates import Scope
+from trialrun.core.transcript import Message, Spend, total_spend
+from trialrun.providers import client
+from trialrun.replay.scripts import ScriptPlayer
+from trialrun.replay.simulated import simulate
+
+
+@dataclass(slots=True)
+class _Thread:
+    """The conversation as the model gets it, with each vendor's own blocks intact."""
+
+    messages: list[Message]
+    script: ScriptPlayer | None
+
+
+@dataclass(frozen=True)
+class ModelAgent(ConversationalAgent):
+    """With no model, only scripts can play its side."""
+
+    model: Model | None
+
+    def problems(self, case: Case, scope: Scope) -> list[str]:
+        found = super().problems(case, scope)
+        if self.model is None and case.script is None:
+            found.append("nothing can answer it. Give the suite an 'agent' or 'models'.")
+        has_user = case.prompt is not None and case.prompt.user is not None
+        speaks = any(turn.user is not None for turn in case.conversation[:1])
+        if case.input is None and not (has_user or speaks or case.script):
+            found.append("it has nothing to send to the model. Give it an 'input' or a 'prompt'.")
+        return found
+
+    def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
+        if mode == "replay":
+            return []
+        if self.model is None:
+            return ["a live run needs a model, and this suite has only scripts. Add 'models'."]
+        return client.setup_problems(self.model, env)
+
+    def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        return client.secrets_of(self.model, env) if self.model else {}
+
+    def offered_tools(self, case: Case) -> Collection[str]:
+        return [tool.name for tool in case.tools]
+
+    def evidence(self, case: Case, mode: Mode) -> Evidence:
+        if mode == "replay":
+            return "scripted" if case.script else "replayed"
+        return "live"
+
+    async def play(self, session: Session) -> None:
+        case, recorder = session.trial.case, session.recorder
+        script = ScriptPlayer(case.script) if case.script and session.mode == "replay" else None
+        session.carried = thread = _Thread([], script)
+        recorder.offer_tools(self.offered_tools(case))
+        if case.prompt and case.prompt.system:
+            thread.messages.append(Message("system", session.scope.render(case.prompt.system)))
+            recorder.add_message(thread.messages[0])
+        await super().play(session)
+        if script and recorder.stop_reason != "max_turns":
+            script.finish()
+
+    async def reply(self, session: Session, user: Any) -> None:
+        case, recorder = session.trial.case, session.recorder
+        thread: _Thread = session.carried
+        thread.messages.append(Message("user", jsondata.as_text(user)))
+        if session.trial.turn == 0 and case.prompt and case.prompt.assistant:
+            thread.messages.append(Message("assistant", session.scope.render(case.prompt.assistant)))
+        spends = []
+        for _ in range(case.max_turns):
+            message, spend = await self._ask(session, thread)
+            spends.append(spend)
+            recorder.turns[-1].spend = total_spend(spends)
+            thread.messages.append(message)
+            recorder.add_message(structs.replace(message, spend=spend))
+            if message.stop_reason or not message.tool_calls:
+                recorder.answer(message.content)
+                return
+            for asked in message.tool_calls:
+                call = simulate(case.tools, asked)
+                result = Message(
+                    "tool",
+                    jsondata.as_text(call.result),
+                    tool_call_id=call.id,
+                    name=call.name,
+                    is_error=call.is_error,
+                )
+                thread.messages.append(result)
+                recorder.add_message(result)
+                recorder.add_reported_call(call)
+        recorder.stop_reason = "max_turns"
+
+    async def _ask(self, session: Session, thread: _Thread) -> tuple[Message, Spend]:
+        if thread.script:
+            return thread.script.next_reply(session.trial.turn), Spend()
+        if session.mode == "replay" or self.model is None:
+            raise MissingEvidence(
+                "this case has no script to replay. Give it one, or run with --live.", "replay_miss"
+            )
+        request = ModelRequest(list(thread.messages), session.trial.case.tools)
+        reply, spend = await client.call_model(self.model, request, session.http, session.scope.env)
+        return reply.message, spend

@@ -1,0 +1,172 @@
+"""A Python function as the agent, and the forms in which it may answer."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from trialrun.agents.conversation import ConversationalAgent, unhonoured
+from trialrun.agents.threads import ThreadReader
+from trialrun.core import jsondata
+from trialrun.core.agent import Session
+from trialrun.core.case import Case
+from trialrun.core.code import Code, code_name, has_parameter, is_async, load_code
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.recorder import Recorder
+from trialrun.core.templates import Scope
+from trialrun.core.transcript import (
+    Message,
+    Spend,
+    ToolCall,
+    Transcript,
+    last_answer,
+    read_arguments,
+    total_spend,
+)
+from trialrun.providers.messages import looks_like_messages, read_messages
+
+
+class PythonAgent(ConversationalAgent):
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self._function: Callable[..., Any]
+        self._wants_trial = self._is_async = False
+
+    def prepare(self) -> None:
+        self._function = function = load_code(self.code)
+        self._wants_trial, self._is_async = has_parameter(function, "trial"), is_async(function)
+        try:
+            inspect.signature(function).bind("", **({"trial": None} if self._wants_trial else {}))
+        except ValueError:
+            pass  # Some built-in callables have no signature to check.
+        except TypeError as error:
+            raise ConfigError(
+                f"the agent {code_name(self.code)} cannot be called: {error}. "
+                "Define it as fn(input) or fn(input, trial)."
+            ) from None
+
+    def problems(self, case: Case, scope: Scope) -> list[str]:
+        return super().problems(case, scope) + unhonoured(case, "a Python agent")
+
+    async def play(self, session: Session) -> None:
+        session.carried = ThreadReader()
+        await super().play(session)
+
+    async def reply(self, session: Session, user: Any) -> None:
+        # A copy, since the repeats of a case share its input.
+        call = partial(self._function, user if isinstance(user, str) else copy.deepcopy(user))
+        if self._wants_trial:
+            call = partial(call, trial=session.trial)
+        result = call() if self._is_async else await session.run_sync(call)
+        if inspect.isawaitable(result):
+            result = await result
+        text = jsondata.as_text(user)
+        _Answer(session.recorder, session.carried, text).record(result)
+        session.carried.note_turn(text, session.recorder.turns[-1].output)
+
+
+class _Answer:
+    """Writes what the function returned into the current turn."""
+
+    def __init__(self, recorder: Recorder, thread: ThreadReader, user: str) -> None:
+        self.recorder = recorder
+        self.thread = thread
+        self.user = user
+
+    def record(self, result: Any) -> None:
+        if isinstance(result, str):
+            self.recorder.answer(jsondata.as_text(result))
+        elif isinstance(result, Transcript):
+            self._transcript(result)
+        elif isinstance(result, Mapping) and looks_like_messages(result.get("messages")):
+            self._conversation(result["messages"])
+        elif looks_like_messages(result):
+            self._conversation(result)
+        elif looks_like_messages([result]):
+            self._conversation([result])
+        else:
+            value = _structured(result)
+            self.recorder.answer(jsondata.as_text(value), value)
+
+    def _conversation(self, objects: Sequence[Any]) -> None:
+        messages = self._add_messages(objects)
+        replies = [message for message in messages if message.role == "assistant"]
+        if not replies:
+            raise _bad_answer("no new assistant message. Return the reply among the messages.")
+        spend = total_spend([reply.spend or Spend() for reply in replies])
+        self.recorder.turns[-1].spend = structs.replace(spend, latency_ms=None)
+        self.recorder.answer(last_answer(messages))
+
+    def _add_messages(self, objects: Sequence[Any]) -> list[Message]:
+        try:
+            messages = read_messages(objects)
+        except ValueError as error:
+            raise _bad_answer(f"messages that cannot be read: {error}") from None
+        self.recorder.tools_visible = True
+        fresh = self.thread.new_messages(messages, self.user, objects)
+        own_user = Message("user", self.user)
+        for turn, message in fresh:
+            if message != own_user:
+                self.recorder.add_message(message, turn)
+        return [message for turn, message in fresh if turn == self.recorder.turn]
+
+    def _transcript(self, given: Transcript) -> None:
+        recorder = self.recorder
+        messages = self._add_messages(given.messages) if given.messages else []
+        for call in self.thread.new_calls([_tool_call(call) for call in given.tool_calls]):
+            recorder.add_reported_call(call)
+        recorder.tools_visible = recorder.tools_visible or bool(given.tools_visible)
+        if given.offered_tools is not None:
+            recorder.offer_tools(given.offered_tools)
+        recorder.metadata.update(given.metadata)
+        stated = {
+            "spend": {name: getattr(given, name) for name in Spend.__struct_fields__},
+            "stop_reason": given.stop_reason,
+            "role": "assistant",
+        }
+        try:
+            checked = msgspec.convert(jsondata.plain(stated), Message)
+        except msgspec.ValidationError as error:
+            raise _bad_answer(f"a Transcript with a wrong field: {error}") from None
+        recorder.turns[-1].spend = checked.spend or Spend()
+        recorder.stop_reason = recorder.stop_reason or checked.stop_reason
+        structured = given.structured if isinstance(given.output, str) else given.output
+        structured = None if structured is None else _structured(structured)
+        text = given.output if isinstance(given.output, str) else ""
+        if not text:
+            text = last_answer(messages) if structured is None else jsondata.as_text(structured)
+        recorder.answer(text, structured)
+
+
+def _tool_call(call: Any) -> ToolCall:
+    try:
+        checked = msgspec.convert(jsondata.plain(call), ToolCall)
+    except msgspec.ValidationError as error:
+        raise _bad_answer(f"a Transcript with a tool call that cannot be read: {error}") from None
+    checked.arguments = read_arguments(checked.arguments)
+    if checked.executed is None and checked.result is not None and not checked.is_error:
+        checked.executed = True
+    return checked
+
+
+def _structured(result: Any) -> Any:
+    """The value as JSON. Scoring the text of some other object would check nothing real."""
+    if result is None:
+        raise _bad_answer('None. Return its answer, or "" for none.')
+    if isinstance(result, BaseException):
+        raise _bad_answer(f"an exception, {result!r}. Raise it instead.")
+    value = jsondata.plain(result)
+    if isinstance(value, str) or isinstance(result, Iterator):
+        raise _bad_answer(
+            f"a {type(result).__name__}, which is not an answer. "
+            "Return text, chat messages, a Transcript or a JSON value."
+        )
+    return value
+
+
+def _bad_answer(what: str) -> MissingEvidence:
+    return MissingEvidence(f"the agent returned {what}", "agent")
