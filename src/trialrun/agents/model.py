@@ -80,7 +80,9 @@ class ModelAgent(ConversationalAgent):
         thread: _Thread = session.carried
         thread.messages.append(Message("user", jsondata.as_text(user)))
         if session.trial.turn == 0 and case.prompt and case.prompt.assistant:
-            thread.messages.append(Message("assistant", session.scope.render(case.prompt.assistant)))
+            thread.messages.append(
+                Message("assistant", session.scope.render(case.prompt.assistant))
+            )
         spends = []
         for _ in range(case.max_turns):
             message, spend = await self._ask(session, thread)

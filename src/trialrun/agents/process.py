@@ -61,7 +61,7 @@ class Process(asyncio.SubprocessProtocol):
         assert isinstance(data, bytes)
         if fd == 2:
             self.stderr += data
-            del self.stderr[:-MAX_OUTPUT_BYTES // 64]
+            del self.stderr[: -MAX_OUTPUT_BYTES // 64]
         elif not self.overflowed:
             self.stdout += data
             if len(self.stdout) > MAX_OUTPUT_BYTES:

@@ -1,0 +1,15 @@
+"""How a run tells of its progress. The engine itself prints nothing."""
+
+from trialrun.core.report import Report, SuiteInfo
+from trialrun.core.results import TrialResult
+
+
+class Listener:
+    def suite_started(self, info: SuiteInfo, trial_count: int) -> None:
+        """Before the suite's first trial."""
+
+    def trial_finished(self, trial: TrialResult) -> None:
+        """After the trial is stored."""
+
+    def suite_finished(self, report: Report) -> None:
+        """After the suite's gates are decided."""

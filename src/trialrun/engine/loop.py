@@ -1,0 +1,76 @@
+"""Runs a coroutine from blocking code, on a loop of its own that no agent can keep open."""
+
+import asyncio
+import contextvars
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_LEFTOVER_SECONDS = 1.0
+
+
+def run_blocking(main: Callable[[asyncio.Event], Coroutine[Any, Any, T]]) -> T:
+    """`main` gets an event that Ctrl-C and SIGTERM set. A second signal stops it at once."""
+    loop, stop = asyncio.new_event_loop(), asyncio.Event()
+    task = loop.create_task(main(stop), context=contextvars.copy_context())
+
+    with _on_signals(lambda: loop.call_soon_threadsafe(stop.set)) as signalled:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            # This thread has a loop already, as in a notebook, and cannot run a second.
+            thread = threading.Thread(target=_drive, args=(loop, task, signalled), daemon=True)
+            thread.start()
+            while thread.is_alive():
+                thread.join(0.1)
+            return task.result()
+        _drive(loop, task, signalled)
+    return task.result()
+
+
+def _drive(loop: asyncio.AbstractEventLoop, task: "asyncio.Task[Any]", signals: list[int]) -> None:
+    try:
+        while not task.done():
+            try:
+                loop.run_until_complete(asyncio.wait([task]))
+            except (SystemExit, KeyboardInterrupt):
+                # From a task that an agent started. Its trial hears of it; the run goes on.
+                if len(signals) > 1:
+                    raise
+    finally:
+        if leftovers := asyncio.all_tasks(loop):
+            for leftover in leftovers:
+                leftover.cancel()
+            loop.run_until_complete(asyncio.wait(leftovers, timeout=_LEFTOVER_SECONDS))
+        closing = loop.create_task(loop.shutdown_asyncgens())
+        loop.run_until_complete(asyncio.wait([closing], timeout=_LEFTOVER_SECONDS))
+        # What is still pending was left behind on purpose, and is reported as a timeout.
+        loop.set_exception_handler(lambda loop, context: None)
+        loop.close()
+
+
+@contextmanager
+def _on_signals(request_stop: Callable[[], object]) -> Iterator[list[int]]:
+    received: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        received.append(number)
+        if len(received) > 1:
+            raise KeyboardInterrupt
+        with suppress(RuntimeError):
+            request_stop()
+
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

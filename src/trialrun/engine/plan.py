@@ -1,0 +1,246 @@
+"""Turns a suite into the trials to run, and finds every reason not to before any of them does."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from trialrun.agents.command import CommandAgent
+from trialrun.agents.model import ModelAgent
+from trialrun.core import jsondata
+from trialrun.core.agent import Agent
+from trialrun.core.case import Case, scope_of
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.report import Mode, SuiteInfo
+from trialrun.core.score import require_amount
+from trialrun.core.text import count, suggest
+from trialrun.engine.checks import Check, checks_for, linked
+from trialrun.engine.definition import Definition, Options
+
+
+@dataclass(slots=True)
+class PlannedCase:
+    """A case with the suite's defaults filled in, and each variant's agent and repeats."""
+
+    case: Case
+    checks: tuple[Check, ...]
+    agents: Mapping[str, Agent]
+    repeats: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One trial to run. `position` is its case's place in the plan."""
+
+    position: int
+    planned: PlannedCase
+    variant: str
+    repeat: int
+
+
+@dataclass(slots=True, kw_only=True)
+class Plan:
+    suite: Definition
+    cases: list[PlannedCase]
+    skipped: list[str]
+    variants: list[str]
+    mode: Mode
+    concurrency: int
+    timeout: float
+
+    @property
+    def trial_count(self) -> int:
+        return sum(len(repeats) for case in self.cases for repeats in case.repeats.values())
+
+    def jobs(self) -> Iterator[Job]:
+        """In suite order: by case, then variant, then repeat."""
+        for position, planned in enumerate(self.cases):
+            for variant, repeats in planned.repeats.items():
+                for repeat in repeats:
+                    yield Job(position, planned, variant, repeat)
+
+    def agents(self) -> list[Agent]:
+        found = {id(a): a for case in self.cases for a in case.agents.values()}
+        return list(found.values())
+
+    def info(self) -> SuiteInfo:
+        suite = self.suite
+        return SuiteInfo(
+            name=suite.name,
+            variants=self.variants,
+            mode=self.mode,
+            path=suite.origin.path,
+            project=suite.project,
+            description=suite.description,
+            tags=list(suite.tags),
+            skipped=self.skipped,
+            warnings=[str(warning) for warning in suite.origin.warnings],
+            sources=[str(source) for source in suite.origin.sources],
+        )
+
+
+class Planner:
+    """Holds every case of a suite, ready to select from, and all the problems that it has."""
+
+    def __init__(self, suite: Definition) -> None:
+        self.suite = suite
+        self.cases: list[PlannedCase] = []
+        self._found: dict[str, list[Case]] = {}
+        self._suite_problems: list[Problem] = []
+        # Cases with nothing of their own share these, which matters when there are 100,000.
+        self._shared = linked(suite.scorers)
+        self._shared_checks = checks_for(Case(), self._shared)
+        self._commands = {
+            "command" if suite.agents else "agent": CommandAgent(None, cwd=suite.origin.folder)
+        }
+        self._default_agents = suite.agents or {"agent": ModelAgent(None)}
+        for case in self._named(suite.cases or _cases_of(suite.agents)):
+            self._add(case)
+        if not self.cases:
+            message = f"the suite '{suite.name}' has no cases. Add 'tests' or a 'dataset'."
+            self._suite_problems.append(Problem(message, suite.origin.path))
+
+    def problems(self) -> list[Problem]:
+        """A problem that many cases share is told once."""
+        found = list(self._suite_problems)
+        for message, cases in self._found.items():
+            shown = cases if len(cases) <= 5 else cases[:1]
+            others = f" (and {count(len(cases) - 1, 'more case')})" if shown is not cases else ""
+            found += [
+                Problem(
+                    f"case '{c.name}'{others}: {message}", c.file or self.suite.origin.path, c.line
+                )
+                for c in shown
+            ]
+        return sorted(found, key=lambda problem: (problem.file or "", problem.line or 0))
+
+    def plan(self, options: Options, *, exact_name: bool = False) -> Plan:
+        """The selected trials, which may be none. Raises `ConfigError` for the suite's problems."""
+        if problems := self.problems():
+            raise ConfigError(problems)
+        chosen = [c for c in self.cases if self._is_selected(c.case, options, exact_name)]
+        cases = []
+        shared: dict[object, Mapping[str, Sequence[int]]] = {}
+        for planned in chosen:
+            asked = options.repeat or planned.case.repeat or self.suite.repeat
+            repeats = {
+                variant: agent.repeats(planned.case, asked)
+                for variant, agent in planned.agents.items()
+                if not options.variants or variant in options.variants
+            }
+            if repeats and not planned.case.skip:
+                key = tuple((variant, *numbers) for variant, numbers in repeats.items())
+                cases.append(replace(planned, repeats=shared.setdefault(key, repeats)))
+        used = {variant for repeats in shared.values() for variant in repeats}
+        scripted = any(planned.case.script for planned in self.cases)
+        return Plan(
+            suite=self.suite,
+            cases=cases,
+            skipped=[planned.case.name for planned in chosen if planned.case.skip],
+            variants=[name for name in self.variants if name in used],
+            mode=options.mode or self.suite.mode or ("replay" if scripted else "live"),
+            concurrency=options.concurrency or self.suite.concurrency,
+            timeout=options.timeout or self.suite.timeout,
+        )
+
+    @property
+    def variants(self) -> list[str]:
+        return list({**self._default_agents, **self._commands})
+
+    def _is_selected(self, case: Case, options: Options, exact_name: bool) -> bool:
+        if options.keyword is not None and not (
+            case.name == options.keyword
+            if exact_name
+            else options.keyword.casefold() in case.name.casefold()
+        ):
+            return False
+        if options.tags and {*case.tags, *self.suite.tags}.isdisjoint(options.tags):
+            return False
+        return not options.splits or case.split in options.splits
+
+    def _named(self, cases: Sequence[Case]) -> Iterator[Case]:
+        first: dict[str, Case] = {}
+        copies: dict[str, int] = {}
+        for case in cases:
+            if not isinstance(case, Case):
+                raise ConfigError(f"cases holds a {type(case).__name__}. Wrap each one in Case().")
+            name = str(case.name)
+            if not name:
+                name = content_name(case)
+                copies[name] = number = copies.get(name, 0) + 1
+                name = name if number == 1 else f"{name}-{number}"
+            prompt, tools = case.prompt or self.suite.prompt, case.tools or self.suite.tools
+            tags = (case.tags,) if isinstance(case.tags, str) else case.tags
+            if (name, prompt, tools, tags) != (case.name, case.prompt, case.tools, case.tags):
+                case = replace(case, name=name, prompt=prompt, tools=tools, tags=tags)
+            if name in first:
+                where = f" on line {first[name].line}" if first[name].line else ""
+                self._note(case, f"another case{where} has this name. Rename one of them.")
+            first.setdefault(name, case)
+            yield case
+
+    def _add(self, case: Case) -> None:
+        checks = self._shared_checks
+        agents = self._agents_for(case)
+        try:
+            if case.scorers or case.conversation or case.critical:
+                checks = checks_for(case, self._shared)
+            require_amount(case.max_turns, "maxTurns", whole=True, least=1)
+            if case.repeat is not None:
+                require_amount(case.repeat, "repeat", whole=True, least=1)
+        except ConfigError as error:
+            self._note(case, str(error))
+        self.cases.append(PlannedCase(case, checks, agents))
+        if case.skip:
+            return
+        if not checks:
+            self._note(case, "it checks nothing. Give it, or the suite, 'expect' (or scorers=).")
+        scope = scope_of(case, self.suite.env)
+        for agent in agents.values():
+            offered = agent.offered_tools(case)
+            for message in agent.problems(case, scope):
+                self._note(case, message)
+            for check in checks:
+                for message in check.scorer.problems(case, offered):
+                    self._note(case, message)
+
+    def _agents_for(self, case: Case) -> Mapping[str, Agent]:
+        if case.command is not None:
+            return self._commands
+        agents = self._default_agents
+        if not case.models:
+            return agents
+        wanted = [case.models] if isinstance(case.models, str) else case.models
+        for name in wanted:
+            if name not in agents:
+                self._note(
+                    case, f"'models' names '{name}', which is no variant. {suggest(name, agents)}"
+                )
+        return {name: agent for name, agent in agents.items() if name in wanted}
+
+    def _note(self, case: Case, message: str) -> None:
+        cases = self._found.setdefault(message, [])
+        if not cases or cases[-1] is not case:
+            cases.append(case)
+
+
+def _cases_of(agents: Mapping[str, Agent]) -> list[Case]:
+    cases: dict[str, Case] = {}
+    for agent in agents.values():
+        for case in agent.cases():
+            cases.setdefault(case.name, case)
+    return list(cases.values())
+
+
+def content_name(case: Case) -> str:
+    """A readable name that depends on what the case sends, and not on where it stands."""
+    users = [turn.user for turn in case.conversation]
+    if case.script:
+        users += [step.text for step in case.script.steps if step.action == "user"]
+    variables = sorted(jsondata.plain(case.vars).items())
+    content = [jsondata.plain(case.input), variables, users]
+    digest = hashlib.sha256(jsondata.encode_exact(content)).hexdigest()[:8]
+    sent = (case.input, *users, *(value for _, value in variables))
+    text = jsondata.as_text(next((value for value in sent if value is not None), "case"))
+    # Only words of letters: numbers and addresses in an input may be private.
+    words = [word for word in (w.strip(".,!?:;\"'") for w in text[:200].split()) if word.isalpha()]
+    return f"{'-'.join(words[:5]).lower()[:40] or 'case'}-{digest}"

@@ -1,0 +1,78 @@
+"""An earlier run's transcripts as the source of trials. One that no longer fits its case is missing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+
+from trialrun.agents.conversation import user_messages
+from trialrun.core import jsondata
+from trialrun.core.case import scope_of
+from trialrun.core.report import Report
+from trialrun.core.results import Evidence, TrialError
+from trialrun.core.secrets import Secrets
+from trialrun.core.transcript import Transcript
+from trialrun.engine.containment import TrialThread
+from trialrun.engine.plan import Job, Plan
+from trialrun.engine.playing import Played
+
+
+class StoredSource:
+    def __init__(self, pairs: Sequence[tuple[Plan, Report]], secrets: Secrets) -> None:
+        """Each plan takes on the mode and the repeats that its report ran with."""
+        self._secrets = secrets
+        self._reports = {id(plan): report for plan, report in pairs}
+        self._places: dict[tuple[int, str, str], dict[int, int]] = {}
+        for plan, report in pairs:
+            plan.mode = report.suite.mode
+            for index, trial in enumerate(report.outcomes):
+                key = (id(plan), trial.case, trial.variant)
+                self._places.setdefault(key, {})[trial.repeat] = index
+            for position, planned in enumerate(plan.cases):
+                repeats = {
+                    variant: list(self._places.get((id(plan), planned.case.name, variant), numbers))
+                    for variant, numbers in planned.repeats.items()
+                }
+                plan.cases[position] = replace(planned, repeats=repeats)
+
+    async def __call__(self, plan: Plan, job: Job, thread: TrialThread) -> Played:
+        case = job.planned.case
+        index = self._places.get((id(plan), case.name, job.variant), {}).get(job.repeat)
+        if index is None:
+            evidence = job.planned.agents[job.variant].evidence(case, plan.mode)
+            return _missing("the run has no transcript for this case and variant", evidence)
+        trial = self._reports[id(plan)].trials[index]
+        try:
+            transcript = self._with_secrets(trial.transcript)
+        except KeyError as name:
+            return _missing(
+                f"the transcript held the secret {name}, which is not set", trial.evidence
+            )
+        if not trial.completed:
+            return Played(transcript, trial.evidence, trial.error)
+        if trial.evidence != "logged":
+            now = user_messages(case, scope_of(case, plan.suite.env))
+            if not _was_sent(transcript, [jsondata.as_text(message) for message in now]):
+                return _missing("the case's input has changed since the run", trial.evidence)
+        return Played(transcript, trial.evidence)
+
+    def _with_secrets(self, transcript: Transcript) -> Transcript:
+        """Or a check that looks for a leaked key would pass on the mark that took its place."""
+        if b"[redacted:" not in jsondata.encode_exact(transcript):
+            return transcript
+        restored = jsondata.map_strings(jsondata.plain(transcript), self._secrets.restore)
+        return msgspec.convert(restored, Transcript)
+
+
+def _was_sent(transcript: Transcript, messages: list[str]) -> bool:
+    sent: dict[int, str] = {}
+    for message in transcript.messages:
+        if message.role == "user":
+            sent.setdefault(message.turn, message.content)
+    cut_short = transcript.stop_reason == "max_turns"
+    return list(sent.values()) == (messages[: len(sent)] if cut_short else messages)
+
+
+def _missing(reason: str, evidence: Evidence) -> Played:
+    error = TrialError("replay_miss", f"{reason}. Run it with `trialrun test`.")
+    return Played(Transcript(), evidence, error)

@@ -1,0 +1,73 @@
+"""The run file: one SQLite database a run. Its JSON columns may gain fields, and never lose any.
+
+The plan is stored before the first trial, so a run that was killed still knows what it lacks.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from trialrun.core.results import GateResult, TrialError
+
+FORMAT = 1
+APPLICATION_ID = 0x54524C52  # "TRLR"
+SUFFIX = ".sqlite"
+
+TABLES = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE run (header TEXT NOT NULL);
+CREATE TABLE suites (suite INTEGER PRIMARY KEY, info TEXT NOT NULL, result TEXT);
+CREATE TABLE cases (
+    suite INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    plan TEXT NOT NULL,
+    content TEXT NOT NULL,
+    PRIMARY KEY (suite, position)
+);
+-- Where a trial has several rows, the last one counts.
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY,
+    suite INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    transcript TEXT NOT NULL
+);
+"""
+
+NEVER_RAN = TrialError("timeout", "the run was stopped before this trial finished")
+
+
+class Selection(Struct, omit_defaults=True):
+    keyword: str | None = None
+    tags: list[str] = []
+    splits: list[str] = []
+    variants: list[str] = []
+
+
+class Header(Struct, omit_defaults=True):
+    id: str
+    started_at: str
+    version: str
+    selection: Selection
+    finished_at: str | None = None
+    duration_s: float | None = None
+    rescored_from: str | None = None
+
+
+class SuiteResult(Struct):
+    gates: list[GateResult]
+
+
+class CasePlan(Struct, omit_defaults=True):
+    name: str
+    repeats: dict[str, list[int]]
+    split: str | None = None
+
+
+class CaseContent(Struct, omit_defaults=True):
+    input: Any = None
+    expected: Any = None
+    tags: tuple[str, ...] = ()
+    location: str | None = None

@@ -1,0 +1,158 @@
+"""Scores one transcript. No check passes on an agent that did not get to the end."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.case import Case
+from trialrun.core.errors import MissingEvidence, describe_exception
+from trialrun.core.results import Outcome, ScoreResult, Status, TrialError, trial_status
+from trialrun.core.score import Score
+from trialrun.core.transcript import StopReason, Transcript
+from trialrun.engine.checks import Check
+from trialrun.engine.containment import TimedOut, TrialThread, contain
+from trialrun.engine.plan import Job
+from trialrun.engine.playing import Played
+from trialrun.gates.evidence import ROUNDING
+
+_UNFINISHED: dict[StopReason, str] = {
+    "truncated": "the answer was cut off at the token limit. Raise maxTokens.",
+    "refused": "the model refused. If it should, check for it with output.stopReason: refused.",
+    "blocked": "the provider's safety filter blocked the request or the answer.",
+    "max_turns": "the model was still calling tools when maxTurns ran out.",
+}
+NOT_SCORED = "not scored, because the agent did not finish"
+
+
+class Scoring:
+    """One trial's scoring, and the `ctx` that its scorers are handed."""
+
+    def __init__(self, job: Job, played: Played, thread: TrialThread, timeout: float) -> None:
+        self._job = job
+        self._played = played
+        self._thread = thread
+        self._timeout = timeout
+        self._error = played.error
+
+    async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
+        return await self._thread.run(function, *args)
+
+    async def outcome(self) -> Outcome:
+        job, played = self._job, self._played
+        case, transcript = job.planned.case, played.transcript
+        completed = played.error is None
+        scores = [await self._result(check) for check in job.planned.checks]
+        stop = transcript.stop_reason
+        if stop and not any(check.scorer.accepts(stop) for check in job.planned.checks):
+            scores.append(_unfinished(stop, case))
+        return Outcome(
+            case=case.name,
+            variant=job.variant,
+            repeat=job.repeat,
+            status=trial_status(scores, self._error),
+            evidence=played.evidence,
+            scores=tuple(scores),
+            error=self._error,
+            cost_usd=transcript.cost_usd if completed else None,
+            known_cost_usd=_known_cost(transcript),
+            latency_ms=transcript.latency_ms if completed else None,
+            split=case.split,
+            completed=completed,
+        )
+
+    async def _result(self, check: Check) -> ScoreResult:
+        if self._played.error is None:
+            try:
+                return _scored(check, await self._score(check))
+            except MissingEvidence as missing:
+                message = f"{check.name}: {missing.message}"
+                self._error = self._error or TrialError(missing.kind, message)
+                return unscored(check, missing.message)
+        if check.scorer.failure_is_final and self._seen_by(check) is not None:
+            try:
+                if (result := _scored(check, await self._score(check))).status == "fail":
+                    return result
+            except MissingEvidence:
+                pass
+        return unscored(check, NOT_SCORED)
+
+    def _seen_by(self, check: Check) -> Transcript | None:
+        transcript = self._played.transcript
+        return transcript if check.part is None else transcript.part(*check.part)
+
+    async def _score(self, check: Check) -> Score:
+        transcript = self._seen_by(check)
+        if transcript is None:
+            return Score(0.0, reason="the conversation ended before this turn")
+        error: BaseException | None = None
+        try:
+            result: Any = check.scorer.score(transcript, self._job.planned.case, self)
+        except (Exception, SystemExit) as raised:
+            result, error = None, raised
+        if inspect.isawaitable(result):
+            pending: Awaitable[Any] = result
+            result, error = await contain(lambda: pending, self._timeout)
+        if isinstance(error, MissingEvidence):
+            raise error
+        if isinstance(error, TimedOut):
+            raise MissingEvidence(f"the scorer took more than {self._timeout:g} s.", "timeout")
+        if error is not None:
+            raise MissingEvidence(f"the scorer raised {describe_exception(error)}")
+        return Score.of(result)
+
+
+def _scored(check: Check, score: Score) -> ScoreResult:
+    threshold = check.scorer.threshold
+    if score.value >= threshold - ROUNDING:
+        return _result(check, "pass", score, jsondata.as_text(score.reason))
+    reason = score.reason or f"scored {score.value:g}, and needs {threshold:g}"
+    return _result(check, "fail", score, jsondata.as_text(reason))
+
+
+def unscored(check: Check, reason: str) -> ScoreResult:
+    return _result(check, "error", None, reason)
+
+
+def _result(check: Check, status: Status, score: Score | None, reason: str) -> ScoreResult:
+    details = None if score is None or score.details is None else jsondata.plain(score.details)
+    return ScoreResult(
+        check.name,
+        status,
+        None if score is None else score.value,
+        check.scorer.threshold,
+        reason,
+        None if score is None or score.label is None else jsondata.as_text(score.label),
+        check.scorer.kind,
+        check.critical,
+        check.turn,
+        details if details is None or isinstance(details, dict) else {"value": details},
+    )
+
+
+def _unfinished(stop: StopReason, case: Case) -> ScoreResult:
+    reason = _UNFINISHED[stop]
+    return ScoreResult("finished", "fail", 0.0, 1.0, reason, stop, "finish", case.critical)
+
+
+def _known_cost(transcript: Transcript) -> float:
+    if transcript.cost_usd is not None:
+        return transcript.cost_usd
+    return sum(turn.spend.cost_usd or 0.0 for turn in transcript.turns)
+
+
+def never_ran(job: Job, played: Played) -> Outcome:
+    """The outcome of a planned trial that has no transcript: missing evidence for every check."""
+    assert played.error is not None
+    return Outcome(
+        case=job.planned.case.name,
+        variant=job.variant,
+        repeat=job.repeat,
+        status="error",
+        evidence=played.evidence,
+        scores=tuple(unscored(check, NOT_SCORED) for check in job.planned.checks),
+        error=played.error,
+        split=job.planned.case.split,
+        ran=False,
+        completed=False,
+    )

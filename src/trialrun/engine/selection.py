@@ -1,0 +1,92 @@
+"""Plans the suites of one run together. A selection that leaves nothing to run is refused."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from trialrun.core.code import load_code
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.text import suggest
+from trialrun.engine.definition import Definition, Options
+from trialrun.engine.plan import Plan, Planner
+from trialrun.inputs.code import activate_folder
+
+
+def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
+    planners = [Planner(suite) for suite in suites]
+    if problems := [problem for planner in planners for problem in planner.problems()]:
+        raise ConfigError(problems)
+    if problems := _unknown_filters(planners, options):
+        raise ConfigError(problems)
+    # So that the command which reruns `refund` does not also run `refund-twice`.
+    exact = any(c.case.name == options.keyword for planner in planners for c in planner.cases)
+    plans = [planner.plan(options, exact_name=exact) for planner in planners]
+    if options.selects and any(plan.cases for plan in plans):
+        return [plan for plan in plans if plan.cases]
+    if not plans or (options.selects and not any(plan.skipped for plan in plans)):
+        raise ConfigError("no case fits the selection. Loosen -k, --tag, --split or --variant.")
+    if empty := [plan.suite for plan in plans if not plan.cases and plan.skipped]:
+        message = "every case of '{}' that would run is skipped. Remove 'skip' from one."
+        raise ConfigError(Problem(message.format(s.name), s.origin.path) for s in empty)
+    return plans
+
+
+def _unknown_filters(planners: Sequence[Planner], options: Options) -> list[Problem]:
+    """A mistyped value would quietly shrink the run, even where another value matches."""
+    if not options.selects:
+        return []
+    cases = [planned.case for planner in planners for planned in planner.cases]
+    known = {
+        "tag": {tag for c in cases for tag in c.tags} | {t for p in planners for t in p.suite.tags},
+        "split": {case.split for case in cases if case.split},
+        "variant": {v for planner in planners for c in planner.cases for v in c.agents},
+    }
+    asked = {"tag": options.tags, "split": options.splits, "variant": options.variants}
+    problems = [
+        Problem(f"no case has the {what} '{value}'. {suggest(value, sorted(known[what]))}")
+        for what, values in asked.items()
+        for value in values
+        if value not in known[what]
+    ]
+    keyword = options.keyword
+    if keyword is not None and not any(keyword.casefold() in c.name.casefold() for c in cases):
+        names = [case.name for case in cases[:2000]]
+        problems.append(Problem(f"no case's name contains '{keyword}'. {suggest(keyword, names)}"))
+    return problems
+
+
+def prepare(plans: Sequence[Plan], *, agents: bool = True) -> None:
+    """Import the users' code and look for keys, so that no run stops halfway for want of them."""
+    problems: list[Problem] = []
+    for plan in plans:
+        path = plan.suite.origin.path
+        enter(plan)
+        steps: list[Callable[[], object]] = []
+        if agents:
+            steps += [agent.prepare for agent in plan.agents()]
+        if agents and (fixture := plan.suite.fixture):
+            steps.append(lambda: load_code(fixture))  # noqa: B023 (called in this iteration)
+        scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
+        for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
+            try:
+                step()
+            except ConfigError as error:
+                problems += [p if p.file else p._replace(file=path) for p in error.problems]
+        if agents:
+            problems += [Problem(message, path) for message in _setup_problems(plan)]
+    if problems:
+        raise ConfigError(problems)
+
+
+def enter(plan: Plan) -> None:
+    """Make imports find this suite's own modules, where another suite has some of the same name."""
+    if plan.suite.origin.path is not None:
+        activate_folder(plan.suite.origin.folder)
+
+
+def _setup_problems(plan: Plan) -> Iterable[str]:
+    first_case = {
+        id(planned.agents[variant]): (planned.agents[variant], planned.case)
+        for planned in reversed(plan.cases)
+        for variant in planned.repeats
+    }
+    for agent, case in first_case.values():
+        yield from agent.setup_problems(case, plan.mode, plan.suite.env)

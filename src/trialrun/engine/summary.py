@@ -1,0 +1,143 @@
+"""From outcomes to a report: the counts, then each variant's gates."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from math import fsum
+from typing import overload
+
+from trialrun.core.gate import Gate
+from trialrun.core.report import Report, ScorerSummary, SuiteInfo, Summary
+from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialResult
+from trialrun.gates.composite import evaluate
+from trialrun.measures.repeats import for_each_k, pass_at_k, pass_hat_k
+
+
+def summarise(outcomes: Sequence[Outcome], skipped: int) -> Summary:
+    statuses = Counter(trial.status for trial in outcomes)
+    trials = Counter((trial.case, trial.variant) for trial in outcomes)
+    passes = Counter((trial.case, trial.variant) for trial in outcomes if trial.status == "pass")
+    cases = [(passes[key], total) for key, total in trials.items()]
+    latency = _sum([trial.latency_ms for trial in outcomes])
+    return Summary(
+        cases=len({case for case, _ in trials}),
+        trials=len(outcomes),
+        passed=statuses["pass"],
+        failed=statuses["fail"],
+        errored=statuses["error"],
+        skipped=skipped,
+        pass_rate=statuses["pass"] / len(outcomes) if outcomes else None,
+        cost_usd=_sum([trial.cost_usd for trial in outcomes]),
+        pass_hat_k=for_each_k(pass_hat_k, cases),
+        pass_at_k=for_each_k(pass_at_k, cases),
+        latency_ms=None if latency is None else latency / len(outcomes),
+        evidence=dict(Counter(trial.evidence for trial in outcomes if trial.ran)),
+    )
+
+
+def _sum(figures: Sequence[float | None]) -> float | None:
+    known = [figure for figure in figures if figure is not None]
+    return fsum(known) if known and len(known) == len(figures) else None
+
+
+def summarise_scorers(outcomes: Sequence[Outcome]) -> dict[str, ScorerSummary]:
+    groups: dict[str, list[ScoreResult]] = {}
+    for trial in outcomes:
+        for score in trial.scores:
+            groups.setdefault(score.scorer, []).append(score)
+    summaries = {}
+    for name, scores in groups.items():
+        statuses = Counter(score.status for score in scores)
+        total = _sum([score.value for score in scores])
+        summaries[name] = ScorerSummary(
+            count=len(scores),
+            passed=statuses["pass"],
+            failed=statuses["fail"],
+            errored=statuses["error"],
+            mean=None if total is None else total / len(scores),
+        )
+    return summaries
+
+
+def build_report(
+    info: SuiteInfo, outcomes: Sequence[Outcome], trials: Sequence[TrialResult], run_id: str
+) -> Report:
+    """The report without its gates."""
+    summary = summarise(outcomes, len(info.skipped))
+    by_variant = {
+        variant: summary
+        if len(info.variants) == 1
+        else summarise([trial for trial in outcomes if trial.variant == variant], summary.skipped)
+        for variant in info.variants
+    }
+    return Report(
+        suite=info,
+        summary=summary,
+        by_scorer=summarise_scorers(outcomes),
+        by_variant=by_variant,
+        outcomes=outcomes,
+        trials=trials,
+        run_id=run_id,
+    )
+
+
+def decide_gates(report: Report, gate: Gate) -> list[GateResult]:
+    """Gates hold for each variant separately, so a good one never carries a bad one."""
+    results = [
+        result
+        for variant in report.suite.variants
+        for result in evaluate(gate, _only(report, variant), variant)
+    ]
+    if unrun := sum(not trial.ran for trial in report.outcomes):
+        results.append(incomplete(f"{unrun:,} of {len(report.outcomes):,} trials never ran"))
+    return results
+
+
+def incomplete(reason: str) -> GateResult:
+    """An unfinished run never shows as passed, however its finished trials went."""
+    return GateResult(name="complete", status="not_run", reason=reason)
+
+
+def _only(report: Report, variant: str) -> Report:
+    if len(report.suite.variants) == 1:
+        return report
+    places = [at for at, trial in enumerate(report.outcomes) if trial.variant == variant]
+    outcomes = [report.outcomes[at] for at in places]
+    return Report(
+        suite=report.suite,
+        summary=report.by_variant[variant],
+        by_scorer=summarise_scorers(outcomes),
+        by_variant={variant: report.by_variant[variant]},
+        outcomes=outcomes,
+        trials=_Subset(report.trials, places),
+        run_id=report.run_id,
+    )
+
+
+class LazyTrials(Sequence[TrialResult]):
+    """A sequence that fetches each trial when it is asked for."""
+
+    def fetch(self, index: int) -> TrialResult:
+        raise NotImplementedError
+
+    @overload
+    def __getitem__(self, index: int) -> TrialResult: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[TrialResult]: ...
+    def __getitem__(self, index: int | slice) -> TrialResult | list[TrialResult]:
+        places = range(len(self))[index]
+        return self.fetch(places) if isinstance(places, int) else list(map(self.fetch, places))
+
+    def __iter__(self) -> Iterator[TrialResult]:
+        return map(self.fetch, range(len(self)))
+
+
+class _Subset(LazyTrials):
+    def __init__(self, trials: Sequence[TrialResult], places: list[int]) -> None:
+        self._trials = trials
+        self._places = places
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def fetch(self, index: int) -> TrialResult:
+        return self._trials[self._places[index]]

@@ -1,0 +1,115 @@
+"""Runs suites as one run, or scores an earlier run again."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trialrun.core.errors import ConfigError
+from trialrun.core.http import Http
+from trialrun.core.report import Run
+from trialrun.core.secrets import Secrets
+from trialrun.engine.containment import TrialThread
+from trialrun.engine.definition import Options as Options
+from trialrun.engine.listener import Listener
+from trialrun.engine.loop import run_blocking
+from trialrun.engine.plan import Job, Plan
+from trialrun.engine.playing import Played, play
+from trialrun.engine.run_format import Selection
+from trialrun.engine.runner import Runner
+from trialrun.engine.selection import plan_suites, prepare
+from trialrun.engine.store import RunWriter, StoreOption
+from trialrun.engine.stored import RunFile
+from trialrun.providers.transport import Transport
+
+if TYPE_CHECKING:
+    from trialrun.suite.facade import Suite
+
+_DEFAULTS = Options()
+
+
+def run_suites(
+    suites: Sequence["Suite"],
+    options: Options = _DEFAULTS,
+    *,
+    store: StoreOption = True,
+    http: Http | None = None,
+    listener: Listener | None = None,
+) -> Run:
+    """Raises `ConfigError` before anything runs. After Ctrl-C, the run is `interrupted`."""
+    # Before the loop starts, since an agent's module may run a loop of its own at import.
+    plans = plan_suites([suite.definition() for suite in suites], options)
+    prepare(plans)
+    return run_blocking(lambda stop: _run(plans, options, store, http, listener, stop))
+
+
+async def run_suites_async(
+    suites: Sequence["Suite"], options: Options, *, store: StoreOption, http: Http | None
+) -> Run:
+    plans = plan_suites([await suite.definition_async() for suite in suites], options)
+    prepare(plans)
+    return await _run(plans, options, store, http, None, asyncio.Event())
+
+
+async def _run(
+    plans: Sequence[Plan],
+    options: Options,
+    store: StoreOption,
+    http: Http | None,
+    listener: Listener | None,
+    stop: asyncio.Event,
+) -> Run:
+    transport = Transport()
+
+    async def source(plan: Plan, job: Job, thread: TrialThread) -> Played:
+        return await play(plan, job, thread, http or transport)
+
+    selection = Selection(
+        options.keyword, list(options.tags), list(options.splits), list(options.variants)
+    )
+    try:
+        writer = RunWriter(store, _secrets(plans), selection)
+        return await Runner(writer, source, listener, stop).run(plans)
+    finally:
+        await transport.close()
+
+
+def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | None = None) -> Run:
+    """Score a run's transcripts with the suites' present checks, as a new run. No agent runs."""
+    from trialrun.engine.rescoring import StoredSource
+
+    assert run.file is not None
+    selection = RunFile(Path(run.file)).header().selection
+    options = Options(
+        keyword=selection.keyword,
+        tags=selection.tags,
+        splits=selection.splits,
+        variants=selection.variants,
+    )
+    chosen = [_suite_named(report.name, report.suite.path, suites) for report in run.reports]
+    definitions = [suite.definition() for suite in chosen]
+    plans = plan_suites(definitions, options)
+    prepare(plans, agents=False)
+    reports = {id(d): report for d, report in zip(definitions, run.reports, strict=True)}
+    secrets = _secrets(plans)
+    source = StoredSource([(plan, reports[id(plan.suite)]) for plan in plans], secrets)
+    writer = RunWriter(True, secrets, selection, run.id)
+    return run_blocking(lambda stop: Runner(writer, source, listener, stop).run(plans))
+
+
+def _suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
+    named = [suite for suite in suites if suite.name == name]
+    if not named:
+        found = ", ".join(f"'{suite.name}'" for suite in suites)
+        raise ConfigError(f"the run has the suite '{name}', but found {found}. Give its --suite.")
+    return next((suite for suite in named if suite.origin.path == path), named[0])
+
+
+def _secrets(plans: Sequence[Plan]) -> Secrets:
+    env: dict[str, str] = {}
+    declared: dict[str, str] = {}
+    for plan in plans:
+        env.update(plan.suite.env)
+        for agent in plan.agents():
+            declared.update(agent.secrets(plan.suite.env))
+    return Secrets(env, declared)
