@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, and the many servers that copy it. What is not set is not sent."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import SplitResult
@@ -28,6 +29,7 @@ _FATAL_CODES = frozenset(
     | {"organization_usage_limit_exceeded"}
 )
 _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
+_LIKE_ARGUMENTS = re.compile("arg|input|param", re.IGNORECASE)
 
 
 class ChatCodec(Codec):
@@ -112,7 +114,7 @@ def write_body(model: Model, request: ModelRequest, limit_name: str) -> dict[str
     if model.extra.get("stream"):
         raise SettingError("replies are read whole, never streamed. Remove 'stream' from 'extra'.")
     limit_in_extra = "max_tokens" in model.extra or "max_completion_tokens" in model.extra
-    body = {
+    body: dict[str, Any] = {
         "model": model.name,
         "messages": [write_message(message) for message in request.messages],
         "tools": [write_tool(tool) for tool in request.tools] or None,
@@ -193,9 +195,18 @@ def read_calls(fields: Fields) -> list[ToolCall]:
 def read_call(fields: Fields) -> ToolCall:
     """`{id, function: {name, arguments}}`, or the flat `{id, name, arguments}` of many others."""
     inner = shapes.need_fields(fields.get("function") or fields.get("custom") or fields, "a call")
-    arguments = next((inner[key] for key in _ARGUMENT_KEYS if key in inner), None)
+    arguments = next((inner[key] for key in _ARGUMENT_KEYS if inner.get(key) is not None), None)
     call_id = shapes.id_at(fields, "call_id") or shapes.id_at(fields, "id")
-    return shapes.tool_call(inner.get("name"), arguments, call_id)
+    call = shapes.tool_call(inner.get("name") or inner.get("tool"), arguments, call_id)
+    if arguments is None:
+        for key, value in inner.items():
+            if value and (_LIKE_ARGUMENTS.search(str(key)) or _is_stray_object(key, value)):
+                raise ValueError(f"a tool call has '{key}', where 'arguments' is expected")
+    return call
+
+
+def _is_stray_object(key: str, value: Any) -> bool:
+    return isinstance(value, dict) and key not in ("result", "output", "error", "metadata")
 
 
 def read_usage(usage: Any) -> Usage | None:

@@ -1,0 +1,139 @@
+"""An agent behind an HTTP endpoint. One request a turn, never retried, since it may have acted."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from trialrun.agents.conversation import ConversationalAgent, unhonoured, user_messages
+from trialrun.core import jsondata
+from trialrun.core.agent import Session
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.http import HttpResponse
+from trialrun.core.model import Endpoint
+from trialrun.core.report import Mode
+from trialrun.core.templates import Scope, names_in
+from trialrun.core.text import shorten
+from trialrun.providers import generic_http
+from trialrun.providers.settings import SettingError, fill_headers, hide_secrets
+
+# These change with each turn, so a case's vars cannot stand in for them.
+_TURN_NAMES = frozenset({"user", "history", "trial_id", "turn", "messages_json", "tools_json"})
+
+
+class HttpAgent(ConversationalAgent):
+    """Calls `endpoint` for each of the user's messages. `timeout` is in seconds, for each request.
+
+    Unless the case has vars of those names, `{{model}}` is the variant's name, and
+    `{{temperature}}` and `{{maxTokens}}` are null.
+    """
+
+    def __init__(self, endpoint: Endpoint, *, timeout: float | None = None) -> None:
+        try:
+            generic_http.check_endpoint(endpoint)
+        except SettingError as error:
+            raise ConfigError(str(error)) from None
+        self.endpoint = endpoint
+        self.timeout = timeout
+        headers = endpoint.headers
+        self._env_headers = {name: text for name, text in headers.items() if text[:4] == "env:"}
+        others = {name: text for name, text in headers.items() if name not in self._env_headers}
+        self._without_env_headers = replace(endpoint, headers=others)
+        self._templates = [endpoint.url, others, endpoint.body]
+        self._turn_names = sorted(names_in(self._templates) & _TURN_NAMES)
+
+    def problems(self, case: Case, scope: Scope) -> list[str]:
+        if found := unhonoured(case, "an HTTP agent") or super().problems(case, scope):
+            return found
+        found += [
+            f"{{{{{name}}}}} has its own meaning in an HTTP request, so the var '{name}' "
+            "would never be sent. Rename the var."
+            for name in self._turn_names
+            if name in case.vars
+        ]
+        for turn, user in enumerate(user_messages(case, scope)):
+            filled = _turn_scope(case, scope, user, [], "agent", "id", turn)
+            try:
+                generic_http.build_request(self._without_env_headers, filled)
+            except SettingError as error:
+                return found + (filled.problems(self._templates) or [str(error)])
+        return found
+
+    def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
+        try:
+            fill_headers(self._env_headers, Scope({}, env))
+        except SettingError as error:
+            return [str(error)]
+        return []
+
+    async def reply(self, session: Session, user: Any) -> None:
+        trial, recorder = session.trial, session.recorder
+        scope = _turn_scope(
+            trial.case, session.scope, user, trial.history, trial.variant, trial.id, trial.turn
+        )
+        try:
+            async with asyncio.timeout(self.timeout):
+                response = await session.http(generic_http.build_request(self.endpoint, scope))
+        except TimeoutError:
+            limit = "in time" if self.timeout is None else f"within {self.timeout:g} s"
+            raise MissingEvidence(f"the agent did not reply {limit}", "timeout") from None
+        except (OSError, SettingError) as error:
+            raise self._failure(f"the agent could not be called: {error}", scope) from None
+        reply = self._read(response, scope)
+        recorder.tools_visible |= reply.tools_visible
+        recorder.add_message(reply.message)
+        recorder.answer(reply.message.content, reply.structured)
+        recorder.turns[-1].spend.usage = reply.usage
+        if reply.model_id is not None:
+            recorder.metadata["model_id"] = reply.model_id
+
+    def _read(self, response: HttpResponse, scope: Scope) -> generic_http.EndpointReply:
+        if 300 <= response.status < 400:
+            reason = "the agent answered with a redirect, which is not followed. Correct the url"
+        elif not 200 <= response.status < 300:
+            reason = "the agent failed"
+        else:
+            reason = "the agent's reply is not JSON"
+            try:
+                body = response.json()
+                reason = "the agent's reply cannot be read"
+                return generic_http.read_reply(self.endpoint, body)
+            except ValueError as error:
+                reason += f": {error}"
+        text = response.body.decode(errors="replace").strip() or "(empty)"
+        raise self._failure(f"{reason}.\nHTTP {response.status}: {text}", scope)
+
+    def _failure(self, message: str, scope: Scope) -> MissingEvidence:
+        secrets = generic_http.secrets_of(self.endpoint, scope.env)
+        return MissingEvidence(shorten(hide_secrets(message, secrets), 1000), "agent")
+
+
+def _turn_scope(
+    case: Case,
+    scope: Scope,
+    user: Any,
+    history: Sequence[Mapping[str, str]],
+    variant: str,
+    trial_id: str,
+    turn: int,
+) -> Scope:
+    text, prompt = jsondata.as_text(user), case.prompt
+    values = {"model": variant, "system": "", "temperature": None, "maxTokens": None}
+    values |= scope.values
+    messages = [*history, {"role": "user", "content": text}]
+    if prompt and prompt.system is not None:
+        values["system"] = system = scope.render(prompt.system)
+        messages.insert(0, {"role": "system", "content": system})
+    if prompt and prompt.assistant is not None and turn == 0:
+        messages.append({"role": "assistant", "content": scope.render(prompt.assistant)})
+    of_turn = {
+        "user": text,
+        "input": user,
+        "history": history,
+        "trial_id": trial_id,
+        "turn": turn,
+        "messages_json": messages,
+        "tools_json": [],
+    }
+    return Scope(values | of_turn, scope.env)

@@ -1,0 +1,256 @@
+"""Logged conversations, scored without running anything. One row is one trial, never two."""
+
+import itertools
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from msgspec import structs
+
+from trialrun.agents.conversation import unhonoured
+from trialrun.core import jsondata
+from trialrun.core.agent import Agent, Session
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError, MissingEvidence, Problem
+from trialrun.core.recorder import Recorder
+from trialrun.core.report import Mode
+from trialrun.core.results import Evidence
+from trialrun.core.templates import Scope
+from trialrun.core.text import count, nearest, suggest
+from trialrun.core.transcript import Message, Spend, Usage, last_answer
+from trialrun.inputs.rows import json_lines
+from trialrun.inputs.text import read_text
+from trialrun.providers import anthropic, openai_chat, shapes
+from trialrun.providers.messages import read_messages
+
+
+@dataclass(slots=True)
+class _Row:
+    line: int
+    case: str
+    repeat: int | None
+    messages: list[Message]
+    metadata: dict[str, Any]
+    spend: Spend
+    tools: list[str] | None
+
+
+class LoggedAgent(Agent):
+    """Reads JSON Lines of `{case, messages}`. Raises `ConfigError`, with every bad line.
+
+    A row may also have `repeat`, `metadata`, `usage`, `cost_usd`, `latency_ms` and `tools`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._load(read_text(path), os.fspath(path))
+
+    @classmethod
+    def from_text(cls, text: str, file: str) -> Self:
+        agent = cls.__new__(cls)
+        agent._load(text, file)
+        return agent
+
+    def _load(self, text: str, file: str) -> None:
+        self.file = file
+        self._rows = _read_rows(text, file)
+
+    def cases(self) -> Sequence[Case]:
+        cases = []
+        for name, rows in self._rows.items():
+            first = min(rows.values(), key=lambda row: row.line)
+            opening = next((m.content for m in first.messages if m.role == "user"), None)
+            cases.append(Case(opening, name=name, file=self.file, line=first.line))
+        return cases
+
+    def problems(self, case: Case, scope: Scope) -> list[str]:
+        return unhonoured(case, "a logged transcript")
+
+    def offered_tools(self, case: Case) -> Collection[str] | None:
+        rows = self._rows.get(case.name, {}).values()
+        if not rows or any(row.tools is None for row in rows):
+            return None
+        return list(dict.fromkeys(name for row in rows for name in row.tools or ()))
+
+    def repeats(self, case: Case, asked: int | None) -> Sequence[int]:
+        logged = sorted(self._rows.get(case.name, ()))
+        wanted = asked or len(logged) or 1
+        unlogged = logged[-1] + 1 if logged else 0
+        return [*logged[:wanted], *range(unlogged, unlogged + wanted - len(logged))]
+
+    def evidence(self, case: Case, mode: Mode) -> Evidence:
+        return "logged"
+
+    async def play(self, session: Session) -> None:
+        row = self._row(session.trial.case.name, session.trial.repeat)
+        recorder = session.recorder
+        recorder.metadata.update(row.metadata)
+        recorder.tools_visible = True
+        if row.tools is not None:
+            recorder.offer_tools(row.tools)
+        _record_turns(row.messages, recorder)
+        if not recorder.turns:
+            message = f"{self.file}:{row.line}: the transcript has no assistant message"
+            raise MissingEvidence(message, "agent")
+        recorder.turns[-1].output = last_answer(row.messages)
+        recorder.total = structs.replace(row.spend)
+        if len(recorder.turns) == 1:
+            recorder.turns[0].spend = structs.replace(row.spend)
+
+    def _row(self, name: str, repeat: int) -> _Row:
+        rows = self._rows.get(name, {})
+        if repeat in rows:
+            return rows[repeat]
+        if rows:
+            reason = f"has {count(len(rows), 'transcript')} of '{name}'. Log more, or repeat less."
+        else:
+            # Comparing with every name of a large log, for every missing case, would take minutes.
+            meant = nearest(name, self._rows) if len(self._rows) <= 1000 else None
+            remedy = f"Did you mean '{meant}'?" if meant else "Log one, or skip the case."
+            reason = f"has no transcript of '{name}'. {remedy}"
+        raise MissingEvidence(f"{self.file} {reason}", "agent")
+
+
+def _record_turns(messages: list[Message], recorder: Recorder) -> None:
+    """Each user message starts a turn. Last turns that got no reply count as never reached."""
+    users = 0
+    for message in messages:
+        users += message.role == "user"
+        turn = max(users - 1, 0)
+        recorder.add_message(message, turn)
+        if message.role == "assistant":
+            while len(recorder.turns) <= turn:
+                recorder.begin_turn(None)
+            if message.content.strip():
+                recorder.turns[turn].output = message.content
+
+
+def _read_rows(text: str, file: str) -> dict[str, dict[int, _Row]]:
+    """The rows by case, in file order, and then by repeat."""
+    problems: list[Problem] = []
+    by_case: dict[str, dict[int, _Row]] = {}
+    unnumbered: dict[str, list[_Row]] = {}
+    for line, value in json_lines(text, file, problems):
+        row, mistakes = _read_row(line, value)
+        problems += [Problem(mistake, file, line) for mistake in mistakes]
+        if row is None:
+            continue
+        rows = by_case.setdefault(row.case, {})
+        if row.repeat is None:
+            unnumbered.setdefault(row.case, []).append(row)
+        elif (first := rows.setdefault(row.repeat, row)) is not row:
+            message = f"repeat {row.repeat} of '{row.case}' is already on line {first.line}."
+            problems.append(Problem(f"{message} Renumber one, or remove it.", file, line))
+    if not (by_case or problems):
+        problems.append(Problem(f"this has no transcripts. {_ROW_REMEDY}", file))
+    if problems:
+        raise ConfigError(problems)
+    for name, waiting in unnumbered.items():
+        free = itertools.filterfalse(frozenset(by_case[name]).__contains__, itertools.count())
+        by_case[name].update(zip(free, waiting, strict=False))
+    return by_case
+
+
+def _read_row(line: int, value: Any) -> tuple[_Row | None, list[str]]:
+    if not isinstance(value, dict):
+        return None, [f"this is not a JSON object. {_ROW_REMEDY}"]
+    mistakes, read = [], {}
+    for key, given in value.items():
+        if key not in _READERS:
+            meant = nearest(key, _READERS)
+            remedy = suggest(key, _READERS) + ("" if meant else " Other data goes in 'metadata'.")
+            mistakes.append(f"unknown key '{key}'. {remedy}")
+        elif given is not None:
+            try:
+                read[key] = _READERS[key](given)
+            except ValueError as error:
+                mistakes.append(f"'{key}': {error}. Correct it.")
+    missing = [key for key in ("case", "messages") if value.get(key) is None]
+    mistakes += [f"'{key}' is missing. {_ROW_REMEDY}" for key in missing]
+    if mistakes:
+        return None, mistakes
+    spend = Spend(read.get("usage"), read.get("cost_usd"), read.get("latency_ms"))
+    metadata, tools = read.get("metadata", {}), read.get("tools")
+    return _Row(
+        line, read["case"], read.get("repeat"), read["messages"], metadata, spend, tools
+    ), []
+
+
+def _expected(what: str, value: Any) -> ValueError:
+    return ValueError(f"expected {what}, got {jsondata.show(value, 60)}")
+
+
+def _case(value: Any) -> str:
+    if type(value) not in (str, int) or not str(value).strip():
+        raise _expected("a name", value)
+    return str(value)
+
+
+def _repeat(value: Any) -> int:
+    # Data frames write a column of whole numbers with gaps as 1.0.
+    if type(value) not in (int, float) or not 0 <= value < 2**31 or value % 1:
+        raise _expected("a whole number from 0", value)
+    return int(value)
+
+
+def _messages(value: Any) -> list[Message]:
+    if not isinstance(value, list):
+        raise _expected("a list of chat messages", value)
+    return read_messages(value)
+
+
+def _metadata(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise _expected("an object", value)
+    return value
+
+
+def _amount(value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value < 1e300:
+        raise _expected("a number from 0", value)
+    return float(value)
+
+
+def _usage(value: Any) -> Usage:
+    """Our own counts, or the usage object of a Chat Completions, Responses or Anthropic reply."""
+    usage = openai_chat.read_usage(value) or anthropic.read_usage(value)
+    if usage is None:
+        raise _expected("counts of input_tokens and output_tokens", value)
+    for name, details, detail in (
+        ("cached_input_tokens", "input_tokens_details", "cached_tokens"),
+        ("cache_write_tokens", "input_tokens_details", "cache_write_tokens"),
+        ("reasoning_tokens", "output_tokens_details", "reasoning_tokens"),
+    ):
+        if tokens := shapes.token_count(value, name) or shapes.token_count(value, details, detail):
+            setattr(usage, name, tokens)
+    return usage
+
+
+def _tools(value: Any) -> list[str]:
+    if isinstance(value, list):
+        names = [_tool_name(tool) for tool in value]
+        if all(name and isinstance(name, str) for name in names):
+            return names
+    raise _expected("a list of tool names or tool definitions", value)
+
+
+def _tool_name(tool: Any) -> Any:
+    if not isinstance(tool, dict):
+        return tool
+    if inner := tool.get("function") or tool.get("custom"):
+        return inner.get("name") if isinstance(inner, dict) else None
+    # A built-in tool, such as web search, has only a type.
+    return tool.get("name") or (tool.get("type") != "function" and tool.get("type"))
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "case": _case,
+    "repeat": _repeat,
+    "messages": _messages,
+    "metadata": _metadata,
+    "usage": _usage,
+    "cost_usd": _amount,
+    "latency_ms": _amount,
+    "tools": _tools,
+}
+_ROW_REMEDY = 'Write {"case": ..., "messages": [...]} on each line.'
