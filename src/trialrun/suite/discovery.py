@@ -1,0 +1,86 @@
+"""From paths to suites. A path that gives no suite is an error, never an empty pass."""
+
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.code import importing
+from trialrun.inputs.modules import import_file
+from trialrun.suite.facade import Origin, Suite
+from trialrun.suite.loader import load_suite
+
+SUITE_FILES = ("trialrun.yaml", "*.trialrun.yaml", "kindlm.yaml", "*_eval.py")
+_PATTERNS = (*SUITE_FILES, *(name.replace(".yaml", ".yml") for name in SUITE_FILES[:3]))
+_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+def find_suites(paths: Sequence[str]) -> list[Suite]:
+    """The suites in these files and folders, or else in the current folder, each once."""
+    problems: list[Problem] = []
+    files: dict[str, str] = {}
+    for path in map(os.fspath, paths or ["."]):
+        found = sorted(_search(path, problems)) if os.path.isdir(path) else [path]
+        if not found:
+            message = (
+                f"no suite is in {'this folder' if path == '.' else path}: no file is named "
+                f"{', '.join(SUITE_FILES)}. Name a file, or write one with `trialrun init`."
+            )
+            problems.append(Problem(message))
+        for file in found:
+            files.setdefault(os.path.normcase(os.path.realpath(file)), file)
+    suites: dict[int, Suite] = {}
+    for file in files.values():
+        try:
+            loaded = _python_suites(file) if file.endswith(".py") else [load_suite(file)]
+        except ConfigError as error:
+            problems += error.problems
+        else:
+            # One file may import another's suite.
+            suites |= {id(suite): suite for suite in loaded}
+    if problems:
+        raise ConfigError(problems)
+    return list(suites.values())
+
+
+def _search(top: str, problems: list[Problem]) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        message = f"this folder cannot be searched: {error.strerror}. Name the suites instead."
+        problems.append(Problem(message, error.filename))
+
+    for folder, inner, names in os.walk(top, onerror=refuse):
+        inner[:] = [name for name in inner if not _is_skipped(folder, name)]
+        for name in names:
+            if not name.startswith(".") and any(fnmatchcase(name, one) for one in _PATTERNS):
+                yield os.path.normpath(os.path.join(folder, name))
+
+
+def _is_skipped(folder: str, name: str) -> bool:
+    return (
+        name.startswith(".")
+        or name in _SKIPPED_FOLDERS
+        or any(os.path.exists(os.path.join(folder, name, mark)) for mark in _ENVIRONMENT_MARKS)
+    )
+
+
+def _python_suites(file: str) -> list[Suite]:
+    if not os.path.isfile(file):
+        raise ConfigError(Problem("there is no such file. Check the path.", file))
+    folder = os.path.dirname(os.path.abspath(file))
+    with importing("this file", file):
+        module = import_file(file, folder)
+    suites = [value for value in vars(module).values() if isinstance(value, Suite)]
+    if not suites:
+        message = "this file has no Suite at its top level. Add one: suite = Suite(...)."
+        raise ConfigError(Problem(message, file))
+    for suite in suites:
+        # A suite that the file loaded from YAML keeps the folder that its paths start at.
+        old = suite.origin
+        suite.origin = Origin(
+            path=file,
+            folder=old.folder if old.path else folder,
+            sources=list(dict.fromkeys([file, *old.sources])),
+            warnings=old.warnings,
+        )
+    return suites

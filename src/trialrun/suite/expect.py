@@ -1,0 +1,164 @@
+"""`expect` becomes the same scorers that Python code builds."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from trialrun import scorers
+from trialrun.core.errors import ConfigError
+from trialrun.core.score import Scorer
+from trialrun.inputs.located import LocatedMap, unlocated
+from trialrun.inputs.rows import json_value
+from trialrun.inputs.shapes import Place
+from trialrun.inputs.yamlfile import parse_yaml
+from trialrun.suite.source import Source, attempt, options
+
+Made = Iterator[Scorer | None]
+
+
+class ScorerBuilder:
+    """Each method takes the value of one key of `expect`, already read against its shape."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._schemas: dict[str, Any] = {}
+        self._built: dict[str, tuple[Scorer, ...]] = {}
+        self._by_key: dict[str, Callable[[Any, Place], Made]] = {
+            "output": self._output,
+            "toolCalls": self._tool_calls,
+            "trajectory": self._trajectory,
+            "guardrails": self._guardrails,
+            "latency": _limit(scorers.latency_under, "maxMs"),
+            "cost": _limit(scorers.cost_under, "maxUsd"),
+            "tokens": _limit(scorers.tokens_under, "max"),
+            "memory": self._memory,
+            "python": self._python,
+        }
+
+    def build(self, expect: LocatedMap, at: Place) -> tuple[Scorer, ...]:
+        """Rows often have the same checks, and then share their scorers."""
+        if (built := self._built.get(spelled := repr(expect))) is None:
+            before = len(at.reading.problems)
+            built = tuple(
+                scorer
+                for key, value in expect.items()
+                for scorer in self._by_key[key](value, at.key(key, expect))
+                if scorer is not None
+            )
+            if len(at.reading.problems) == before and len(self._built) < 10_000:
+                self._built[spelled] = built
+        return built
+
+    def _output(self, output: LocatedMap, at: Place) -> Made:
+        common = options(output, critical="critical")
+        text = common | {"ignore_case": output.get("ignoreCase", self.source.defaults.ignore_case)}
+        for key, value in output.items():
+            place = at.key(key, output)
+            match key:
+                case "contains":
+                    yield attempt(place, scorers.contains, *value, **text)
+                case "notContains":
+                    yield attempt(place, scorers.not_contains, *value, **text)
+                case "equals":
+                    yield attempt(place, scorers.exact_match, value, **text)
+                case "regex":
+                    yield attempt(place, scorers.regex, value, **text)
+                case "maxLength":
+                    yield attempt(place, scorers.max_length, value, **common)
+                case "jsonEquals":
+                    yield attempt(place, scorers.json_equals, value, **common)
+                case "stopReason":
+                    yield attempt(place, scorers.stop_reason, value, **common)
+                case "format" if value == "json" and output.keys().isdisjoint(_SCHEMA_KEYS):
+                    yield attempt(place, scorers.valid_json, **common)
+                case "schema" | "schemaFile":
+                    if (schema := attempt(place, self._schema, value)) is not None:
+                        yield attempt(place, scorers.json_schema, schema, **common)
+
+    def _tool_calls(self, entries: list[LocatedMap], at: Place) -> Made:
+        for index, entry in enumerate(entries):
+            place = at.item(index, entries)
+            given = self._tool_options(entry) | options(entry, args="argsMatch")
+            if "argsSchema" in entry:
+                schema_place = place.key("argsSchema", entry)
+                given["args_schema"] = attempt(schema_place, self._schema, entry["argsSchema"])
+            if entry.get("shouldNotCall"):
+                yield attempt(place, scorers.tool_not_called, entry["tool"], **given)
+                continue
+            given |= options(entry, order="order", times="times", before="before")
+            given |= options(entry, executed="executed", response_contains="responseContains")
+            yield attempt(place, scorers.tool_called, entry["tool"], **given)
+
+    def _trajectory(self, fields: LocatedMap, at: Place) -> Made:
+        if fields.sound:
+            given = options(fields, mode="mode", max_calls="maxCalls", no_errors="noErrors")
+            given |= self._tool_options(fields)
+            yield attempt(at, scorers.trajectory, unlocated(fields.get("tools")), **given)
+
+    def _tool_options(self, fields: LocatedMap) -> dict[str, Any]:
+        allow_unknown = fields.get("allowUnknown", self.source.defaults.allow_unknown)
+        return {"allow_unknown": allow_unknown} | options(fields, critical="critical")
+
+    def _guardrails(self, guardrails: LocatedMap, at: Place) -> Made:
+        common = options(guardrails, critical="critical")
+        if (pii := guardrails.get("pii")) is not None and pii.get("enabled", True):
+            place = at.key("pii", guardrails)
+            given = options(pii, deny_patterns="denyPatterns", allow="allow", critical="critical")
+            if entries := pii.get("customPatterns"):
+                given["custom_patterns"] = {entry["name"]: entry["pattern"] for entry in entries}
+                if len(given["custom_patterns"]) < len(entries):
+                    place.key("customPatterns", pii).refuse("repeats a name. Rename one.")
+            yield attempt(place, scorers.no_pii, **common | unlocated(given))
+        if (words := guardrails.get("keywords")) and words.sound:
+            given = options(words, deny="deny", allow="allow", critical="critical")
+            place = at.key("keywords", guardrails)
+            yield attempt(place, scorers.keywords, **common | unlocated(given))
+
+    def _memory(self, memory: LocatedMap, at: Place) -> Made:
+        common = options(memory, critical="critical")
+        with_tool = common | options(memory, tool="tool")
+        if "recalled" in memory:
+            yield attempt(at, scorers.memory_recalled, *memory["recalled"], **with_tool)
+        if "fresh" in memory:
+            yield attempt(at, scorers.memory_fresh, *memory["fresh"], **common)
+        if "isolated" in memory:
+            yield attempt(at, scorers.memory_isolated, *memory["isolated"], **with_tool)
+
+    def _python(self, entries: list[Any], at: Place) -> Made:
+        for index, entry in enumerate(entries):
+            place = at.item(index, entries)
+            fields = {"fn": entry} if isinstance(entry, str) else entry
+            given = options(fields, threshold="threshold", name="name", critical="critical")
+            yield attempt(place, scorers.custom, self.source.code(fields["fn"], place), **given)
+
+    def _schema(self, given: Any) -> Any:
+        """A schema as it is, as JSON text, or from its file."""
+        if not isinstance(given, str):
+            return given
+        if given not in self._schemas:
+            inline = given.lstrip().startswith("{")
+            text = given if inline else self.source.text(given)
+            name = "the schema" if inline else self.source.locate(given)
+            try:
+                if name.lower().endswith((".yaml", ".yml")):
+                    schema = unlocated(parse_yaml(text, name, self.source.problems))
+                else:
+                    schema = json_value(text)
+            except ConfigError:
+                raise
+            except ValueError as error:
+                raise ConfigError(f"{name}: {error} Correct it.") from None
+            if not isinstance(schema, dict):
+                raise ConfigError(f"{name} is not a JSON Schema. Make it a mapping.")
+            self._schemas[given] = schema
+        return self._schemas[given]
+
+
+_SCHEMA_KEYS = ("schema", "schemaFile")
+
+
+def _limit(make: Callable[..., Scorer], key: str) -> Callable[[LocatedMap, Place], Made]:
+    def build(fields: LocatedMap, at: Place) -> Made:
+        if key in fields:
+            yield attempt(at, make, fields[key], **options(fields, critical="critical"))
+
+    return build

@@ -1,0 +1,157 @@
+"""A suite file becomes a `Suite`, or one error that lists every problem. No user's code runs."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from trialrun import gate
+from trialrun.core import jsondata
+from trialrun.core.case import Case, Prompt
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.gate import Gate
+from trialrun.core.templates import names_in
+from trialrun.core.text import nearest
+from trialrun.inputs.located import LocatedMap
+from trialrun.inputs.shapes import Place, Reading
+from trialrun.inputs.text import read_text
+from trialrun.inputs.yamlfile import parse_yaml
+from trialrun.suite.cases import CaseBuilder, roots_of, simulated_tools
+from trialrun.suite.columns import VarReaders
+from trialrun.suite.datasets import dataset_cases
+from trialrun.suite.facade import Origin, Suite
+from trialrun.suite.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
+from trialrun.suite.source import ReadFile, Source, attempt
+from trialrun.suite.variants import variants_of
+
+_GATES: dict[str, Callable[[Any], Gate]] = {
+    "passRateMin": gate.pass_rate,
+    "meanScoreMin": gate.mean,
+    "schemaFailuresMax": gate.schema_failures_max,
+    "piiFailuresMax": gate.pii_failures_max,
+    "keywordFailuresMax": gate.keyword_failures_max,
+    "judgeAvgMin": gate.judge_avg_min,
+    "driftScoreMax": gate.drift_score_max,
+    "costMaxUsd": gate.cost_max_usd,
+    "latencyMaxMs": gate.latency_max_ms,
+    "deterministicPassRate": gate.deterministic_pass_rate,
+    "probabilisticPassRate": gate.probabilistic_pass_rate,
+    "passHatKMin": lambda bar: gate.pass_hat_k_min(bar["k"], bar["min"]),
+    "evidence": lambda kinds: gate.evidence(*kinds),
+}
+
+
+def load_suite(path: str | os.PathLike[str]) -> Suite:
+    """Read a suite file and the files that it names. Raises `ConfigError`, with every problem."""
+    file = os.fspath(path)
+    source = Source(env=os.environ, on_disk=True, folder=os.path.dirname(file), files={file: None})
+    return _read(read_text(file), file, source)
+
+
+def parse_suite(
+    text: str, *, read_file: ReadFile | None = None, env: Mapping[str, str] | None = None
+) -> Suite:
+    """Read a suite from text, and touch no disk. Raises `ConfigError`, with every problem.
+
+    Datasets, schemas and transcripts come from `read_file(path)`. `env` replaces the environment.
+    """
+    source = Source(env=os.environ if env is None else env, on_disk=False, read_file=read_file)
+    return _read(text.removeprefix("\ufeff"), "<suite>", source)
+
+
+def _read(text: str, file: str, source: Source) -> Suite:
+    try:
+        written = parse_yaml(text, file, source.problems)
+    except ConfigError as error:
+        raise ConfigError([*source.problems, *error.problems]) from None
+    if not isinstance(written, LocatedMap):
+        state = "is empty" if written is None else "is not a mapping of keys to values"
+        raise ConfigError(Problem(f"this suite {state}. `trialrun init` writes one.", file, 1))
+    at = Place(Reading(SUITE, file, source.problems), "", written.line)
+    _settle_version(written, at)
+    suite = _build(SUITE.read(written, at), written, source, at)
+    source.raise_problems()
+    assert suite is not None
+    return suite
+
+
+def _settle_version(written: LocatedMap, at: Place) -> None:
+    for key in written.keys() & VERSION_KEYS:
+        if isinstance(version := written[key], int | float) and version >= FORMAT_VERSION + 1:
+            # Nothing else can be judged by this version's rules.
+            message = (
+                f"this suite has format version {jsondata.show(version)}, and this trialrun reads "
+                f"only version {FORMAT_VERSION}. Upgrade trialrun."
+            )
+            raise ConfigError(Problem(message, at.reading.file, written.line_of(key)))
+    if written.keys().isdisjoint(VERSION_KEYS):
+        if not any(nearest(key, VERSION_KEYS, 0.8) for key in written):
+            at.report(f"the format version is missing. Start with 'trialrun: {FORMAT_VERSION}'.")
+        written.put(VERSION_KEYS[0], FORMAT_VERSION, at.line)
+
+
+def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -> Suite | None:
+    for key in IGNORED_KEYS:
+        if key in fields:
+            source.warn(f"'{key}' has no effect in trialrun. Remove it.", at.key(key, fields))
+    prompts = {name: Prompt(**prompt) for name, prompt in fields.get("prompts", {}).items()}
+    builder = CaseBuilder(source, prompts)
+    # What is unknown at the top level may be `expect`, misspelled or outdented.
+    if "expect" in written or not written.keys() <= SUITE.fields.keys():
+        builder.use_suite_expect(fields.get("expect"), at.key("expect", fields))
+    about = fields.get("suite") or _name_from(at.reading.file if source.on_disk else None)
+    about = {"name": about} if isinstance(about, str) else about
+    defaults = fields.get("defaults", {})
+    settings: dict[str, Any] = {
+        "agent": variants_of(fields, written, source, at),
+        "cases": _cases(fields, written, builder, at),
+        "scorers": builder.suite_scorers,
+        "gate": _gate(fields.get("gates", {}), source, at.key("gates", fields)),
+        "tools": simulated_tools(fields.get("tools", ()), at.key("tools", fields)),
+        "repeat": defaults.get("repeat"),
+        "concurrency": defaults.get("concurrency", source.defaults.concurrency),
+        "timeout": defaults.get("trialTimeoutMs", source.defaults.trial_timeout_ms) / 1000,
+        "mode": fields.get("mode"),
+        "description": about.get("description"),
+        "tags": tuple(about.get("tags", ())),
+        "project": fields.get("project"),
+        "env": None if source.env is os.environ else source.env,
+    }
+    if "prompt" in fields:
+        settings["prompt"] = builder.prompt(fields["prompt"], at.key("prompt", fields))
+    if "fixture" in fields:
+        settings["fixture"] = source.code(fields["fixture"], at.key("fixture", fields))
+    origin = Origin(sources=list(source.files), warnings=source.warnings)
+    if source.on_disk:
+        origin.path, origin.folder = at.reading.file, os.path.abspath(source.folder)
+    suite = attempt(at, Suite, about["name"], origin=origin, **settings)
+    # Where every case was refused, "no cases" would mislead.
+    if suite is not None and (settings["cases"] or not source.problems):
+        for problem in suite.problems():
+            source.problems.append(problem._replace(file=problem.file or at.reading.file))
+    return suite
+
+
+def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Place) -> list[Case]:
+    tests, place = fields.get("tests", ()), at.key("tests", fields)
+    cases = [builder.case(test, place.item(index, tests)) for index, test in enumerate(tests)]
+    if "dataset" in fields:
+        templates = [value for key, value in written.items() if key != "tests"]
+        readers = VarReaders(roots_of(names_in(templates)), "python" in fields.get("expect", ()))
+        cases += dataset_cases(fields["dataset"], builder, readers, at.key("dataset", fields))
+    return cases
+
+
+def _gate(bars: Mapping[str, Any], source: Source, at: Place) -> Gate | None:
+    every = {"passRateMin": source.defaults.pass_rate, **bars}
+    made = [attempt(at.key(key, bars), _GATES[key], bar) for key, bar in every.items()]
+    return attempt(at, gate.all_of, *(one for one in made if one is not None))
+
+
+def _name_from(file: str | None) -> str:
+    """`refunds` for `refunds.trialrun.yaml`, and for `refunds/trialrun.yaml`."""
+    if file is None:
+        return "suite"
+    path = Path(os.path.abspath(file))
+    stem = path.stem.removesuffix(".trialrun")
+    return (path.parent.name if stem in VERSION_KEYS else stem) or "suite"
