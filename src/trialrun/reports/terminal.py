@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from trialrun.core.report import Report, Run, Summary
-from trialrun.core.results import Outcome
+from trialrun.core.results import GateResult, Outcome
 from trialrun.core.text import count, shorten
 from trialrun.reports.commands import command_line
 from trialrun.reports.explain import Explainer, Fact
@@ -177,8 +177,13 @@ def _write_gates(screen: Screen, report: Report) -> None:
             [
                 status_span(gate.status),
                 f"{gate.name} [{gate.variant}]" if several and gate.variant else gate.name,
-                gate.reason,
+                gate.reason or (_gate_figures(gate), "quiet"),
             ]
             for gate in report.gates
         ]
     )
+
+
+def _gate_figures(gate: GateResult) -> str:
+    figures = {"actual": gate.actual, "threshold": gate.threshold}
+    return ", ".join(f"{name} {value:g}" for name, value in figures.items() if value is not None)
