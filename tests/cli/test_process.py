@@ -79,7 +79,7 @@ def test_a_fault_of_ours_exits_3(project):
 
 
 @posix
-@pytest.mark.parametrize("when", ["interrupt()", "def run(text): interrupt()"])
+@pytest.mark.parametrize("when", ["run = interrupt()", "def run(text): interrupt()"])
 def test_ctrl_c_exits_130_while_loading_or_running(project, when):
     interrupt = "def interrupt(): os.kill(os.getpid(), signal.SIGINT); time.sleep(60)"
     project(f"import os, signal, time\n{interrupt}\n{when}")
