@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import reduce
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from typing import Any
@@ -65,11 +64,9 @@ class CodeReference(NamedCode):
                     module = import_file(os.path.join(self.folder, self.module), self.folder)
                 else:
                     module = import_named(self.module, self.folder)
-                found: Any = reduce(
-                    lambda owner, name: getattr(owner, name, None),
-                    self.attribute.split("."),
-                    module,
-                )
+                found: Any = module
+                for name in self.attribute.split("."):
+                    found = getattr(found, name, None)
             if not callable(found):
                 raise self._error(
                     f"'{self.attribute}' in {self.module} is not a function once the module is "

@@ -8,7 +8,6 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from os.path import commonprefix
 from typing import Any
 
 from trialrun.core import jsondata
@@ -378,7 +377,7 @@ class Record(Shape):
 def _distance(path: str, other: str) -> tuple[int, int]:
     """How many levels a key would move, and then how few of them are shared."""
     mine, theirs = (part.split(".") if part else [] for part in (path, other))
-    shared = len(commonprefix([mine, theirs]))
+    shared = max(size for size in range(len(mine) + 1) if mine[:size] == theirs[:size])
     return len(mine) + len(theirs) - 2 * shared, -shared
 
 

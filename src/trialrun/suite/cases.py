@@ -70,7 +70,8 @@ class CaseBuilder:
             case.conversation = tuple(
                 self._turn(turn, case, place.item(index, turns)) for index, turn in enumerate(turns)
             )
-        shared: tuple[Scorer, ...] = ()
+        # Nested, so that its tool calls are matched apart from the case's own.
+        shared: Any = ()
         if self._suite_template:
             place = Place(at.reading, "the suite's expect", at.line)
             shared = self._filled_checks(self._suite_template, case, place)
@@ -89,7 +90,7 @@ class CaseBuilder:
                 case.prompt = self.prompt(value, at)
             case "tools":
                 case.tools = simulated_tools(value, at)
-            case "script":
+            case "script" if all(step.sound for step in value):
                 case.script = _script(value)
             case "command":
                 case.command = unlocated(value)

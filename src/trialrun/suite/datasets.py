@@ -50,7 +50,7 @@ def dataset_cases(
     dataset: str | LocatedMap, builder: CaseBuilder, readers: VarReaders, at: Place
 ) -> list[Case]:
     """The cases of the dataset that is named at this place."""
-    fields = {"path": dataset} if isinstance(dataset, str) else dataset
+    fields: Mapping[str, Any] = {"path": dataset} if isinstance(dataset, str) else dataset
     reader = _Reader(fields["path"], fields.get("columns", {}), builder.source, readers, at)
     cases: list[Case] = []
 

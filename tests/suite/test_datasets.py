@@ -1,0 +1,137 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from trialrun import Case, ConfigError, load_cases, parse_suite, scorers
+
+CLEAN = 'name,input,code,tags,expect.output.contains\na,"café,\nplease",007,"x, y",1.10\nb,hi,,,\n'
+CASES = [
+    Case(
+        "café,\nplease",
+        name="a",
+        vars={"code": "007"},
+        tags=("x", "y"),
+        scorers=(scorers.contains("1.10"),),
+    ),
+    Case("hi", name="b", vars={"code": ""}),
+]
+
+
+def load(name, data, **fields):
+    Path(name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return load_cases({"path": name, **fields})
+
+
+def in_suite(name, text, expect="{guardrails: {pii: {}}}"):
+    suite = f"trialrun: 1\nagent: {{command: cat}}\ndataset: {name}\nexpect: {expect}"
+    return parse_suite(suite, read_file={name: text}.get)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        "\n" + CLEAN + ",,,,\n\n",
+        "sep=,\n" + CLEAN,
+        CLEAN.replace("name,input", " ID ,Input").replace("expect.output", "Expect.Output"),
+        'name;input;code;tags;expect.output.contains;\na;"café,\nplease";007;x, y;1.10;\nb;hi;;;;',
+    ],
+)
+def test_tables_as_people_save_them(data):
+    assert load("d.csv", data) == CASES
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("d.csv", "My cases\n" + CLEAN, "remove any title"),
+        ("d.csv", "My cases\ninput\nhi", "remove any title"),
+        ("d.csv", "My cases,,,,\n" + CLEAN, "remove any title"),
+        ("d.csv", CLEAN.encode("cp1252"), "Windows-1252"),
+        ("d.csv", CLEAN + "c,d\n", "d.csv:5: this row has 2 cells"),
+        ("d.csv", 'input\n"open\nnext\n', "d.csv:2: the quotes"),
+        ("d.csv", "input,Input\na,b", "repeated"),
+        ("d.csv", "input\n", "no rows"),
+        ("d.csv", "input,skip\na,maybe", "true or false"),
+        ("d.csv", "input,expect.output.contain\na,", "d.csv:1: .*Did you mean 'contains'"),
+        ("d.csv", "input,expect.output.notContains\na,['x']", "JSON list"),
+        ("d.csv", "input,expect.python\na,a.py:f", "data may not"),
+        ("d.jsonl", '{"command": "ls"}', "data may not"),
+        ("d.jsonl", '{"conversation": [{"expect": {"python": ["a.py:f"]}}]}', "data may not"),
+        ("d.jsonl", '{"expect": {"output": {"contains": 1.10}}}', "in quotes"),
+        ("d.jsonl", '{"input": "a"}\n"b"', "d.jsonl:2: the row is"),
+        ("d.jsonl", '{"output": {"contains": "a"}}', "under expect"),
+        ("d.jsonl", '{"turns": [{"expect": {"output": {"contains": "a"}}}]}', "holds checks"),
+        ("d.yaml", "- input: a\n- vars:\n    expect: {}", "d.yaml:3: 'expect' is indented"),
+        ("d.xlsx", "", "as CSV"),
+        ("d.txt", "", "format of d.txt is unknown"),
+    ],
+)
+def test_mistakes_name_their_cause(name, data, message):
+    with pytest.raises(ConfigError, match=message):
+        load(name, data)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        *("expcet", "expects", "expectd", "expected_output", "expected", "expect_output_contains"),
+        *("exepct.output.contains", "expected.output.contains", "output.notContains", "toolCalls"),
+    ],
+)
+def test_a_near_miss_never_becomes_a_var(column):
+    for name, text in [("d.csv", f"input,{column}\na,b"), ("d.json", json.dumps([{column: "b"}]))]:
+        with pytest.raises(ConfigError, match="expect"):
+            in_suite(name, text)
+
+
+def test_a_field_that_a_template_names_is_no_near_miss():
+    text = "input,expected_tool,expert,output,cost\na,find,b,c,d"
+    [case] = in_suite("d.csv", text, "{toolCalls: [{tool: '{{expected_tool}}'}]}").cases
+    assert case.scorers == ((scorers.tool_called("find"),),)
+
+
+def test_rows_are_never_templates():
+    row = {
+        "city": "Oslo",
+        "split": None,
+        "conversation": [{"user": "{{city}}", "expect": {"output": {"contains": "{{city}}"}}}],
+    }
+    [case] = in_suite("d.jsonl", "\n" + json.dumps(row)).cases
+    assert (case.name, case.vars, case.file, case.line) == ("", {"city": "Oslo"}, "d.jsonl", 2)
+    assert case.conversation[0].literal
+    assert case.conversation[0].scorers == (scorers.contains("{{city}}"),)
+
+
+def test_cells_are_read_as_their_key_needs():
+    header = "input\texpect.toolCalls.0.tool\texpect.toolCalls.0.argsMatch.id\t"
+    header += "expect.output.contains\texpect.output.ignoreCase\texpect.tokens.max\tskip\n"
+    rows = 'a\tfind\t007\t["x", "y"]\tTRUE\t9\tno\n' + "b" * 200_000 + "\t\t\t\tTRUE\t\tyes"
+    first, second = load("d.tsv", header + rows)
+    assert first.scorers == (
+        scorers.tool_called("find", {"id": "007"}),
+        scorers.contains("x", "y", ignore_case=True),
+        scorers.tokens_under(9),
+    )
+    assert (len(second.input), second.scorers, second.skip) == (200_000, (), True)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"), [("d.csv", "Q,A,B\nq,a,b"), ("d.json", '[{"Q": "q", "A": "a", "B": "b"}]')]
+)
+def test_columns_can_be_mapped(name, data):
+    columns = {"input": "Q", "expect.output.equals": "A", "vars.v": "B"}
+    wanted = Case("q", vars={"v": "b"}, scorers=(scorers.exact_match("a"),))
+    assert load(name, data, columns=columns) == [wanted]
+    with pytest.raises(ConfigError, match="does not have"):
+        load(name, data, columns={"input": "Question"})
+
+
+def test_one_mistake_on_every_row_does_not_flood():
+    with pytest.raises(ConfigError, match="The same on 990 more lines") as caught:
+        in_suite("d.csv", "input,expected\n" + "a,b\n" * 1000)
+    assert len(caught.value.problems) == 11
