@@ -33,12 +33,12 @@ def command_problems(command: Command, scope: Scope) -> list[str]:
                 """Pass it as an argument: [sh, -c, 'tool "$1"', sh, "{{name}}"]."""
             ]
         shell_seen = shell_seen or os.path.basename(word).lower().removesuffix(".exe") in _SHELLS
-    if isinstance(command, str) and PLACEHOLDER.search(command) and _uses_shell(command):
-        if re.search(r"\(\(|<<|`|\beval\b", command):
-            return [
-                "the command mixes values with eval, backticks, arithmetic or a here-document, "
-                "where they would not stay text. Move that part into a script file."
-            ]
+    in_shell = isinstance(command, str) and _uses_shell(command) and PLACEHOLDER.search(command)
+    if in_shell and re.search(r"\(\(|<<|`|\beval\b", str(command)):
+        return [
+            "the command mixes values with eval, backticks, arithmetic or a here-document, "
+            "where they would not stay text. Move that part into a script file."
+        ]
     return scope.problems(command)
 
 

@@ -33,7 +33,7 @@ class Score(Struct, frozen=True):
         value = result.value if isinstance(result, Score) else result
         if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
             value = value.item()  # type: ignore[attr-defined]
-        if not isinstance(value, float | int | numbers.Real) or not 0 <= float(value) <= 1:
+        if not isinstance(value, float | int | numbers.Real) or value < 0 or not value <= 1:
             raise MissingEvidence(
                 f"the scorer returned {shorten(repr(value), 80)}. "
                 "Return a bool, a number from 0 to 1, or a Score."

@@ -46,5 +46,5 @@ class Secrets:
         return jsondata.encode_exact(jsondata.map_strings(jsondata.parse(data), self.redact))
 
     def restore(self, text: str) -> str:
-        """Put secrets back, for a check that looks for one. `KeyError` names one that is not set."""
+        """Put secrets back, for a check that looks for one. `KeyError` names an unset one."""
         return _MARK.sub(lambda found: self._values[found[1]], text)

@@ -75,7 +75,7 @@ class TrialThread:
             except BaseException as error:
                 result = None, error
             with suppress(RuntimeError):  # The run is over, and nobody waits.
-                loop.call_soon_threadsafe(lambda: done.done() or done.set_result(result))
+                loop.call_soon_threadsafe(_settle, done, result)
 
         self._calls.put(call)
         try:
@@ -93,6 +93,11 @@ class TrialThread:
         if self._calls is not None:
             self._calls.put(None)
             self._calls = None
+
+
+def _settle(done: "asyncio.Future[Result]", result: Result) -> None:
+    if not done.done():
+        done.set_result(result)
 
 
 def _serve(calls: "queue.SimpleQueue[Callable[[], None] | None]") -> None:

@@ -1,4 +1,4 @@
-"""An earlier run's transcripts as the source of trials. One that no longer fits its case is missing."""
+"""An earlier run as the source of transcripts. One that no longer fits its case is missing."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,6 +1,7 @@
 """Plans the suites of one run together. A selection that leaves nothing to run is refused."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
 from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
@@ -63,7 +64,7 @@ def prepare(plans: Sequence[Plan], *, agents: bool = True) -> None:
         if agents:
             steps += [agent.prepare for agent in plan.agents()]
         if agents and (fixture := plan.suite.fixture):
-            steps.append(lambda: load_code(fixture))  # noqa: B023 (called in this iteration)
+            steps.append(partial(load_code, fixture))
         scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
         for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
             try:

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -139,12 +139,10 @@ class RunWriter:
     def close(self) -> None:
         """Leave one portable file. A run in memory stays open, for its report to read."""
         if self.file is not None:
-            try:
-                self.connection.executescript(
-                    "PRAGMA busy_timeout=200; PRAGMA journal_mode=DELETE;"
-                )
-            except sqlite3.Error:
-                pass  # Another process is reading it; the log is folded in when the last one ends.
+            # If another process is reading it, the log stays until a writer next opens it.
+            with suppress(sqlite3.Error):
+                self.connection.execute("PRAGMA busy_timeout=200")
+                self.connection.execute("PRAGMA journal_mode=DELETE")
             self.connection.close()
 
     def _json(self, value: Any) -> str:

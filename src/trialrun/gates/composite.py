@@ -102,7 +102,7 @@ class Custom(Gate):
 
 
 def custom(function: Callable[[Report], object], *, name: str | None = None) -> Gate:
-    """`function(report)` returns a bool or `(bool, reason)`. Any missing evidence leaves it not run."""
+    """`function(report)` returns a bool or `(bool, reason)`. It needs all the evidence."""
     if not callable(function):
         raise ConfigError("gate.custom takes a function of the report.")
     return Custom(function, name or code_name(function).replace("<lambda>", "custom"))

@@ -1,7 +1,8 @@
 """The evidence rule.
 
-A gate is evaluated twice, with missing evidence at its worst and at its best. It passes if it passes
-at worst, fails if it fails at best, and is otherwise not run. With nothing to measure it is not run.
+A gate is evaluated twice, with missing evidence at its worst and at its best. It passes if it
+passes at worst, fails if it fails at best, and is otherwise not run, as is a gate with nothing to
+measure.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -1,0 +1,71 @@
+"""Runs the manual's examples, each page from top to bottom in a folder of its own.
+
+A block with `title="FILE"` is written to that file. Other `python` blocks are executed. In a
+`console` block, each `$ trialrun` line is run, and each other line must occur in its output.
+"""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support.commands import ROOT, trialrun, write
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def squeeze(text):
+    return " ".join(text.split())
+
+
+def run_console(block):
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+        program, *args = shlex.split(command, comments=True)
+        code = re.search(r"# exits (\d+)", command)
+        if program == "pytest":
+            argv = [sys.executable, "-m", "pytest", *args]
+            done = subprocess.run(argv, capture_output=True, text=True, check=False)
+        else:
+            assert program == "trialrun", f"put `{command}` in an sh block"
+            done = trialrun(*args)
+        output = done.stdout + done.stderr
+        assert done.returncode == (int(code[1]) if code else 0), f"{command}\n{output}"
+        for line in shown.splitlines():
+            pattern = ".*".join(re.escape(part.strip()) for part in squeeze(line).split("..."))
+            assert re.search(pattern, squeeze(output)), f"{line!r} is not in:\n{output}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page):
+    text = page.read_text(encoding="utf-8")
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", BLOCK.sub("", text)):
+        assert (page.parent / target).exists(), f"{page.name} links to {target}"
+    program = []
+    for language, title, body in BLOCK.findall(text):
+        if title:
+            write(title, body)
+        elif language == "python":
+            program.append(body)
+        elif language == "console":
+            run_console(body)
+        elif language == "yaml":
+            assert yaml.safe_load(body)
+    if program:
+        Path("page.py").write_text("\n".join(program), encoding="utf-8")
+        done = subprocess.run(
+            [sys.executable, "page.py"], capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+
+
+def test_every_public_name_is_in_the_manual():
+    import trialrun as package
+
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    modules = (package, package.agents, package.gate, package.scorers)
+    names = [name for module in modules for name in module.__all__ if getattr(module, name)]
+    assert [name for name in names if not re.search(rf"\b{name}\b", manual)] == []
