@@ -16,8 +16,8 @@ def test_a_conversation_over_chat_completions():
         """
         trialrun: 1
         suite: local-model
-        providers: {openai: {baseUrl: "%s/v1"}}
-        models: [{id: local, provider: openai, model: local, params: {temperature: 0, maxTokens: 200}}]
+        providers: {openai: {baseUrl: "URL/v1"}}
+        models: [{provider: openai, model: local, params: {temperature: 0, maxTokens: 200}}]
         tests:
           - name: capital
             input: What is the capital of France? Answer in one sentence.
@@ -26,9 +26,8 @@ def test_a_conversation_over_chat_completions():
                 user: And what is the capital of Italy? Answer in one sentence.
                 expect: {output: {contains: [Rome]}}
             expect: {tokens: {max: 1000}}
-    """
-        % os.environ["TRIALRUN_TEST_MODEL_URL"],
-    )  # noqa: UP031
+    """.replace("URL", os.environ["TRIALRUN_TEST_MODEL_URL"]),
+    )
     done = trialrun("test", "--live", "--json", "report.json")
     (trial,) = json.loads(Path("report.json").read_bytes())["suites"][0]["trials"]
     print(done.stdout, trial["output"])

@@ -65,7 +65,8 @@ SUITES = {
     "nothing to measure": (ECHO + GOOD + "gates: {judgeAvgMin: 0.5}", 3, "nothing to measure"),
     "one forbidden call in 100": (
         ECHO.replace("echo", "refunds_once") + "gates: {passRateMin: 0.9}\n"
-        "tests: [{input: hi, repeat: 100, expect: {toolCalls: [{tool: refund, shouldNotCall: true}]}}]",
+        "expect: {toolCalls: [{tool: refund, shouldNotCall: true}]}\n"
+        "tests: [{input: hi, repeat: 100}]",
         1,
         "critical",
     ),
@@ -106,7 +107,8 @@ def test_hostile_text_is_never_interpreted(serve):
     for agent in (
         ECHO.replace("echo", "hostile"),
         "agent: {command: cat}\n",
-        f"providers: {{openai: {{baseUrl: '{server.url}'}}}}\nmodels: [{{provider: openai, model: m}}]\n"
+        f"providers: {{openai: {{baseUrl: '{server.url}'}}}}\n"
+        "models: [{provider: openai, model: m}]\n"
         "prompts: {p: {user: '<{{input}}>'}}\nprompt: p\n",
     ):
         done = run_suite(agent + shared, "--json", "r.json", "--junit", "r.xml")

@@ -20,7 +20,8 @@ def program(source):
 def test_input_on_stdin_and_events_on_stdout():
     command = program("""
         import json, os, sys
-        print(json.dumps({"trialrun": "tool_call", "name": "find", "arguments": {"id": 1}, "result": 2}))
+        call = {"name": "find", "arguments": {"id": 1}, "result": 2}
+        print(json.dumps({"trialrun": "tool_call", **call}))
         print(json.dumps({"name": "note", "kindlm": "tool_call", "arguments": "{oops"}))
         print(sys.stdin.read().upper(), len(os.environ["TRIALRUN_TRIAL_ID"]))
     """)
