@@ -67,6 +67,8 @@ def test_tables_as_people_save_them(data):
         ("d.jsonl", '{"output": {"contains": "a"}}', "under expect"),
         ("d.jsonl", '{"turns": [{"expect": {"output": {"contains": "a"}}}]}', "holds checks"),
         ("d.yaml", "- input: a\n- vars:\n    expect: {}", "d.yaml:3: 'expect' is indented"),
+        ("d.jsonl", "[\n{}\n]", "one JSON list"),
+        ("d.yaml", "- name:\u00a0a\n  input: b", "no-break space"),
         ("d.xlsx", "", "as CSV"),
         ("d.txt", "", "format of d.txt is unknown"),
     ],

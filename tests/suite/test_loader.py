@@ -72,6 +72,8 @@ def test_every_problem_comes_at_once_and_none_twice():
         (f"vars: {{{CHECK}}}", "indented under"),
         ("metadata: {toolCalls: [{tool: a}]}", "indented under"),
         ("vars: {output: {contains: a}}", "indented under"),
+        ("vars: {x: null}, expect: {output: {notContains: '{{x}}'}}", "would hold 'null'"),
+        ("vars: {x: [a, b]}, expect: {output: {notContains: '{{x}}'}}", "{{x|json}}"),
         ("expected: 4", "no check reads"),
         ("expect: {toolCalls: [{tool: a, shouldNotCall: true, times: 1}]}", "cannot go with"),
         ("expect: {output: {schemaFile: s.json}}", "no read_file"),

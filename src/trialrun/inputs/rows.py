@@ -20,6 +20,10 @@ def json_lines(text: str, file: str, problems: list[Problem]) -> Iterator[tuple[
         line = found[1].lstrip("\ufeff")
         if not line or line.isspace():
             continue
+        if number == 1 and line.strip() == "[":
+            message = "this is one JSON list, not JSON Lines. Put one whole value on each line."
+            problems.append(Problem(message, file, number))
+            return
         try:
             value = _DECODER.decode(line)
             _limit_depth(value, line)

@@ -12,7 +12,7 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.errors import Problem
-from trialrun.core.templates import PLACEHOLDER, Scope
+from trialrun.core.templates import PLACEHOLDER, Scope, names_in
 from trialrun.core.text import fold_name, nearest, suggest
 from trialrun.inputs.located import LocatedList, LocatedMap, unlocated
 
@@ -167,6 +167,8 @@ class Text(Shape):
         if scope and "{{" in template:
             if not at.can_fill(template):
                 return INVALID
+            if any(scope.value_of(name) is None for name in names_in(template)):
+                return at.refuse(f"would hold 'null', from {template}. Give the case a value.")
             value = scope.render(template)
         if not self.blank and not value.strip():
             cause = "" if value == template else f" once {jsondata.show(template)} is filled in"
@@ -252,6 +254,9 @@ class ListOf(Shape):
             if not value and not self.empty:
                 return at.refuse("is an empty list. Add an item, or remove it.")
             places = [(item, at.item(index, value)) for index, item in enumerate(value)]
+        elif _names_a_list(value, at.reading.scope):
+            # As one string it would never be found, and `notContains` would pass.
+            return self.mismatch(value, at)
         else:
             places = [(value, at)]
         items = LocatedList()
@@ -268,6 +273,11 @@ class ListOf(Shape):
 
     def keys(self, path: str = "") -> Iterator[tuple[str, str]]:
         return self.item.keys(f"{path}[]")
+
+
+def _names_a_list(value: Any, scope: Scope | None) -> bool:
+    found = PLACEHOLDER.fullmatch(value) if isinstance(value, str) else None
+    return bool(found and scope and isinstance(scope.values.get(found[1]), list))
 
 
 @dataclass(frozen=True)

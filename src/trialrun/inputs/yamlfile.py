@@ -64,6 +64,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     source = "".join(text.split("\n")[line - 1 : line])
     if "\t" in source[: len(source) - len(source.lstrip())]:
         remedy = "Indent with spaces, not tabs."
+    elif ":\u00a0" in text:
+        remedy = "The file has a no-break space after a colon. Make it a plain space."
     elif "nesting" in cause:
         remedy = f"It is nested over {MAX_DEPTH} levels deep. Flatten it."
     elif "escape" in cause or "hexdecimal" in cause:

@@ -9,7 +9,7 @@ from trialrun.core.script import Script
 from trialrun.core.templates import names_in
 from trialrun.core.text import suggest
 from trialrun.inputs.located import LocatedMap, unlocated
-from trialrun.inputs.shapes import Place
+from trialrun.inputs.shapes import Place, Reading
 from trialrun.suite.expect import ScorerBuilder
 from trialrun.suite.expect_shape import EXPECT
 from trialrun.suite.source import Source, options
@@ -126,9 +126,10 @@ class CaseBuilder:
         return built if expect.sound and len(at.reading.problems) == before else built + _REFUSED
 
     def _filled_checks(self, template: dict[str, Any], case: Case, at: Place) -> tuple[Scorer, ...]:
+        scope = scope_of(case, self.source.env)
         # The template is the suite's own, even when the case is a dataset's.
-        filling = at.but(templates=True, scope=scope_of(case, self.source.env), from_data=False)
-        return self._scorers.build(EXPECT.read(template, filling), at)
+        filling = Reading(EXPECT, at.reading.file, at.reading.problems, templates=True, scope=scope)
+        return self._scorers.build(EXPECT.read(template, Place(filling, at.path, at.line)), at)
 
     def _warn_of_template_in_input(self, case: Case, at: Place) -> None:
         for name in sorted(names_in(case.input)):
