@@ -257,6 +257,9 @@ class ListOf(Shape):
         elif _names_a_list(value, at.reading.scope):
             # As one string it would never be found, and `notContains` would pass.
             return self.mismatch(value, at)
+        elif at.reading.templates and at.reading.scope is None and names_in(value):
+            # Whether it is one string is known only once it is filled in.
+            return self.item.read(value, at)
         else:
             places = [(value, at)]
         items = LocatedList()

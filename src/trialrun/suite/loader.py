@@ -5,13 +5,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from trialrun import gate
 from trialrun.core import jsondata
 from trialrun.core.case import Case, Prompt
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
 from trialrun.core.templates import names_in
 from trialrun.core.text import nearest
+from trialrun.gates import composite, policies
 from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.inputs.text import read_text
@@ -25,19 +25,19 @@ from trialrun.suite.source import ReadFile, Source, attempt
 from trialrun.suite.variants import variants_of
 
 _GATES: dict[str, Callable[[Any], Gate]] = {
-    "passRateMin": gate.pass_rate,
-    "meanScoreMin": gate.mean,
-    "schemaFailuresMax": gate.schema_failures_max,
-    "piiFailuresMax": gate.pii_failures_max,
-    "keywordFailuresMax": gate.keyword_failures_max,
-    "judgeAvgMin": gate.judge_avg_min,
-    "driftScoreMax": gate.drift_score_max,
-    "costMaxUsd": gate.cost_max_usd,
-    "latencyMaxMs": gate.latency_max_ms,
-    "deterministicPassRate": gate.deterministic_pass_rate,
-    "probabilisticPassRate": gate.probabilistic_pass_rate,
-    "passHatKMin": lambda bar: gate.pass_hat_k_min(bar["k"], bar["min"]),
-    "evidence": lambda kinds: gate.evidence(*kinds),
+    "passRateMin": policies.pass_rate,
+    "meanScoreMin": policies.mean,
+    "schemaFailuresMax": policies.schema_failures_max,
+    "piiFailuresMax": policies.pii_failures_max,
+    "keywordFailuresMax": policies.keyword_failures_max,
+    "judgeAvgMin": policies.judge_avg_min,
+    "driftScoreMax": policies.drift_score_max,
+    "costMaxUsd": policies.cost_max_usd,
+    "latencyMaxMs": policies.latency_max_ms,
+    "deterministicPassRate": policies.deterministic_pass_rate,
+    "probabilisticPassRate": policies.probabilistic_pass_rate,
+    "passHatKMin": lambda bar: policies.pass_hat_k_min(bar["k"], bar["min"]),
+    "evidence": lambda kinds: policies.evidence(*kinds),
 }
 
 
@@ -145,7 +145,7 @@ def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Pl
 def _gate(bars: Mapping[str, Any], source: Source, at: Place) -> Gate | None:
     every = {"passRateMin": source.defaults.pass_rate, **bars}
     made = [attempt(at.key(key, bars), _GATES[key], bar) for key, bar in every.items()]
-    return attempt(at, gate.all_of, *(one for one in made if one is not None))
+    return attempt(at, composite.all_of, *(one for one in made if one is not None))
 
 
 def _name_from(file: str | None) -> str:
