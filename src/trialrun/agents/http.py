@@ -16,7 +16,13 @@ from trialrun.core.report import Mode
 from trialrun.core.templates import Scope, names_in
 from trialrun.core.text import shorten
 from trialrun.providers import generic_http
-from trialrun.providers.settings import SettingError, fill_headers, hide_secrets
+from trialrun.providers.settings import (
+    SECRET_NAME,
+    SettingError,
+    fill_headers,
+    hide_secrets,
+    secrets_in,
+)
 
 # These change with each turn, so a case's vars cannot stand in for them.
 _TURN_NAMES = frozenset({"user", "history", "trial_id", "turn", "messages_json", "tools_json"})
@@ -66,6 +72,12 @@ class HttpAgent(ConversationalAgent):
         except SettingError as error:
             return [str(error)]
         return []
+
+    def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        # A URL or a body may also read plain settings, such as a region, that answers may repeat.
+        used = generic_http.secrets_of(self.endpoint, env)
+        named = {name: value for name, value in used.items() if SECRET_NAME.search(name)}
+        return named | secrets_in(self.endpoint.headers, None, env)
 
     async def reply(self, session: Session, user: Any) -> None:
         trial, recorder = session.trial, session.recorder

@@ -11,7 +11,7 @@ from trialrun.core.templates import Scope, TemplateError, names_in
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _NOT_IN_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie", re.IGNORECASE)
+SECRET_NAME = re.compile("auth|key|token|secret|cookie|passw|credential", re.IGNORECASE)
 # Anything shorter is a dummy, and hiding it would only garble the message.
 _SHORTEST_SECRET = 4
 
@@ -64,7 +64,7 @@ def secrets_in(headers: Mapping[str, str], others: Any, env: Mapping[str, str]) 
     for header, template in headers.items():
         if template.startswith("env:"):
             names.add(template[4:].strip())
-        elif _SECRET_HEADER.search(header) and "{{" not in template and template.strip():
+        elif SECRET_NAME.search(header) and "{{" not in template and template.strip():
             written[header] = template.split()[-1]
     return written | {name: env[name].strip() for name in sorted(names) if env.get(name)}
 
