@@ -3,12 +3,13 @@ import time
 from email.utils import formatdate
 
 import pytest
+from support.models import call_model
 from support.servers import DROP, chat_reply
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.model import Model, ModelRequest, Price, Provider
 from trialrun.core.transcript import Message
-from trialrun.providers import client
+from trialrun.providers import client, throttle
 from trialrun.providers.transport import Transport
 
 KEY = "sk-planted/secret"
@@ -22,7 +23,11 @@ def waits(monkeypatch):
     async def note(delay):
         seconds.append(delay)
 
+    async def skip(delay):
+        pass
+
     monkeypatch.setattr(client, "sleep", note)
+    monkeypatch.setattr(throttle, "sleep", skip)
     return seconds
 
 
@@ -34,7 +39,7 @@ def call(serve, waits):
         server, http = serve(lambda _: replies.pop(0)), Transport()
         model = Model("m", provider=Provider(base_url=server.url), **settings)
         try:
-            outcome = await client.call_model(model, HELLO, http, {"OPENAI_API_KEY": KEY})
+            outcome = await call_model(model, HELLO, http, {"OPENAI_API_KEY": KEY})
         except MissingEvidence as error:
             outcome = error
         await http.close()
@@ -111,5 +116,5 @@ def test_a_request_that_hangs_is_a_timeout(waits):
 
     model = Model("m", timeout=0.01, max_retries=1)
     with pytest.raises(MissingEvidence, match="after 2 attempts: no reply within") as caught:
-        asyncio.run(client.call_model(model, HELLO, hang, {"OPENAI_API_KEY": KEY}))
+        asyncio.run(call_model(model, HELLO, hang, {"OPENAI_API_KEY": KEY}))
     assert caught.value.kind == "timeout"

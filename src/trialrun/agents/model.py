@@ -16,7 +16,6 @@ from trialrun.core.report import Mode
 from trialrun.core.results import Evidence
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, Spend, total_spend
-from trialrun.providers import client
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.simulated import simulate
 
@@ -46,14 +45,12 @@ class ModelAgent(ConversationalAgent):
         return found
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
-        if mode == "replay":
-            return []
-        if self.model is None:
+        if mode != "replay" and self.model is None:
             return ["a live run needs a model, and this suite has only scripts. Add 'models'."]
-        return client.setup_problems(self.model, env)
+        return []
 
-    def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
-        return client.secrets_of(self.model, env) if self.model else {}
+    def called_model(self) -> Model | None:
+        return self.model
 
     def offered_tools(self, case: Case) -> Collection[str]:
         return [tool.name for tool in case.tools]
@@ -114,6 +111,8 @@ class ModelAgent(ConversationalAgent):
             raise MissingEvidence(
                 "this case has no script to replay. Give it one, or run with --live.", "replay_miss"
             )
-        request = ModelRequest(list(thread.messages), session.trial.case.tools)
-        reply, spend = await client.call_model(self.model, request, session.http, session.scope.env)
+        request = ModelRequest(
+            list(thread.messages), session.trial.case.tools, values=session.scope.values
+        )
+        reply, spend = await session.ask(self.model, request)
         return reply.message, spend

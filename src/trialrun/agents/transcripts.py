@@ -92,7 +92,7 @@ class LoggedAgent(Agent):
         if not recorder.turns:
             message = f"{self.file}:{row.line}: the transcript has no assistant message"
             raise MissingEvidence(message, "agent")
-        recorder.turns[-1].output = last_answer(row.messages)
+        recorder.output = last_answer(row.messages)
         recorder.total = structs.replace(row.spend)
         if len(recorder.turns) == 1:
             recorder.turns[0].spend = structs.replace(row.spend)

@@ -6,6 +6,7 @@ from typing import Any
 
 from trialrun.core.case import Case
 from trialrun.core.http import Http
+from trialrun.core.model import Ask, Model
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
 from trialrun.core.results import Evidence
@@ -22,6 +23,7 @@ class Session:
     scope: Scope
     mode: Mode
     http: Http
+    ask: Ask
     # Runs blocking code on this trial's own thread.
     run_sync: Callable[..., Awaitable[Any]]
     # Whatever the agent's adapter keeps from one turn to the next.
@@ -46,8 +48,12 @@ class Agent:
         """What this machine lacks to run this case in this mode, such as a key."""
         return []
 
+    def called_model(self) -> Model | None:
+        """The model that we call for it. An agent that calls its own has none."""
+        return None
+
     def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
-        """The credentials that it sends, by variable name, to be kept out of all that is stored."""
+        """Credentials of its own, by variable name, to be kept out of all that is stored."""
         return {}
 
     def offered_tools(self, case: Case) -> Collection[str] | None:

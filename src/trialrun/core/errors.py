@@ -1,7 +1,7 @@
 """Two things go wrong: a user's input (nothing runs), or a trial's evidence (the rest go on)."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 ErrorKind = Literal["agent", "timeout", "provider", "replay_miss", "scorer", "budget"]
 
@@ -34,10 +34,16 @@ class ConfigError(ValueError):
 
 
 class MissingEvidence(Exception):
-    """Raise it where a result cannot be known. It is stored as an error, never a pass or a zero."""
+    """Raise it where a result cannot be known. It is stored as an error, never a pass or a zero.
 
-    def __init__(self, message: str, kind: ErrorKind = "scorer") -> None:
+    From a scorer, `details` is kept with the score.
+    """
+
+    def __init__(
+        self, message: str, kind: ErrorKind = "scorer", *, details: dict[str, Any] | None = None
+    ) -> None:
         super().__init__(message)
+        self.details = details
         self.message = message
         self.kind: ErrorKind = kind
 

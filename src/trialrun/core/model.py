@@ -1,13 +1,13 @@
 """A model, where it is served, and one call to it, in terms that belong to no vendor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from msgspec import Struct
 
 from trialrun.core.case import SimulatedTool
-from trialrun.core.transcript import Message, Usage
+from trialrun.core.transcript import Message, Spend, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +26,19 @@ class Endpoint:
     model_id_path: str | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class McpTool:
+    """A tool on an MCP server that answers in a model's place. Give `server_url` or `command`."""
+
+    name: str
+    server_url: str | None = None
+    command: str | Sequence[str] | None = None
+    cwd: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    arguments: Mapping[str, Any] | None = None
+    protocol: Literal["mcp", "simple"] = "mcp"
+
+
 @dataclass(frozen=True, slots=True)
 class Provider:
     """Where a model is served. What is left out comes from the vendor's usual variables."""
@@ -37,15 +50,20 @@ class Provider:
     organization: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
     api: Literal["chat", "responses"] = "chat"
+    api_version: str | None = None
+    region: str | None = None
+    endpoint: Endpoint | None = None
+    mcp: McpTool | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Price:
-    """USD for a million tokens. Cached input costs as much as other input unless it is given."""
+    """USD for a million tokens. Reading or writing the cache costs as input does, unless given."""
 
     input: float
     output: float
     cached_input: float | None = None
+    cache_write: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +85,12 @@ class Model:
     price: Price | None = None
     timeout: float = 60.0
     max_retries: int = 2
+    # Sent in place of an unset temperature, but left out where the API rejects it.
+    fallback_temperature: float | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(provider := cast(object, self.provider), str):
+            object.__setattr__(self, "provider", Provider(provider))
 
 
 class ModelRequest(Struct):
@@ -76,9 +100,17 @@ class ModelRequest(Struct):
     tools: Sequence[SimulatedTool] = ()
     # Asks for an answer that fits this JSON Schema, where the API can promise one.
     response_schema: dict[str, Any] | None = None
+    # What a provider's own templates can name beside the conversation, such as the case's vars.
+    values: Mapping[str, Any] = {}
 
 
 class ModelReply(Struct):
     message: Message
     usage: Usage | None = None
     model_id: str | None = None
+    # False where the usage does not tell input from output.
+    priceable: bool = True
+
+
+# Calls a model within a trial, which counts the cost. Raises `MissingEvidence`.
+Ask = Callable[[Model, ModelRequest], Awaitable[tuple[ModelReply, Spend]]]

@@ -30,6 +30,8 @@ class Recorder:
         self.tools_visible = False
         # Set where the whole conversation's spend is known, but not each turn's.
         self.total: Spend | None = None
+        # Set where the final answer is not the last turn's, as in a log that ends on a tool call.
+        self.output: str | None = None
         self._offered: dict[str, None] | None = None
         self._reported: list[ToolCall] = []
 
@@ -75,7 +77,7 @@ class Recorder:
         last = self.turns[-1] if self.turns else TurnRecord()
         spend = self.total or total_spend([turn.spend for turn in self.turns])
         return Transcript(
-            output=last.output,
+            output=last.output if self.output is None else self.output,
             structured=last.structured,
             messages=messages,
             tool_calls=calls,

@@ -30,6 +30,8 @@ class Summary(Struct, kw_only=True):
     pass_at_k: dict[int, float]
     latency_ms: float | None
     evidence: dict[str, int]
+    known_cost_usd: float = 0.0
+    judge_cost_usd: float | None = 0.0
 
 
 class ScorerSummary(Struct, kw_only=True):
@@ -40,6 +42,15 @@ class ScorerSummary(Struct, kw_only=True):
     failed: int
     errored: int
     mean: float | None
+
+
+class Compliance(Struct, kw_only=True, omit_defaults=True):
+    """What a suite says for the compliance draft. With `enabled`, every run writes one."""
+
+    enabled: bool = False
+    framework: Literal["eu-ai-act", "custom"] = "eu-ai-act"
+    output_dir: str = "compliance-reports"
+    metadata: dict[str, str] = {}
 
 
 class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
@@ -59,6 +70,12 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     warnings: list[str] = []
     # The files that the suite was read from, which no report may overwrite.
     sources: list[str] = []
+    # Each variant's and judge's model, as `provider/name`.
+    models: dict[str, str] = {}
+    judges: list[str] = []
+    # `sha256:` over the content of the suite's files. `None` for a suite that has none.
+    config_hash: str | None = None
+    compliance: Compliance | None = None
 
 
 @dataclass(slots=True, kw_only=True, repr=False)

@@ -51,6 +51,7 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
     error: TrialError | None = None
     cost_usd: float | None = None
     known_cost_usd: float = 0.0
+    judge_cost_usd: float | None = 0.0
     latency_ms: float | None = None
     split: str | None = None
     ran: bool = True

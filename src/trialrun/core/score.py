@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
@@ -14,6 +14,7 @@ from trialrun.core.transcript import StopReason, Transcript
 
 if TYPE_CHECKING:
     from trialrun.core.case import Case
+    from trialrun.core.model import Model, ModelReply, ModelRequest
 
 # The gates that count one kind of check find its scores by these.
 ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift", "finish"]
@@ -59,6 +60,19 @@ class ScoringContext(Protocol):
     async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
         """Run blocking code without holding up the other trials."""
 
+    async def ask_judge(self, model: "Model | None", request: "ModelRequest") -> "ModelReply":
+        """Call this model, or the suite's judge. Its cost counts toward the trial's."""
+
+    async def judge(
+        self,
+        criteria: str,
+        *,
+        rubric: str | None = None,
+        model: "Model | None" = None,
+        votes: int = 1,
+    ) -> Score:
+        """The judge's score for the transcript that is being checked."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
@@ -94,6 +108,10 @@ class Scorer:
     def problems(self, case: "Case", offered_tools: Collection[str] | None) -> list[str]:
         """Why this check cannot work on this case, as far as is known before the run."""
         return []
+
+    def judge_calls(self) -> "Sequence[Model | None]":
+        """The model of each call that it will make. `None` is the suite's judge."""
+        return ()
 
     @property
     def reads_expected(self) -> bool:

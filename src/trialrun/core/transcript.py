@@ -106,6 +106,8 @@ class Transcript(Struct):
     tools_visible: bool | None = None
     offered_tools: list[str] | None = None
     turns: list[TurnRecord] = []
+    # The providers' raw replies, where the run was asked to keep them.
+    artifacts: list[dict[str, Any]] = []
 
     def __post_init__(self) -> None:
         unstated = isinstance(self.tool_calls, _Unstated)

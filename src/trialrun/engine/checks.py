@@ -9,6 +9,8 @@ from trialrun.core.case import Case
 from trialrun.core.score import Scorer
 from trialrun.scorers.linking import prepare_scorers
 
+NO_JUDGE = "there is no model to judge with. Add one to 'models', or give the Suite judge=."
+
 
 @dataclass(frozen=True, slots=True)
 class Check:

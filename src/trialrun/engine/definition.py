@@ -8,18 +8,26 @@ from trialrun.core.case import Case, Prompt, ScorerLike, SimulatedTool
 from trialrun.core.code import Code
 from trialrun.core.errors import ConfigError
 from trialrun.core.gate import Gate
-from trialrun.core.report import Mode
+from trialrun.core.model import Model
+from trialrun.core.report import Compliance, Mode
 from trialrun.core.score import require_amount
 
 
 @dataclass(slots=True)
 class Origin:
-    """Where a suite came from: its file, the folder that paths start from, and all files read."""
+    """Where a suite came from, and the settings that only a file can give.
+
+    Paths start at `folder`. `sources` holds every file that was read.
+    """
 
     path: str | None = None
     folder: str = "."
     sources: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    compliance: Compliance | None = None
+    artifacts: bool = False
+    # A cost above this draws a warning, and fails nothing.
+    cost_warning_usd: float | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,6 +37,7 @@ class Definition:
     cases: Sequence[Case]
     scorers: Sequence[ScorerLike]
     gate: Gate
+    judge: Model | None
     fixture: Code | None
     prompt: Prompt | None
     tools: Sequence[SimulatedTool]
@@ -55,8 +64,12 @@ class Options:
     tags: Sequence[str] = ()
     splits: Sequence[str] = ()
     variants: Sequence[str] = ()
+    max_cost_usd: float | None = None
+    artifacts: bool = False
 
     def __post_init__(self) -> None:
+        if self.max_cost_usd is not None:
+            require_amount(self.max_cost_usd, "--max-cost")
         check_settings(self.mode, self.repeat, self.concurrency, self.timeout)
 
     @property

@@ -10,10 +10,11 @@ from trialrun.core import jsondata
 from trialrun.core.agent import Agent
 from trialrun.core.case import Case, scope_of
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.model import Model
 from trialrun.core.report import Mode, SuiteInfo
 from trialrun.core.score import require_amount
 from trialrun.core.text import count, suggest
-from trialrun.engine.checks import Check, checks_for, linked
+from trialrun.engine.checks import NO_JUDGE, Check, checks_for, linked
 from trialrun.engine.definition import Definition, Options
 
 
@@ -46,6 +47,8 @@ class Plan:
     mode: Mode
     concurrency: int
     timeout: float
+    artifacts: bool
+    config_hash: str | None = None
 
     @property
     def trial_count(self) -> int:
@@ -62,6 +65,20 @@ class Plan:
         found = {id(a): a for case in self.cases for a in case.agents.values()}
         return list(found.values())
 
+    def called_models(self) -> dict[str, Model]:
+        """By variant, the models under test that we call ourselves."""
+        agents = {v: case.agents[v] for case in self.cases for v in case.repeats}
+        return {v: model for v, agent in agents.items() if (model := agent.called_model())}
+
+    def judges(self) -> list[Model]:
+        checks = {id(case.checks): case.checks for case in self.cases}.values()
+        named = (model for each in checks for check in each for model in check.scorer.judge_calls())
+        judges = filter(None, (model or self.suite.judge for model in named))
+        return list({id(model): model for model in judges}.values())
+
+    def models(self) -> list[Model]:
+        return [*self.called_models().values(), *self.judges()]
+
     def info(self) -> SuiteInfo:
         suite = self.suite
         return SuiteInfo(
@@ -75,6 +92,10 @@ class Plan:
             skipped=self.skipped,
             warnings=[str(warning) for warning in suite.origin.warnings],
             sources=[str(source) for source in suite.origin.sources],
+            models={variant: _label(model) for variant, model in self.called_models().items()},
+            judges=list(dict.fromkeys(map(_label, self.judges()))),
+            config_hash=self.config_hash,
+            compliance=suite.origin.compliance,
         )
 
 
@@ -140,6 +161,7 @@ class Planner:
             mode=options.mode or self.suite.mode or ("replay" if scripted else "live"),
             concurrency=options.concurrency or self.suite.concurrency,
             timeout=options.timeout or self.suite.timeout,
+            artifacts=options.artifacts or self.suite.origin.artifacts,
         )
 
     @property
@@ -194,6 +216,8 @@ class Planner:
             return
         if not checks:
             self._note(case, "it checks nothing. Give it, or the suite, 'expect' (or scorers=).")
+        if self.suite.judge is None and any(None in c.scorer.judge_calls() for c in checks):
+            self._note(case, NO_JUDGE)
         scope = scope_of(case, self.suite.env)
         for agent in agents.values():
             offered = agent.offered_tools(case)
@@ -221,6 +245,10 @@ class Planner:
         cases = self._found.setdefault(message, [])
         if not cases or cases[-1] is not case:
             cases.append(case)
+
+
+def _label(model: Model) -> str:
+    return f"{model.provider.type}/{model.name}"
 
 
 def _cases_of(agents: Mapping[str, Agent]) -> list[Case]:

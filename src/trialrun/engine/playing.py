@@ -16,6 +16,7 @@ from trialrun.core.recorder import Recorder
 from trialrun.core.results import Evidence, TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.core.trial import Trial
+from trialrun.engine.calls import TrialCalls
 from trialrun.engine.containment import TimedOut, TrialThread, contain
 from trialrun.engine.plan import Job, Plan
 
@@ -29,7 +30,7 @@ class Played:
     error: TrialError | None = None
 
 
-async def play(plan: Plan, job: Job, thread: TrialThread, http: Http) -> Played:
+async def play(plan: Plan, job: Job, thread: TrialThread, calls: TrialCalls, http: Http) -> Played:
     case, agent = job.planned.case, job.planned.agents[job.variant]
     recorder = Recorder()
     session = Session(
@@ -38,6 +39,7 @@ async def play(plan: Plan, job: Job, thread: TrialThread, http: Http) -> Played:
         scope=scope_of(case, plan.suite.env),
         mode=plan.mode,
         http=http,
+        ask=calls.ask_agent,
         run_sync=thread.run,
     )
     # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.

@@ -12,15 +12,17 @@ from trialrun.core.report import Report
 from trialrun.core.results import Evidence, TrialError
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
+from trialrun.engine.calls import TrialCalls
 from trialrun.engine.containment import TrialThread
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.playing import Played
 
 
 class StoredSource:
-    def __init__(self, pairs: Sequence[tuple[Plan, Report]], secrets: Secrets) -> None:
+    def __init__(self, run_id: str, pairs: Sequence[tuple[Plan, Report]]) -> None:
         """Each plan takes on the mode and the repeats that its report ran with."""
-        self._secrets = secrets
+        self.run_id = run_id
+        self.secrets = Secrets({})
         self._reports = {id(plan): report for plan, report in pairs}
         self._places: dict[tuple[int, str, str], dict[int, int]] = {}
         for plan, report in pairs:
@@ -35,7 +37,9 @@ class StoredSource:
                 }
                 plan.cases[position] = replace(planned, repeats=repeats)
 
-    async def __call__(self, plan: Plan, job: Job, thread: TrialThread) -> Played:
+    async def __call__(
+        self, plan: Plan, job: Job, thread: TrialThread, calls: TrialCalls
+    ) -> Played:
         case = job.planned.case
         index = self._places.get((id(plan), case.name, job.variant), {}).get(job.repeat)
         if index is None:
@@ -60,7 +64,7 @@ class StoredSource:
         """Or a check that looks for a leaked key would pass on the mark that took its place."""
         if b"[redacted:" not in jsondata.encode_exact(transcript):
             return transcript
-        restored = jsondata.map_strings(jsondata.plain(transcript), self._secrets.restore)
+        restored = jsondata.map_strings(jsondata.plain(transcript), self.secrets.restore)
         return msgspec.convert(restored, Transcript)
 
 

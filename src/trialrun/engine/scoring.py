@@ -4,15 +4,19 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from msgspec import structs
+
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence, describe_exception
+from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Outcome, ScoreResult, Status, TrialError, trial_status
 from trialrun.core.score import Score
 from trialrun.core.transcript import StopReason, Transcript
-from trialrun.engine.checks import Check
+from trialrun.engine.calls import TrialCalls
+from trialrun.engine.checks import NO_JUDGE, Check
 from trialrun.engine.containment import TimedOut, TrialThread, contain
-from trialrun.engine.plan import Job
+from trialrun.engine.plan import Job, Plan
 from trialrun.engine.playing import Played
 from trialrun.gates.evidence import ROUNDING
 
@@ -28,15 +32,39 @@ NOT_SCORED = "not scored, because the agent did not finish"
 class Scoring:
     """One trial's scoring, and the `ctx` that its scorers are handed."""
 
-    def __init__(self, job: Job, played: Played, thread: TrialThread, timeout: float) -> None:
+    def __init__(
+        self, plan: Plan, job: Job, played: Played, thread: TrialThread, calls: TrialCalls
+    ) -> None:
         self._job = job
         self._played = played
         self._thread = thread
-        self._timeout = timeout
+        self._calls = calls
+        self._judge = plan.suite.judge
+        self._timeout = plan.timeout
         self._error = played.error
+        self._seen = played.transcript
 
     async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
         return await self._thread.run(function, *args)
+
+    async def ask_judge(self, model: Model | None, request: ModelRequest) -> ModelReply:
+        if (model := model or self._judge) is None:
+            raise MissingEvidence(NO_JUDGE)
+        return await self._calls.ask_judge(model, request)
+
+    async def judge(
+        self,
+        criteria: str,
+        *,
+        rubric: str | None = None,
+        model: Model | None = None,
+        votes: int = 1,
+    ) -> Score:
+        from trialrun.scorers import llm_judge
+
+        scorer = llm_judge(criteria, rubric=rubric, model=model, votes=votes)
+        result = scorer.score(self._seen, self._job.planned.case, self)
+        return Score.of(await result if inspect.isawaitable(result) else result)
 
     async def outcome(self) -> Outcome:
         job, played = self._job, self._played
@@ -46,6 +74,8 @@ class Scoring:
         stop = transcript.stop_reason
         if stop and not any(check.scorer.accepts(stop) for check in job.planned.checks):
             scores.append(_unfinished(stop, case))
+        judged = self._calls.judge_cost_usd
+        own = transcript.cost_usd if completed else None
         return Outcome(
             case=case.name,
             variant=job.variant,
@@ -54,8 +84,9 @@ class Scoring:
             evidence=played.evidence,
             scores=tuple(scores),
             error=self._error,
-            cost_usd=transcript.cost_usd if completed else None,
-            known_cost_usd=_known_cost(transcript),
+            cost_usd=None if own is None or judged is None else own + judged,
+            known_cost_usd=_known_cost(transcript) + sum(filter(None, self._calls.costs["judge"])),
+            judge_cost_usd=judged,
             latency_ms=transcript.latency_ms if completed else None,
             split=case.split,
             completed=completed,
@@ -68,7 +99,8 @@ class Scoring:
             except MissingEvidence as missing:
                 message = f"{check.name}: {missing.message}"
                 self._error = self._error or TrialError(missing.kind, message)
-                return unscored(check, missing.message)
+                result = unscored(check, missing.message)
+                return structs.replace(result, details=jsondata.plain(missing.details))
         if check.scorer.failure_is_final and self._seen_by(check) is not None:
             try:
                 if (result := _scored(check, await self._score(check))).status == "fail":
@@ -85,6 +117,7 @@ class Scoring:
         transcript = self._seen_by(check)
         if transcript is None:
             return Score(0.0, reason="the conversation ended before this turn")
+        self._seen = transcript
         error: BaseException | None = None
         try:
             result: Any = check.scorer.score(transcript, self._job.planned.case, self)
@@ -141,17 +174,16 @@ def _known_cost(transcript: Transcript) -> float:
     return sum(turn.spend.cost_usd or 0.0 for turn in transcript.turns)
 
 
-def never_ran(job: Job, played: Played) -> Outcome:
+def never_ran(plan: Plan, job: Job, error: TrialError) -> Outcome:
     """The outcome of a planned trial that has no transcript: missing evidence for every check."""
-    assert played.error is not None
     return Outcome(
         case=job.planned.case.name,
         variant=job.variant,
         repeat=job.repeat,
         status="error",
-        evidence=played.evidence,
+        evidence=job.planned.agents[job.variant].evidence(job.planned.case, plan.mode),
         scores=tuple(unscored(check, NOT_SCORED) for check in job.planned.checks),
-        error=played.error,
+        error=error,
         split=job.planned.case.split,
         ran=False,
         completed=False,

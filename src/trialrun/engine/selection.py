@@ -7,8 +7,11 @@ from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import suggest
 from trialrun.engine.definition import Definition, Options
+from trialrun.engine.limits import budget_problems
 from trialrun.engine.plan import Plan, Planner
 from trialrun.inputs.code import activate_folder
+from trialrun.inputs.digests import hash_files
+from trialrun.providers.client import setup_problems
 
 
 def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
@@ -54,7 +57,7 @@ def _unknown_filters(planners: Sequence[Planner], options: Options) -> list[Prob
     return problems
 
 
-def prepare(plans: Sequence[Plan], *, agents: bool = True) -> None:
+def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> None:
     """Import the users' code and look for keys, so that no run stops halfway for want of them."""
     problems: list[Problem] = []
     for plan in plans:
@@ -71,8 +74,14 @@ def prepare(plans: Sequence[Plan], *, agents: bool = True) -> None:
                 step()
             except ConfigError as error:
                 problems += [p if p.file else p._replace(file=path) for p in error.problems]
+        messages = [*_setup_problems(plan)] if agents else []
+        if plan.mode != "replay":
+            models = plan.models() if agents else plan.judges()
+            messages += [m for model in models for m in setup_problems(model, plan.suite.env)]
         if agents:
-            problems += [Problem(message, path) for message in _setup_problems(plan)]
+            messages += budget_problems(plan, options.max_cost_usd)
+        problems += [Problem(message, path) for message in messages]
+        plan.config_hash = hash_files(plan.suite.origin.sources) if path else None
     if problems:
         raise ConfigError(problems)
 

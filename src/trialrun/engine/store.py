@@ -11,6 +11,7 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.report import SuiteInfo
 from trialrun.core.results import GateResult, Outcome
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
@@ -122,11 +123,14 @@ class RunWriter:
         assert cursor.lastrowid is not None
         return cursor.lastrowid, outcome
 
-    def finish_suite(self, suite: int, gates: list[GateResult]) -> list[GateResult]:
+    def finish_suite(
+        self, suite: int, info: SuiteInfo, gates: list[GateResult]
+    ) -> list[GateResult]:
         """The gates as they were stored."""
         result = self._json(SuiteResult(gates))
         with self._writing():
-            self.connection.execute("UPDATE suites SET result = ? WHERE suite = ?", [result, suite])
+            query = "UPDATE suites SET info = ?, result = ? WHERE suite = ?"
+            self.connection.execute(query, [self._json(info), result, suite])
         return jsondata.decode_exact(result.encode(), SuiteResult).gates
 
     def finish(self) -> None:

@@ -27,6 +27,8 @@ def summarise(outcomes: Sequence[Outcome], skipped: int) -> Summary:
         skipped=skipped,
         pass_rate=statuses["pass"] / len(outcomes) if outcomes else None,
         cost_usd=_sum([trial.cost_usd for trial in outcomes]),
+        known_cost_usd=fsum(trial.known_cost_usd for trial in outcomes),
+        judge_cost_usd=_sum([trial.judge_cost_usd for trial in outcomes]),
         pass_hat_k=for_each_k(pass_hat_k, cases),
         pass_at_k=for_each_k(pass_at_k, cases),
         latency_ms=None if latency is None else latency / len(outcomes),
@@ -87,9 +89,21 @@ def decide_gates(report: Report, gate: Gate) -> list[GateResult]:
         for variant in report.suite.variants
         for result in evaluate(gate, _only(report, variant), variant)
     ]
-    if unrun := sum(not trial.ran for trial in report.outcomes):
-        results.append(incomplete(f"{unrun:,} of {len(report.outcomes):,} trials never ran"))
+    if unrun := [trial for trial in report.outcomes if not trial.ran]:
+        cause = f": {unrun[0].error.message}" if unrun[0].error else ""
+        results.append(
+            incomplete(f"{len(unrun):,} of {len(report.outcomes):,} trials never ran{cause}")
+        )
     return results
+
+
+def cost_warnings(report: Report, limit: float | None) -> list[str]:
+    costs = {variant: summary.known_cost_usd for variant, summary in report.by_variant.items()}
+    return [
+        f"{variant} cost ${cost:.4g}, which is over costMaxUsd {limit:g}"
+        for variant, cost in costs.items()
+        if limit is not None and cost > limit
+    ]
 
 
 def incomplete(reason: str) -> GateResult:

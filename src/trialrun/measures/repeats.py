@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from math import comb, fsum
 
+# Past this the figures tell nothing more, and the exact arithmetic grows slow.
+LARGEST_K = 100
+
 
 def pass_hat_k(passes: int, trials: int, k: int) -> float:
     """The chance that k of these trials, drawn without replacement, all passed."""
@@ -23,5 +26,5 @@ def for_each_k(
     reach = min((trials for _, trials in tally), default=0)
     return {
         k: fsum(measure(*case, k) * times for case, times in tally.items()) / tally.total()
-        for k in range(1, reach + 1)
+        for k in range(1, min(reach, LARGEST_K) + 1)
     }

@@ -6,24 +6,26 @@ import random
 import time
 from asyncio import sleep
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC
+from typing import Any
 
 from trialrun.core.errors import ErrorKind, MissingEvidence
-from trialrun.core.http import Http, HttpResponse
-from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.http import Http, HttpRequest, HttpResponse
+from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.text import shorten
 from trialrun.core.transcript import Spend
-from trialrun.providers.codec import Codec, Failure, codec_for, provider_types
+from trialrun.providers.codec import Codec, Connection, Failure, codec_for
 from trialrun.providers.prices import cost_of
-from trialrun.providers.settings import SettingError, hide_secrets, secrets_in
+from trialrun.providers.settings import SettingError, hide_secrets
+from trialrun.providers.throttle import Throttle
 from trialrun.providers.transport import LastingError
-
-__all__ = ["ProviderUnusable", "call_model", "provider_types", "secrets_of", "setup_problems"]
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8.0
 LONGEST_WAIT_SECONDS = 120.0
+_DELAY_HEADERS = (("retry-after-ms", 1000), ("retry-after", 1), ("x-amz-retry-after", 1000))
 
 # Our own generator, so that a retry never moves an agent's seeded `random`.
 _JITTER = random.Random()
@@ -33,48 +35,136 @@ class ProviderUnusable(MissingEvidence):
     """Every later call would fail in the same way, as with a bad key or a spent quota."""
 
 
-async def call_model(
-    model: Model, request: ModelRequest, http: Http, env: Mapping[str, str]
-) -> tuple[ModelReply, Spend]:
-    """Ask the model, with retries. The latency is that of the attempt that succeeded."""
-    try:
-        codec = codec_for(model.provider)
-        http_request = codec.encode(model, request, env)
-    except SettingError as error:
-        raise ProviderUnusable(f"model '{model.name}': {error}", "provider") from None
-    attempts = 0
-    while True:
-        attempts += 1
-        kind: ErrorKind = "provider"
-        started = time.perf_counter()
+class _TemperatureRejected(MissingEvidence):
+    pass
+
+
+@dataclass(slots=True)
+class ModelCall:
+    """`body` is the reply's JSON as it came. The latency is that of the attempt that succeeded."""
+
+    reply: ModelReply
+    spend: Spend
+    body: Any
+
+
+@dataclass(slots=True)
+class _Line:
+    """All that calls to one provider share."""
+
+    provider: Provider
+    connection: Connection
+    throttle: Throttle = field(default_factory=Throttle)
+    unusable: str | None = None
+
+
+class ModelClient:
+    """One run's calls. Close it on the event loop that used it."""
+
+    def __init__(self, http: Http, env: Mapping[str, str]) -> None:
+        self._http = http
+        self._env = env
+        self._lines: list[_Line] = []
+        self._rejects_temperature: set[str] = set()
+
+    async def call(self, model: Model, request: ModelRequest) -> ModelCall:
+        """Ask the model, with retries. Raises `MissingEvidence`."""
+        tries_fallback = model.name not in self._rejects_temperature
         try:
-            async with asyncio.timeout(model.timeout):
-                response = await http(http_request)
-        except TimeoutError:
-            kind = "timeout"
-            failure = Failure(f"no reply within {model.timeout:g} s", retryable=True)
-        except OSError as error:
-            failure = Failure(str(error) or repr(error), retryable=type(error) is not LastingError)
-        else:
+            return await self._call(_with_fallback(model) if tries_fallback else model, request)
+        except _TemperatureRejected:
+            if model.temperature is not None or model.fallback_temperature is None:
+                raise
+        self._rejects_temperature.add(model.name)
+        return await self._call(model, request)
+
+    async def close(self) -> None:
+        lines, self._lines = self._lines, []
+        for line in lines:
+            await line.connection.close()
+
+    async def _call(self, model: Model, request: ModelRequest) -> ModelCall:
+        try:
+            codec = codec_for(model.provider)
+            http_request = codec.encode(model, request, self._env)
+            line = self._line(codec, model.provider)
+        except SettingError as error:
+            raise MissingEvidence(f"model '{model.name}': {error}", "provider") from None
+        attempts = 0
+        while True:
+            attempts += 1
+            sent_at = await line.throttle.wait_turn()
+            if line.unusable:
+                raise ProviderUnusable(line.unusable, "provider")
+            started = time.perf_counter()
+            response = await _send(line.connection, http_request, model.timeout)
             latency_ms = (time.perf_counter() - started) * 1000
-            outcome = _read(codec, response)
-            if isinstance(outcome, ModelReply):
-                return outcome, Spend(outcome.usage, cost_of(model, outcome.usage), latency_ms)
-            failure = outcome
-        too_long = (failure.delay or 0) > LONGEST_WAIT_SECONDS
-        if too_long or not failure.retryable or attempts > model.max_retries:
-            message = shorten(hide_secrets(failure.message, secrets_of(model, env)), 1000)
-            tries = f" after {attempts} attempts" if attempts > 1 else ""
-            wait = f" (the server asks for a wait of {failure.delay:.0f} s)" if too_long else ""
-            error_type = ProviderUnusable if failure.fatal else MissingEvidence
-            raise error_type(f"model '{model.name}' failed{tries}: {message}{wait}", kind)
-        await sleep(_backoff(attempts, failure.delay))
+            outcome = read_response(codec, model, request, response, latency_ms)
+            if isinstance(outcome, ModelCall):
+                line.throttle.succeeded()
+                return outcome
+            too_long = (outcome.delay or 0) > LONGEST_WAIT_SECONDS
+            status = response.status if isinstance(response, HttpResponse) else None
+            if status == 429 and outcome.retryable and not too_long:
+                line.throttle.limited(sent_at, outcome.delay)
+            if too_long or not outcome.retryable or attempts > model.max_retries:
+                raise self._give_up(model, line, outcome, attempts, status)
+            await sleep(_backoff(attempts, outcome.delay))
+
+    def _line(self, codec: Codec, provider: Provider) -> _Line:
+        for line in self._lines:
+            if line.provider is provider or line.provider == provider:
+                return line
+        self._lines.append(_Line(provider, codec.connect(provider, self._env, self._http)))
+        return self._lines[-1]
+
+    def _give_up(
+        self, model: Model, line: _Line, failure: Failure, attempts: int, status: int | None
+    ) -> MissingEvidence:
+        secrets = secrets_of(model, self._env)
+        cause = shorten(hide_secrets(failure.message, secrets), 1000)
+        if failure.fatal:
+            # Every trial gets the same words, so that a report shows them once.
+            names = f" in {' or '.join(secrets)}" if secrets else ""
+            line.unusable = line.unusable or (
+                f"model '{model.name}' cannot be used: {cause}\n"
+                f"Check the key{names}, and its account's quota."
+            )
+            return ProviderUnusable(line.unusable, "provider")
+        tries = f" after {attempts} attempts" if attempts > 1 else ""
+        if (failure.delay or 0) > LONGEST_WAIT_SECONDS:
+            cause += f" (the server asks for a wait of {failure.delay:.0f} s)"
+        kind: ErrorKind = "timeout" if failure.timed_out else "provider"
+        rejected = status in (400, 422) and "temperature" in failure.message.lower()
+        error_type = _TemperatureRejected if rejected else MissingEvidence
+        return error_type(f"model '{model.name}' failed{tries}: {cause}", kind)
+
+
+def _with_fallback(model: Model) -> Model:
+    if model.temperature is not None or model.fallback_temperature is None:
+        return model
+    with suppress(SettingError):
+        if codec_for(model.provider).accepts_temperature(model):
+            return replace(model, temperature=model.fallback_temperature)
+    return model
+
+
+async def _send(send: Http, request: HttpRequest, timeout: float) -> HttpResponse | Failure:
+    try:
+        async with asyncio.timeout(timeout):
+            return await send(request)
+    except TimeoutError:
+        return Failure(f"no reply within {timeout:g} s", retryable=True, timed_out=True)
+    except SettingError as error:
+        return Failure(str(error), fatal=True)
+    except OSError as error:
+        return Failure(str(error) or repr(error), retryable=type(error) is not LastingError)
 
 
 def setup_problems(model: Model, env: Mapping[str, str]) -> list[str]:
-    """Why no request to this model can be built, such as a missing key."""
+    """Why no request to this model can be made, such as a missing key."""
     try:
-        codec_for(model.provider).encode(model, ModelRequest([]), env)
+        codec_for(model.provider).check_setup(model, env)
     except SettingError as error:
         return [f"model '{model.name}': {error}"]
     return []
@@ -82,26 +172,35 @@ def setup_problems(model: Model, env: Mapping[str, str]) -> list[str]:
 
 def secrets_of(model: Model, env: Mapping[str, str]) -> dict[str, str]:
     """The secrets that a call would send, by the name of their variable or header."""
-    provider = model.provider
     try:
-        names = codec_for(provider).key_variables(provider)
+        return codec_for(model.provider).secrets(model.provider, env)
     except SettingError:
-        names = (provider.api_key_env,) if provider.api_key_env else ()
-    keys = {name: key for name in names if (key := env.get(name, "").strip())}
-    return secrets_in(provider.headers, None, env) | keys
+        return {}
 
 
-def _read(codec: Codec, response: HttpResponse) -> ModelReply | Failure:
-    if 200 <= response.status < 300:
-        try:
-            outcome = codec.decode(response.json())
-        except ValueError as error:
-            body = response.body.decode(errors="replace")
-            outcome = Failure(f"the reply cannot be read ({error}): {body}")
-        if isinstance(outcome, ModelReply):
-            return outcome
-    else:
-        outcome = codec.classify(response)
+def read_response(
+    codec: Codec,
+    model: Model,
+    request: ModelRequest,
+    response: HttpResponse | Failure,
+    latency_ms: float,
+) -> ModelCall | Failure:
+    if isinstance(response, Failure):
+        return response
+    body: Any = None
+    try:
+        if 200 <= response.status < 300:
+            outcome = codec.read(model, request, body := response.json())
+        else:
+            outcome = codec.classify(response)
+            if isinstance(outcome, ModelReply):
+                body = response.json()
+    except ValueError as error:
+        text = response.body.decode(errors="replace")
+        outcome = Failure(f"the reply cannot be read ({error}): {text}")
+    if isinstance(outcome, ModelReply):
+        cost = cost_of(model, outcome.usage if outcome.priceable else None, outcome.model_id)
+        return ModelCall(outcome, Spend(outcome.usage, cost, latency_ms), body)
     delay = _delay_in_headers(response)
     return replace(
         outcome,
@@ -112,7 +211,7 @@ def _read(codec: Codec, response: HttpResponse) -> ModelReply | Failure:
 
 
 def _delay_in_headers(response: HttpResponse) -> float | None:
-    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+    for name, per_second in _DELAY_HEADERS:
         if (text := response.header(name)) is not None:
             try:
                 seconds = float(text) / per_second

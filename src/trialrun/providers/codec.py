@@ -10,14 +10,23 @@ from importlib import import_module
 from typing import Any
 
 from trialrun.core import jsondata
-from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.text import suggest
-from trialrun.providers.settings import SettingError
+from trialrun.providers.settings import SettingError, secrets_in
 
 # By provider type, then by API. A module is imported when a model first needs it.
 _MODULES = {
-    "openai": {"chat": "trialrun.providers.openai_chat"},
+    "openai": {"chat": "openai_chat", "responses": "openai_responses"},
+    "azure": {"chat": "azure", "responses": "azure"},
+    "anthropic": {"chat": "anthropic"},
+    "gemini": {"chat": "gemini"},
+    "mistral": {"chat": "mistral"},
+    "cohere": {"chat": "cohere"},
+    "ollama": {"chat": "ollama"},
+    "bedrock": {"chat": "bedrock"},
+    "http": {"chat": "http_provider"},
+    "mcp": {"chat": "mcp"},
 }
 
 
@@ -34,6 +43,21 @@ class Failure:
     retryable: bool = False
     fatal: bool = False
     delay: float | None = None
+    timed_out: bool = False
+
+
+class Connection:
+    """Sends a codec's requests. Most go out as they are; some are signed, or are not HTTP."""
+
+    def __init__(self, http: Http) -> None:
+        self._http = http
+
+    async def __call__(self, request: HttpRequest) -> HttpResponse:
+        """Raises `OSError`, or `SettingError` for what no later request could get past."""
+        return await self._http(request)
+
+    async def close(self) -> None:
+        """Called once, when the run ends."""
 
 
 class Codec:
@@ -50,8 +74,29 @@ class Codec:
         """Read the JSON of a 2xx response, which may still be a failure. Raises `ValueError`."""
         raise NotImplementedError
 
-    def classify(self, response: HttpResponse) -> Failure:
-        """Read a response that is not 2xx."""
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
+        """`decode`, for a codec that must know what was asked."""
+        return self.decode(body)
+
+    def connect(self, provider: Provider, env: Mapping[str, str], http: Http) -> Connection:
+        """Made once a run for each provider, at its first live call."""
+        return Connection(http)
+
+    def check_setup(self, model: Model, env: Mapping[str, str]) -> None:
+        """Raises `SettingError` if no live call could be made."""
+        self.encode(model, ModelRequest([]), env)
+
+    def accepts_temperature(self, model: Model) -> bool:
+        """False where the model is known to reject one."""
+        return True
+
+    def secrets(self, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        names = self.key_variables(provider)
+        keys = {name: key for name in names if (key := env.get(name, "").strip())}
+        return secrets_in(provider.headers, None, env) | keys
+
+    def classify(self, response: HttpResponse) -> Failure | ModelReply:
+        """Read a response that is not 2xx. A prompt that a filter blocked is a reply."""
         try:
             message = error_message(response.json())
         except ValueError:
@@ -111,5 +156,5 @@ def _load(provider_type: str, api: str) -> Codec:
         raise SettingError(f"there is no provider type '{provider_type}'. {remedy}")
     if api not in apis:
         raise SettingError(f"'{provider_type}' has no api '{api}'. {suggest(api, apis)}")
-    codec: Codec = import_module(apis[api]).CODEC
+    codec: Codec = import_module(f"trialrun.providers.{apis[api]}").CODEC
     return codec

@@ -31,7 +31,7 @@ _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{PLACEHOLDER.pattern}')
 _UNQUOTED = "\0unquoted\0"
 
 
-class EndpointReply(ModelReply):
+class EndpointReply(ModelReply, kw_only=True):
     """`structured` is the answer's value where that is not text."""
 
     structured: Any = None
@@ -168,7 +168,9 @@ def _read_chat(endpoint: Endpoint, body: Any) -> EndpointReply:
     reply = openai_chat.CODEC.decode(body)
     if isinstance(reply, Failure):
         raise ValueError("it reports an error")
-    return EndpointReply(reply.message, reply.usage, reply.model_id, structured, tools_visible=True)
+    return EndpointReply(
+        reply.message, reply.usage, reply.model_id, structured=structured, tools_visible=True
+    )
 
 
 def _is_content_parts(value: Any) -> bool:

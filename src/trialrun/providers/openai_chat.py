@@ -76,7 +76,7 @@ class ChatCodec(Codec):
         message.native, message.stop_reason = native, message.stop_reason or stop_reason
         return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
 
-    def classify(self, response: HttpResponse) -> Failure:
+    def classify(self, response: HttpResponse) -> Failure | ModelReply:
         try:
             return _failure(response.status, shapes.need_fields(response.json(), "the reply"))
         except ValueError:

@@ -33,6 +33,7 @@ class Suite:
 
     `scorers`, `prompt` and `tools` apply to every case. `timeout` is in seconds, for each trial.
     `threshold=0.8` is short for `gate=gate.mean(0.8)`; with neither, every trial must pass.
+    `judge` is the model for judged checks; by default, the first model under test.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Suite:
         scorers: Sequence[ScorerLike] = (),
         gate: Gate | None = None,
         threshold: float | None = None,
+        judge: Model | None = None,
         fixture: Code | None = None,
         prompt: Prompt | None = None,
         tools: Sequence[SimulatedTool] = (),
@@ -67,6 +69,13 @@ class Suite:
         self.cases: CaseSource = cases if lazy else list(cases)  # type: ignore[arg-type]
         self.scorers = scorers
         self.gate = _gate(gate, threshold)
+        if judge is not None and not isinstance(judge, Model):
+            raise ConfigError(
+                f'judge is {type(judge).__name__}. Give a Model, as in Model("gpt-4o").'
+            )
+        self.judge = judge or next(
+            filter(None, (a.called_model() for a in self.agents.values())), None
+        )
         self.fixture = fixture
         self.prompt = prompt
         self.tools = tools
@@ -156,6 +165,7 @@ class Suite:
             cases=cases if isinstance(cases, list) else list(cases),
             scorers=self.scorers,
             gate=self.gate,
+            judge=self.judge,
             fixture=self.fixture,
             prompt=self.prompt,
             tools=self.tools,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,20 +10,22 @@ from trialrun.core.errors import ConfigError
 from trialrun.core.http import Http
 from trialrun.core.report import Run
 from trialrun.core.secrets import Secrets
-from trialrun.engine.containment import TrialThread
 from trialrun.engine.definition import Options as Options
+from trialrun.engine.limits import Limits
 from trialrun.engine.listener import Listener
 from trialrun.engine.loop import run_blocking
-from trialrun.engine.plan import Job, Plan
-from trialrun.engine.playing import Played, play
+from trialrun.engine.plan import Plan
+from trialrun.engine.playing import play
 from trialrun.engine.run_format import Selection
 from trialrun.engine.runner import Runner
 from trialrun.engine.selection import plan_suites, prepare
 from trialrun.engine.store import RunWriter, StoreOption
 from trialrun.engine.stored import RunFile
+from trialrun.providers.client import secrets_of
 from trialrun.providers.transport import Transport
 
 if TYPE_CHECKING:
+    from trialrun.engine.rescoring import StoredSource
     from trialrun.suite.facade import Suite
 
 _DEFAULTS = Options()
@@ -39,16 +42,16 @@ def run_suites(
     """Raises `ConfigError` before anything runs. After Ctrl-C, the run is `interrupted`."""
     # Before the loop starts, since an agent's module may run a loop of its own at import.
     plans = plan_suites([suite.definition() for suite in suites], options)
-    prepare(plans)
-    return run_blocking(lambda stop: _run(plans, options, store, http, listener, stop))
+    prepare(plans, options)
+    return run_blocking(partial(_run, plans, options, store, http, listener, None))
 
 
 async def run_suites_async(
     suites: Sequence["Suite"], options: Options, *, store: StoreOption, http: Http | None
 ) -> Run:
     plans = plan_suites([await suite.definition_async() for suite in suites], options)
-    prepare(plans)
-    return await _run(plans, options, store, http, None, asyncio.Event())
+    prepare(plans, options)
+    return await _run(plans, options, store, http, None, None, asyncio.Event())
 
 
 async def _run(
@@ -57,19 +60,24 @@ async def _run(
     store: StoreOption,
     http: Http | None,
     listener: Listener | None,
+    earlier: "StoredSource | None",
     stop: asyncio.Event,
 ) -> Run:
     transport = Transport()
-
-    async def source(plan: Plan, job: Job, thread: TrialThread) -> Played:
-        return await play(plan, job, thread, http or transport)
-
+    http = http or transport
     selection = Selection(
         options.keyword, list(options.tags), list(options.splits), list(options.variants)
     )
+    runner = Runner(
+        writer=RunWriter(store, _secrets(plans), selection, earlier.run_id if earlier else None),
+        source=earlier or partial(play, http=http),
+        http=http,
+        limits=Limits(options.max_cost_usd),
+        listener=listener,
+        stop=stop,
+    )
     try:
-        writer = RunWriter(store, _secrets(plans), selection)
-        return await Runner(writer, source, listener, stop).run(plans)
+        return await runner.run(plans)
     finally:
         await transport.close()
 
@@ -89,12 +97,11 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
     chosen = [_suite_named(report.name, report.suite.path, suites) for report in run.reports]
     definitions = [suite.definition() for suite in chosen]
     plans = plan_suites(definitions, options)
-    prepare(plans, agents=False)
     reports = {id(d): report for d, report in zip(definitions, run.reports, strict=True)}
-    secrets = _secrets(plans)
-    source = StoredSource([(plan, reports[id(plan.suite)]) for plan in plans], secrets)
-    writer = RunWriter(True, secrets, selection, run.id)
-    return run_blocking(lambda stop: Runner(writer, source, listener, stop).run(plans))
+    source = StoredSource(run.id, [(plan, reports[id(plan.suite)]) for plan in plans])
+    prepare(plans, options, agents=False)
+    source.secrets = _secrets(plans)
+    return run_blocking(partial(_run, plans, options, True, None, listener, source))
 
 
 def _suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
@@ -112,4 +119,6 @@ def _secrets(plans: Sequence[Plan]) -> Secrets:
         env.update(plan.suite.env)
         for agent in plan.agents():
             declared.update(agent.secrets(plan.suite.env))
+        for model in filter(None, (*plan.models(), plan.suite.judge)):
+            declared.update(secrets_of(model, plan.suite.env))
     return Secrets(env, declared)

@@ -117,7 +117,7 @@ def _model(
 
 
 def _provider_types() -> list[str]:
-    from trialrun.providers.client import provider_types
+    from trialrun.providers.codec import provider_types
 
     return list(provider_types())
 
