@@ -9,7 +9,7 @@ from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError
 from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
-from trialrun.core.text import count, suggest
+from trialrun.core.text import count, shorten, suggest
 from trialrun.core.transcript import Transcript
 from trialrun.scorers._base import Texts, text_list
 from trialrun.scorers._tool_evidence import ToolCheck, sequence
@@ -37,7 +37,7 @@ class Trajectory(ToolCheck):
             reasons.append(f"expected at most {count(self.max_calls, 'call')}, got {len(names):,}")
         if self.no_errors:
             reasons += [
-                f"{call.name} failed at position {at}: {show(call.result)}"
+                f"{shorten(call.name, 80)} failed at position {at}: {show(call.result)}"
                 for at, call in enumerate(transcript.tool_calls)
                 if call.is_error
             ][:3]
@@ -50,7 +50,7 @@ def _first_difference(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | 
         if expected != got:
             return (
                 f"at position {at}, expected {expected[0] if expected else 'no call'}, "
-                f"got {got[0] if got else 'no call'}"
+                f"got {shorten(got[0], 80) if got else 'no call'}"
             )
     return None
 
