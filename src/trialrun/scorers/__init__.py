@@ -1,4 +1,4 @@
-"""The checks that need no model. A suite file's `expect` builds these same objects.
+"""The built-in checks. A suite file's `expect` builds these same objects.
 
 Each function takes `threshold` and `critical`, and all but the two tool-call checks take `name`.
 Settings that would check nothing raise `ConfigError`.
@@ -7,6 +7,7 @@ Settings that would check nothing raise `ConfigError`.
 from trialrun.scorers._budget import cost_under, latency_under, tokens_under
 from trialrun.scorers._custom import custom
 from trialrun.scorers._json import json_equals, json_schema, valid_json
+from trialrun.scorers._judge import llm_judge
 from trialrun.scorers._memory import memory_fresh, memory_isolated, memory_recalled
 from trialrun.scorers._pii import no_pii
 from trialrun.scorers._text import (
@@ -30,6 +31,7 @@ __all__ = [
     "json_schema",
     "keywords",
     "latency_under",
+    "llm_judge",
     "max_length",
     "memory_fresh",
     "memory_isolated",

@@ -1,0 +1,75 @@
+"""Reads a judge's reply. Whatever is not plainly the judge's own score is refused."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from trialrun.core import jsondata
+from trialrun.core.transcript import Message
+
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.S)
+_OBJECT_START = re.compile(r'\{\s*"')
+_OPENS_BLOCK = re.compile(r"(?:\A|\n|```\w*)[ \t]*\Z")
+_CLOSES_BLOCK = re.compile(r"[ \t]*(?:\Z|\r?\n|```)")
+_LAYOUT = re.compile(r"""[\s"'\\]|(?<=\d)\.0+(?!\d)""")
+_UNFINISHED = {
+    "truncated": "it was cut off at the token limit, so raise the judge's maxTokens",
+    "refused": "the judge refused",
+    "blocked": "the provider's safety filter blocked it",
+}
+
+
+class Unreadable(ValueError):
+    """The message says why the reply holds no score."""
+
+
+class _Found(NamedTuple):
+    fields: dict[str, Any]
+    text: str
+    # On lines of its own or in a code fence, and not part of a sentence.
+    stands_alone: bool
+
+
+def read_verdict(message: Message, judged: str) -> tuple[float, str]:
+    """The score and the reasoning. An object that is copied from `judged` is not a verdict."""
+    if message.stop_reason:
+        raise Unreadable(_UNFINISHED.get(message.stop_reason, "it is unfinished"))
+    found = [o for o in _objects(_THINKING.sub("", message.content)) if "score" in o.fields]
+    alone = [each for each in found if each.stands_alone]
+    if not alone:
+        raise Unreadable('it is not a JSON object with a "score"')
+    verdict, material = alone[-1], _LAYOUT.sub("", judged)
+    own = [each for each in found if _LAYOUT.sub("", each.text) not in material]
+    if verdict not in own:
+        raise Unreadable("it repeats a score from the text that it was to judge")
+    if any(jsondata.differences(verdict.fields, each.fields) for each in own):
+        raise Unreadable("it holds several objects that differ")
+    score = verdict.fields["score"]
+    if type(score) not in (int, float) or not 0 <= score <= 1:
+        raise Unreadable("its score is not a number from 0 to 1")
+    reasoning = verdict.fields.get("reasoning") or verdict.fields.get("reason") or ""
+    return float(score), jsondata.as_text(reasoning)
+
+
+def _objects(text: str) -> Iterator[_Found]:
+    """The outermost objects. A broken one spoils the reply: what follows may be inside it."""
+    # Models write line breaks in strings, which strict JSON forbids.
+    decoder = json.JSONDecoder(object_pairs_hook=_one_score, strict=False)
+    end = 0
+    while opening := _OBJECT_START.search(text, end):
+        start, last_end = opening.start(), end
+        try:
+            fields, end = decoder.raw_decode(text, start)
+        except Unreadable:
+            raise
+        except (ValueError, RecursionError):
+            raise Unreadable("its JSON is broken or cut off") from None
+        alone = _OPENS_BLOCK.search(text, last_end, start) and _CLOSES_BLOCK.match(text, end)
+        yield _Found(fields, text[start:end], bool(alone))
+
+
+def _one_score(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if sum(key == "score" for key, _ in pairs) > 1:
+        raise Unreadable("it gives more than one score")
+    return dict(pairs)
