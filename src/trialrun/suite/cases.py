@@ -1,6 +1,6 @@
 """A test or a row becomes a `Case`, with the templates of its checks filled in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn, scope_of
@@ -12,6 +12,7 @@ from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.suite.expect import ScorerBuilder
 from trialrun.suite.expect_shape import EXPECT
+from trialrun.suite.kindlm import UnknownTools
 from trialrun.suite.source import Source, options
 
 # Takes the place of checks whose problem is reported, so that "no check" is not reported too.
@@ -36,15 +37,27 @@ def roots_of(names: Iterable[str]) -> set[str]:
 
 
 class CaseBuilder:
-    """`prompts` is `None` for a dataset that is read without a suite file."""
+    """`prompts` is `None` for a dataset that is read without a suite file.
 
-    def __init__(self, source: Source, prompts: Mapping[str, Prompt] | None = None) -> None:
+    `offered` is the suite's tools, where a model is under test and so has no others.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        prompts: Mapping[str, Prompt] | None = None,
+        models: Mapping[str, object] | None = None,
+        offered: Sequence[SimulatedTool] | None = None,
+    ) -> None:
         self.source = source
         self.prompts = prompts
         self.suite_scorers: tuple[Scorer, ...] = ()
         # Without a suite file, the checks that will read `expected` are not known yet.
         self.suite_reads_expected = prompts is None
-        self._scorers = ScorerBuilder(source)
+        self._scorers = ScorerBuilder(source, models or {})
+        self._offered = offered if source.defaults.allow_unknown else None
+        self._unknown_tools = UnknownTools(source)
+        self._suite_expect: tuple[LocatedMap, Place] | None = None
         self._suite_template: dict[str, Any] | None = None
 
     def use_suite_expect(self, expect: LocatedMap | None, at: Place) -> None:
@@ -54,6 +67,7 @@ class CaseBuilder:
             self._suite_template = unlocated(expect)
         else:
             self.suite_scorers = self._checks(expect, None, at)
+            self._suite_expect = (expect, at) if expect and expect.sound else None
         self.suite_reads_expected = "expected" in names or _reads_expected(self.suite_scorers)
 
     def case(self, test: LocatedMap, at: Place) -> Case:
@@ -75,6 +89,8 @@ class CaseBuilder:
         if self._suite_template:
             place = Place(at.reading, "the suite's expect", at.line)
             shared = self._filled_checks(self._suite_template, case, place)
+        elif self._suite_expect:
+            self._warn_of_unknown_tools(case, *self._suite_expect)
         case.scorers = (*own, shared) if shared else own
         if not test.sound or len(at.reading.problems) > before:
             case.scorers = (*case.scorers, *_REFUSED)
@@ -123,13 +139,22 @@ class CaseBuilder:
             return self._filled_checks(expect, case, at) if case and expect.sound else _REFUSED
         before = len(at.reading.problems)
         built = self._scorers.build(expect, at)
+        if case:
+            self._warn_of_unknown_tools(case, expect, at)
         return built if expect.sound and len(at.reading.problems) == before else built + _REFUSED
 
     def _filled_checks(self, template: dict[str, Any], case: Case, at: Place) -> tuple[Scorer, ...]:
         scope = scope_of(case, self.source.env)
         # The template is the suite's own, even when the case is a dataset's.
         filling = Reading(EXPECT, at.reading.file, at.reading.problems, templates=True, scope=scope)
-        return self._scorers.build(EXPECT.read(template, Place(filling, at.path, at.line)), at)
+        expect = EXPECT.read(template, Place(filling, at.path, at.line))
+        self._warn_of_unknown_tools(case, expect, at)
+        return self._scorers.build(expect, at)
+
+    def _warn_of_unknown_tools(self, case: Case, expect: LocatedMap, at: Place) -> None:
+        if self._offered is not None and case.command is None and not case.skip:
+            names = [tool.name for tool in case.tools or self._offered]
+            self._unknown_tools.warn(expect, names, at)
 
     def _warn_of_template_in_input(self, case: Case, at: Place) -> None:
         for name in sorted(names_in(case.input)):

@@ -1,6 +1,9 @@
 """What a suite file gets for the settings that it leaves out."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from trialrun.core.report import Mode
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -12,3 +15,12 @@ class Defaults:
     max_retries: int = 2
     ignore_case: bool = False
     allow_unknown: bool = False
+    # Whether shouldNotCall and memory.isolated are critical.
+    critical_bans: bool = True
+    mode: Mode | None = None
+    max_tokens: int | None = None
+    fallback_temperature: float | None = None
+    mcp_protocol: Literal["mcp", "simple"] = "mcp"
+    votes: int = 1
+    artifacts: bool = False
+    cost_gates: bool = True

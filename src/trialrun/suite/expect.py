@@ -1,11 +1,13 @@
 """`expect` becomes the same scorers that Python code builds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from trialrun import scorers
 from trialrun.core.errors import ConfigError
+from trialrun.core.model import Model
 from trialrun.core.score import Scorer
+from trialrun.core.text import suggest
 from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import Place
@@ -18,8 +20,9 @@ Made = Iterator[Scorer | None]
 class ScorerBuilder:
     """Each method takes the value of one key of `expect`, already read against its shape."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, models: Mapping[str, object]) -> None:
         self.source = source
+        self._models = models
         self._schemas: dict[str, Any] = {}
         self._built: dict[str, tuple[Scorer, ...]] = {}
         self._by_key: dict[str, Callable[[Any, Place], Made]] = {
@@ -27,6 +30,7 @@ class ScorerBuilder:
             "toolCalls": self._tool_calls,
             "trajectory": self._trajectory,
             "guardrails": self._guardrails,
+            "judge": self._judge,
             "latency": _limit(scorers.latency_under, "maxMs"),
             "cost": _limit(scorers.cost_under, "maxUsd"),
             "tokens": _limit(scorers.tokens_under, "max"),
@@ -82,6 +86,7 @@ class ScorerBuilder:
                 schema_place = place.key("argsSchema", entry)
                 given["args_schema"] = attempt(schema_place, self._schema, entry["argsSchema"])
             if entry.get("shouldNotCall"):
+                given.setdefault("critical", self.source.defaults.critical_bans)
                 yield attempt(place, scorers.tool_not_called, entry["tool"], **given)
                 continue
             given |= options(entry, order="order", times="times", before="before")
@@ -113,14 +118,35 @@ class ScorerBuilder:
             place = at.key("keywords", guardrails)
             yield attempt(place, scorers.keywords, **common | unlocated(given))
 
+    def _judge(self, entries: list[LocatedMap], at: Place) -> Made:
+        for index, entry in enumerate(entries):
+            place = at.item(index, entries)
+            given = options(entry, threshold="minScore", name="name", critical="critical")
+            given["votes"] = entry.get("votes", self.source.defaults.votes)
+            if isinstance(rubric := entry.get("rubric", ""), tuple) or rubric.strip():
+                given["rubric"] = _pieces(rubric)
+            if "model" in entry:
+                given["model"] = self._model(entry["model"], place.key("model", entry))
+            yield attempt(place, scorers.llm_judge, _pieces(entry["criteria"]), **given)
+
+    def _model(self, name: str, at: Place) -> Model:
+        if name not in self._models:
+            remedy = "Add it to the suite file's models."
+            remedy = suggest(name, self._models) if self._models else remedy
+            at.refuse(f"is '{name}', which is not the id of a model. {remedy}")
+        model = self._models.get(name)
+        # A stand-in for one whose problem is reported, so that "no judge" is not reported too.
+        return model if isinstance(model, Model) else Model(name)
+
     def _memory(self, memory: LocatedMap, at: Place) -> Made:
         common = options(memory, critical="critical")
-        with_tool = common | options(memory, tool="tool")
+        with_tool = self._tool_options(memory) | options(memory, tool="tool")
         if "recalled" in memory:
             yield attempt(at, scorers.memory_recalled, *memory["recalled"], **with_tool)
         if "fresh" in memory:
             yield attempt(at, scorers.memory_fresh, *memory["fresh"], **common)
         if "isolated" in memory:
+            with_tool.setdefault("critical", self.source.defaults.critical_bans)
             yield attempt(at, scorers.memory_isolated, *memory["isolated"], **with_tool)
 
     def _python(self, entries: list[Any], at: Place) -> Made:
@@ -154,6 +180,11 @@ class ScorerBuilder:
 
 
 _SCHEMA_KEYS = ("schema", "schemaFile")
+
+
+def _pieces(text: str | tuple[str, ...]) -> tuple[str, ...]:
+    """Text that is filled in already, or is data, must not be read as a template again."""
+    return (text,) if isinstance(text, str) else text
 
 
 def _limit(make: Callable[..., Scorer], key: str) -> Callable[[LocatedMap, Place], Made]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from trialrun.core.templates import PLACEHOLDER
 from trialrun.core.text import nearest
 from trialrun.inputs.code import REFERENCE
 from trialrun.inputs.shapes import (
+    INVALID,
     Anything,
     Choice,
     Either,
@@ -52,13 +54,35 @@ class Templated(Shape):
         return self.inner.keys(path)
 
 
+class _JudgeText(Text):
+    """Once filled in, the literal pieces between which the answer goes.
+
+    It is cut first, so that a value which holds `{{output}}` stays text.
+    """
+
+    def check(self, value: Any, at: Place) -> Any:
+        if at.reading.scope is None or not isinstance(value, str):
+            return super().check(value, at)
+        pieces, start = [], 0
+        for found in PLACEHOLDER.finditer(value):
+            if found.groups() == ("output", None):
+                pieces.append(value[start : found.start()])
+                start = found.end()
+        if not pieces:
+            return super().check(value, at)
+        filled = tuple(PROSE.check(piece, at) for piece in (*pieces, value[start:]))
+        return INVALID if INVALID in filled else filled
+
+
 TEXT = Text()
+PROSE = Text(blank=True)
 TEXTS = ListOf(TEXT, single=True)
 ANY_TEXTS = ListOf(TEXT, single=True, empty=True)
 FLAG = Flag()
 MAPPING = Anything(mapping=True)
 AMOUNT = Number()
 COUNT = Number(whole=True)
+POSITIVE = Number(1, whole=True)
 SHARE = Number(0, 1)
 CODE = CodeName()
 
@@ -140,7 +164,7 @@ _PII = Record(
     }
 )
 _KEYWORDS = _check(
-    {"deny": (TEXTS, "None of these occurs."), "allow": (TEXTS, "One of these occurs.")}
+    {"deny": (ANY_TEXTS, "None of these occurs."), "allow": (ANY_TEXTS, "One of these occurs.")}
 )
 _GUARDRAILS = _check(
     {
@@ -155,6 +179,7 @@ _MEMORY = _check(
         "isolated": (TEXTS, "No text is in the answer or the tool's output. Critical by default."),
     },
     tool=(TEXT, "The memory tool's name; recall unless set."),
+    **_ALLOW_UNKNOWN,
 )
 _SCORER = Record(
     {
@@ -165,11 +190,24 @@ _SCORER = Record(
     },
     required=("fn",),
 )
+_JUDGE = Record(
+    {
+        "criteria": (_JudgeText(), "What a good answer does. {{output}} is the answer."),
+        "minScore": (SHARE, "The lowest score that passes; 0.7 unless set."),
+        "rubric": (_JudgeText(blank=True), "How to score."),
+        "model": (TEXT, "The id of the model that judges; defaults.judgeModel unless set."),
+        "votes": (POSITIVE, "How often the judge is asked. The median counts."),
+        "name": (TEXT, "What reports call it."),
+        **_CRITICAL,
+    },
+    required=("criteria",),
+)
 _CHECKS: dict[str, tuple[Shape, str]] = {
     "output": (_OUTPUT, "Checks on the final answer."),
     "toolCalls": (ListOf(_TOOL_CALL), "Calls that are, or are not, made."),
     "trajectory": (_TRAJECTORY, "Checks on the whole sequence of calls."),
     "guardrails": (_GUARDRAILS, "What the assistant must not say."),
+    "judge": (ListOf(_JUDGE), "Criteria that a model scores."),
     "latency": (_check({"maxMs": (AMOUNT, "Milliseconds.")}), "A limit on time."),
     "cost": (_check({"maxUsd": (AMOUNT, "US dollars.")}), "A limit on cost."),
     "tokens": (_check({"max": (COUNT, "Input and output tokens.")}), "A limit on tokens."),
@@ -178,6 +216,8 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
 }
 EXPECT = Record(_CHECKS, any_of=tuple(_CHECKS))
 TEMPLATED_EXPECT = Templated(EXPECT)
+# The key by which an entry of each list is known.
+_MARKS = {"toolCalls": "tool", "judge": "criteria"}
 
 
 def is_stray_check(key: str, value: Any) -> bool:
@@ -192,9 +232,7 @@ def is_stray_check(key: str, value: Any) -> bool:
         return False
     if isinstance(value, list):
         entries = [item for item in value if isinstance(item, dict)]
-        return any(
-            _holds_expect(entry) or (key == "toolCalls" and "tool" in entry) for entry in entries
-        )
+        return any(_holds_expect(entry) or _MARKS.get(key) in entry for entry in entries)
     shape = EXPECT.fields[key][0] if key in EXPECT.fields else None
     if isinstance(shape, Record):
         return not value.keys().isdisjoint(shape.fields)

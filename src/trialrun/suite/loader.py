@@ -9,6 +9,7 @@ from trialrun.core import jsondata
 from trialrun.core.case import Case, Prompt
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
+from trialrun.core.report import Compliance
 from trialrun.core.templates import names_in
 from trialrun.core.text import nearest
 from trialrun.gates import composite, policies
@@ -20,9 +21,10 @@ from trialrun.suite.cases import CaseBuilder, roots_of, simulated_tools
 from trialrun.suite.columns import VarReaders
 from trialrun.suite.datasets import dataset_cases
 from trialrun.suite.facade import Origin, Suite
+from trialrun.suite.kindlm import kindlm_defaults
 from trialrun.suite.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
-from trialrun.suite.source import ReadFile, Source, attempt
-from trialrun.suite.variants import variants_of
+from trialrun.suite.source import ReadFile, Source, attempt, options
+from trialrun.suite.variants import judge_of, models_of, variants_of
 
 _GATES: dict[str, Callable[[Any], Gate]] = {
     "passRateMin": policies.pass_rate,
@@ -69,6 +71,8 @@ def _read(text: str, file: str, source: Source) -> Suite:
         raise ConfigError(Problem(f"this suite {state}. `trialrun init` writes one.", file, 1))
     at = Place(Reading(SUITE, file, source.problems), "", written.line)
     _settle_version(written, at)
+    if "kindlm" in written:
+        source.is_kindlm, source.defaults = True, kindlm_defaults(source, at)
     suite = _build(SUITE.read(written, at), written, source, at)
     source.raise_problems()
     assert suite is not None
@@ -95,7 +99,10 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
         if key in fields:
             source.warn(f"'{key}' has no effect in trialrun. Remove it.", at.key(key, fields))
     prompts = {name: Prompt(**prompt) for name, prompt in fields.get("prompts", {}).items()}
-    builder = CaseBuilder(source, prompts)
+    models = models_of(fields, written, source, at)
+    tools = simulated_tools(fields.get("tools", ()), at.key("tools", fields))
+    has_agent = "agent" in written or "agents" in written
+    builder = CaseBuilder(source, prompts, models, None if has_agent else tools)
     # What is unknown at the top level may be `expect`, misspelled or outdented.
     if "expect" in written or not written.keys() <= SUITE.fields.keys():
         builder.use_suite_expect(fields.get("expect"), at.key("expect", fields))
@@ -103,15 +110,16 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
     about = {"name": about} if isinstance(about, str) else about
     defaults = fields.get("defaults", {})
     settings: dict[str, Any] = {
-        "agent": variants_of(fields, written, source, at),
+        "agent": variants_of(fields, written, models, source, at),
+        "judge": judge_of(fields, models),
         "cases": _cases(fields, written, builder, at),
         "scorers": builder.suite_scorers,
         "gate": _gate(fields.get("gates", {}), source, at.key("gates", fields)),
-        "tools": simulated_tools(fields.get("tools", ()), at.key("tools", fields)),
+        "tools": tools,
         "repeat": defaults.get("repeat"),
         "concurrency": defaults.get("concurrency", source.defaults.concurrency),
         "timeout": defaults.get("trialTimeoutMs", source.defaults.trial_timeout_ms) / 1000,
-        "mode": fields.get("mode"),
+        "mode": fields.get("mode", source.defaults.mode),
         "description": about.get("description"),
         "tags": tuple(about.get("tags", ())),
         "project": fields.get("project"),
@@ -121,15 +129,31 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
         settings["prompt"] = builder.prompt(fields["prompt"], at.key("prompt", fields))
     if "fixture" in fields:
         settings["fixture"] = source.code(fields["fixture"], at.key("fixture", fields))
-    origin = Origin(sources=list(source.files), warnings=source.warnings)
-    if source.on_disk:
-        origin.path, origin.folder = at.reading.file, os.path.abspath(source.folder)
+    origin = _origin(fields, source, at)
     suite = attempt(at, Suite, about["name"], origin=origin, **settings)
     # Where every case was refused, "no cases" would mislead.
     if suite is not None and (settings["cases"] or not source.problems):
         for problem in suite.problems():
             source.problems.append(problem._replace(file=problem.file or at.reading.file))
     return suite
+
+
+def _origin(fields: LocatedMap, source: Source, at: Place) -> Origin:
+    origin = Origin(
+        sources=list(source.files), warnings=source.warnings, artifacts=source.defaults.artifacts
+    )
+    if source.on_disk:
+        origin.path, origin.folder = at.reading.file, os.path.abspath(source.folder)
+    if not source.defaults.cost_gates:
+        origin.cost_warning_usd = fields.get("gates", {}).get("costMaxUsd")
+    if (given := fields.get("compliance")) is not None:
+        folder = given.get("outputDir", Compliance().output_dir)
+        origin.compliance = Compliance(
+            output_dir=os.path.normpath(os.path.join(source.folder, folder)),
+            metadata=dict(given.get("metadata", {})),
+            **options(given, enabled="enabled", framework="framework"),
+        )
+    return origin
 
 
 def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Place) -> list[Case]:
@@ -144,6 +168,8 @@ def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Pl
 
 def _gate(bars: Mapping[str, Any], source: Source, at: Place) -> Gate | None:
     every = {"passRateMin": source.defaults.pass_rate, **bars}
+    if not source.defaults.cost_gates:
+        every.pop("costMaxUsd", None)
     made = [attempt(at.key(key, bars), _GATES[key], bar) for key, bar in every.items()]
     return attempt(at, composite.all_of, *(one for one in made if one is not None))
 

@@ -14,7 +14,6 @@ from trialrun.inputs.shapes import (
     Place,
     Record,
     Shape,
-    Text,
 )
 from trialrun.suite.expect_shape import (
     AMOUNT,
@@ -23,12 +22,18 @@ from trialrun.suite.expect_shape import (
     COUNT,
     FLAG,
     MAPPING,
+    POSITIVE,
+    PROSE,
     SHARE,
     TEMPLATED_EXPECT,
     TEXT,
     TEXTS,
     is_stray_check,
 )
+from trialrun.suite.model_shape import COMMAND, ENDPOINT
+from trialrun.suite.model_shape import DEFAULTS as DEFAULTS
+from trialrun.suite.model_shape import MODEL as MODEL
+from trialrun.suite.model_shape import PROVIDER as PROVIDER
 
 FORMAT_VERSION = 1
 VERSION_KEYS = ("trialrun", "kindlm")
@@ -67,23 +72,6 @@ class _UserData(Shape):
         return {"type": "object", "not": {"required": ["expect"]}}
 
 
-class _Command(Either):
-    def check(self, value: Any, at: Place) -> Any:
-        if at.reading.from_data:
-            return at.refuse("would be run, so data may not supply it. Move it to the suite file.")
-        return super().check(value, at)
-
-
-class _Word(Text):
-    """An argument or a header's value, where `true` can only mean the word."""
-
-    def check(self, value: Any, at: Place) -> Any:
-        return str(value).lower() if isinstance(value, bool) else super().check(value, at)
-
-    def own_schema(self, templates: bool) -> dict[str, Any]:
-        return {"type": ["string", "number", "boolean"]}
-
-
 def _refuse_stdin_without_command(agent: Mapping[str, Any], at: Place) -> None:
     if "stdin" in agent and "command" not in agent:
         at.key("stdin", agent).refuse("goes only with command. Remove it.")
@@ -95,16 +83,12 @@ def _refuse_agent_with_agents(suite: Mapping[str, Any], at: Place) -> None:
 
 
 _VALUE = _TemplateValue()
-_PROSE = Text(blank=True)
-_POSITIVE = Number(1, whole=True)
-_HEADERS = MapOf(_Word(blank=True))
-_COMMAND = _Command(TEXT, ListOf(_Word(blank=True)))
 
 _PROMPT = Record(
     {
-        "system": (_PROSE, "The system prompt."),
+        "system": (PROSE, "The system prompt."),
         "user": (TEXT, "The first message; the case's input unless set."),
-        "assistant": (_PROSE, "The start of the model's reply."),
+        "assistant": (PROSE, "The start of the model's reply."),
     },
     any_of=("system", "user", "assistant"),
 )
@@ -119,7 +103,7 @@ _RESPONSE = Record(
 _TOOL = Record(
     {
         "name": (TEXT, "The tool's name."),
-        "description": (_PROSE, "What the model is told of it."),
+        "description": (PROSE, "What the model is told of it."),
         "parameters": (MAPPING, "A JSON Schema for its arguments."),
         "responses": (ListOf(_RESPONSE, empty=True), "The first that matches answers the call."),
         "defaultResponse": (Anything(), "The result when no response matches."),
@@ -137,14 +121,14 @@ _TURN = Record(
 _SCRIPTED_CALL = Record(
     {
         "name": (TEXT, "The tool's name."),
-        "args": (Either(MAPPING, _PROSE), "Its arguments. Text plays broken arguments."),
+        "args": (Either(MAPPING, PROSE), "Its arguments. Text plays broken arguments."),
     },
     required=("name",),
 )
 _STEP = Record(
     {
         "callsTool": (Either(TEXT, _SCRIPTED_CALL), "The model asks for a tool."),
-        "replies": (_PROSE, "The model gives its final answer for this turn."),
+        "replies": (PROSE, "The model gives its final answer for this turn."),
         "user": (TEXT, "The user sends the next message."),
     },
     one_of=("callsTool", "replies", "user"),
@@ -162,12 +146,12 @@ TEST = Record(
         "expected": (_VALUE, "The right answer, for {{expected}} and for your own scorers."),
         "vars": (_UserData(_VALUE), "Values for templates."),
         **_SHARED,
-        "command": (_COMMAND, "A command to run in place of the agent."),
+        "command": (COMMAND, "A command to run in place of the agent."),
         "models": (TEXTS, "The variants that face this case; all unless set."),
         "conversation": (ListOf(_TURN), "The turns, in order."),
-        "maxTurns": (_POSITIVE, "How many model calls a reply may take; 10 unless set."),
+        "maxTurns": (POSITIVE, "How many model calls a reply may take; 10 unless set."),
         "script": (ListOf(_STEP), "The model's side of the conversation, with no model."),
-        "repeat": (_POSITIVE, "How many trials to run."),
+        "repeat": (POSITIVE, "How many trials to run."),
         "tags": (ANY_TEXTS, "Labels to select by."),
         "split": (TEXT, "The part of the data that the case is in."),
         "skip": (FLAG, "Leave the case out."),
@@ -184,87 +168,19 @@ _DATASET = Record(
 )
 DATASET = Either(TEXT, _DATASET)
 
-_USAGE_PATHS = Record(
-    {
-        "inputTokens": (TEXT, "Where the reply counts input tokens."),
-        "outputTokens": (TEXT, "Where the reply counts output tokens."),
-        "totalTokens": (TEXT, "Where the reply counts all tokens."),
-    }
-)
-_ENDPOINT = Record(
-    {
-        "url": (TEXT, "Where to send each message."),
-        "method": (TEXT, "POST unless set."),
-        "headers": (_HEADERS, "A value env:X reads the variable X."),
-        "body": (Anything(), "A template; a Chat Completions body unless set."),
-        "responsePath": (_PROSE, "Where the reply holds the answer."),
-        "toolCallsPath": (TEXT, "Where the reply holds tool calls."),
-        "usagePaths": (_USAGE_PATHS, "Where the reply counts tokens."),
-        "modelIdPath": (TEXT, "Where the reply names its model."),
-    },
-    required=("url",),
-)
 _AGENT = Record(
     {
         "python": (CODE, "A function, as file.py:fn or pkg.mod:fn."),
-        "command": (_COMMAND, "A program that reads the input and prints the answer."),
+        "command": (COMMAND, "A program that reads the input and prints the answer."),
         "stdin": (Choice("text", "json"), "How the command gets its input."),
-        "http": (_ENDPOINT, "An HTTP endpoint."),
+        "http": (ENDPOINT, "An HTTP endpoint."),
         "transcripts": (TEXT, "A JSON Lines file of logged conversations."),
     },
     one_of=("python", "command", "http", "transcripts"),
     rule=_refuse_stdin_without_command,
 )
-_PROVIDER = Record(
-    {
-        "type": (TEXT, "The kind of API; the provider's name unless set."),
-        "apiKeyEnv": (TEXT, "The variable that holds the key."),
-        "baseUrl": (TEXT, "Where the API is served."),
-        "organization": (TEXT, "The organization to bill."),
-        "headers": (_HEADERS, "A value env:X reads the variable X."),
-        "api": (Choice("chat", "responses"), "Which of OpenAI's APIs to use."),
-    }
-)
-_PARAMS = Record(
-    {
-        "temperature": (AMOUNT, "How random the sampling is."),
-        "maxTokens": (_POSITIVE, "The longest reply."),
-        "topP": (SHARE, "The share of probability to sample from."),
-        "stopSequences": (ListOf(_PROSE, single=True, empty=True), "Text that ends a reply."),
-        "seed": (Number(None, whole=True), "The sampling seed."),
-        "extra": (MAPPING, "Further fields for the request's body."),
-    }
-)
-_PRICE = Record(
-    {
-        "input": (AMOUNT, "USD for a million input tokens."),
-        "output": (AMOUNT, "USD for a million output tokens."),
-        "cachedInput": (AMOUNT, "USD for a million cached input tokens."),
-    },
-    required=("input", "output"),
-)
-_MODEL = Record(
-    {
-        "id": (TEXT, "The variant's name; the model's name unless set."),
-        "provider": (TEXT, "A name from providers, or a provider type."),
-        "model": (TEXT, "The provider's name for the model."),
-        "params": (_PARAMS, "What is not set is not sent."),
-        "price": (_PRICE, "What the model costs."),
-    },
-    required=("model",),
-)
-_DEFAULTS = Record(
-    {
-        "repeat": (_POSITIVE, "Trials for each case."),
-        "concurrency": (_POSITIVE, "Trials that run at once."),
-        "timeoutMs": (Number(1), "The limit for one model call."),
-        "trialTimeoutMs": (Number(1), "The limit for one trial."),
-        "maxRetries": (COUNT, "How often a failed model call is tried again."),
-        "judgeModel": (TEXT, "The id of the model that judges."),
-    }
-)
 _PASS_HAT_K = Record(
-    {"k": (_POSITIVE, "Trials in a row."), "min": (SHARE, "The lowest chance that passes.")},
+    {"k": (POSITIVE, "Trials in a row."), "min": (SHARE, "The lowest chance that passes.")},
     required=("k", "min"),
 )
 _GATES = Record(
@@ -290,10 +206,28 @@ _GATES = Record(
 _ABOUT = Record(
     {
         "name": (TEXT, "What reports call the suite."),
-        "description": (_PROSE, "What it is for."),
+        "description": (PROSE, "What it is for."),
         "tags": (ANY_TEXTS, "Labels to select by."),
     },
     required=("name",),
+)
+_SYSTEM = Record(
+    {
+        "systemName": (PROSE, "The system under test."),
+        "systemVersion": (PROSE, "Its version."),
+        "riskLevel": (Choice("high", "limited", "minimal"), "The risk class that you gave it."),
+        "operator": (PROSE, "Who operates it."),
+        "intendedPurpose": (PROSE, "What it is for."),
+        "dataGovernanceNotes": (PROSE, "Where its data comes from, and how that is managed."),
+    }
+)
+_COMPLIANCE = Record(
+    {
+        "enabled": (FLAG, "Write a draft on every `trialrun test`."),
+        "framework": (Choice("eu-ai-act", "custom"), "With custom, there are no legal headings."),
+        "outputDir": (TEXT, "The folder for drafts; compliance-reports unless set."),
+        "metadata": (_SYSTEM, "What the draft says of the system."),
+    }
 )
 _VERSION = Number(FORMAT_VERSION, FORMAT_VERSION, whole=True)
 SUITE = Record(
@@ -306,14 +240,15 @@ SUITE = Record(
         "agents": (MapOf(_AGENT, empty=False), "Agents that face the same cases, by name."),
         "mode": (Choice("replay", "live"), "The default that --live and --replay override."),
         "fixture": (CODE, "A context manager that takes the Trial and wraps it."),
-        "providers": (MapOf(_PROVIDER), "Where models are served, by name."),
-        "models": (ListOf(_MODEL, empty=True), "Without agents, each model is a variant."),
+        "providers": (MapOf(PROVIDER), "Where models are served, by name."),
+        "models": (ListOf(MODEL, empty=True), "Without agents, each model is a variant."),
         "prompts": (MapOf(_PROMPT), "Prompt templates, by name."),
         "tests": (ListOf(TEST, empty=True), "The cases."),
         "dataset": (DATASET, "A file of more cases."),
         **_SHARED,
-        "defaults": (_DEFAULTS, "How trials are run."),
+        "defaults": (DEFAULTS, "How trials are run."),
         "gates": (_GATES, "The rules that decide the verdict."),
+        "compliance": (_COMPLIANCE, "Settings for the compliance draft."),
         **dict.fromkeys(IGNORED_KEYS, (Anything(), "KindLM's. It has no effect.")),
     },
     one_of=VERSION_KEYS,

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import count
@@ -29,6 +29,7 @@ class Source:
     on_disk: bool
     folder: str = ""
     read_file: ReadFile | None = None
+    is_kindlm: bool = False
     defaults: Defaults = field(default_factory=Defaults)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -58,6 +59,18 @@ class Source:
             if not isinstance(data, str | bytes):
                 raise ConfigError(f"read_file gave no text for '{path}'. Return str or bytes.")
         return data.removeprefix("\ufeff") if isinstance(data, str) else decode_text(data, file)
+
+    def optional_text(self, path: str) -> str | None:
+        """`None` for a file that is not there."""
+        if self.on_disk:
+            return self.text(path) if os.path.lexists(os.path.join(self.folder, path)) else None
+        try:
+            absent = self.read_file is None or cast(object, self.read_file(path)) is None
+        except (FileNotFoundError, LookupError):
+            absent = True
+        except (OSError, ValueError):
+            absent = False
+        return None if absent else self.text(path)
 
     def code(self, reference: str, at: Place) -> CodeReference:
         if reference not in self._code:

@@ -5,20 +5,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from trialrun.core.agent import Agent
-from trialrun.core.model import Endpoint, Model, Price, Provider
+from trialrun.core.model import Endpoint, McpTool, Model, Price, Provider
 from trialrun.core.text import suggest
 from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Place
+from trialrun.suite.model_shape import keys_of_provider
 from trialrun.suite.source import Source, attempt, options
 
 
-def variants_of(suite: LocatedMap, written: Mapping[str, Any], source: Source, at: Place) -> Any:
+def variants_of(
+    suite: LocatedMap,
+    written: Mapping[str, Any],
+    models: Mapping[str, Model | Agent],
+    source: Source,
+    at: Place,
+) -> Any:
     """The `agent` of the `Suite`.
 
     A bare `Agent` takes the place of one whose problem is reported, so that the cases can still be
     checked. `written` is the file before it was read, which still names those.
     """
-    models = _models(suite, written, source, at)
     timeout_ms = suite.get("defaults", {}).get("timeoutMs")
     if "agents" in written and isinstance(written["agents"], dict) and written["agents"]:
         agents, place = suite.get("agents", {}), at.key("agents", suite)
@@ -78,14 +84,24 @@ def _endpoint(http: LocatedMap) -> Endpoint:
     )
 
 
-def _models(
-    suite: LocatedMap, written: Mapping[str, Any], source: Source, at: Place
+def judge_of(fields: LocatedMap, models: Mapping[str, Model | Agent]) -> Model | None:
+    """`defaults.judgeModel`, or else the first model."""
+    name = fields.get("defaults", {}).get("judgeModel") or next(iter(models), None)
+    if name is None:
+        return None
+    # A stand-in for one whose problem is reported, so that "no judge" is not reported too.
+    return model if isinstance(model := models.get(name), Model) else Model(name)
+
+
+def models_of(
+    fields: LocatedMap, written: Mapping[str, Any], source: Source, at: Place
 ) -> dict[str, Model | Agent]:
-    entries, defaults = suite.get("models", ()), suite.get("defaults", {})
-    providers = _providers(suite.get("providers", {}), at.key("providers", suite))
+    """By id, from `providers`, `models` and `defaults`. A bare `Agent` is one that was refused."""
+    entries, defaults = fields.get("models", ()), fields.get("defaults", {})
+    providers = _providers(fields.get("providers", {}), source, at.key("providers", fields))
     models: dict[str, Model | Agent] = {}
     for index, entry in enumerate(entries):
-        place = at.key("models", suite).item(index, entries)
+        place = at.key("models", fields).item(index, entries)
         name = entry.get("id", entry["model"])
         if name in models:
             place.refuse(f"repeats the id '{name}'. Give each model its own id.")
@@ -95,7 +111,7 @@ def _models(
         if isinstance(entry, dict) and isinstance(entry.get("id"), str):
             models.setdefault(entry["id"], Agent())
     if (judge := defaults.get("judgeModel")) and judge not in models:
-        place = at.key("defaults", suite).key("judgeModel", defaults)
+        place = at.key("defaults", fields).key("judgeModel", defaults)
         place.refuse(f"is '{judge}', which is not the id of a model. {suggest(judge, models)}")
     return models
 
@@ -108,12 +124,18 @@ def _model(
         entry["model"],
         provider=provider,
         stop_sequences=tuple(params.get("stopSequences", ())),
-        price=Price(price["input"], price["output"], price.get("cachedInput")) if price else None,
+        price=_price(price) if price else None,
+        max_tokens=params.get("maxTokens", source.defaults.max_tokens),
+        fallback_temperature=source.defaults.fallback_temperature,
         timeout=defaults.get("timeoutMs", source.defaults.timeout_ms) / 1000,
         max_retries=defaults.get("maxRetries", source.defaults.max_retries),
-        **options(params, temperature="temperature", max_tokens="maxTokens", top_p="topP"),
+        **options(params, temperature="temperature", top_p="topP"),
         **options(params, seed="seed", extra="extra"),
     )
+
+
+def _price(price: LocatedMap) -> Price:
+    return Price(price["input"], price["output"], price.get("cachedInput"), price.get("cacheWrite"))
 
 
 def _provider_types() -> list[str]:
@@ -122,22 +144,65 @@ def _provider_types() -> list[str]:
     return list(provider_types())
 
 
-def _providers(entries: Mapping[str, LocatedMap], at: Place) -> dict[str, Provider | None]:
+def _providers(
+    entries: Mapping[str, LocatedMap], source: Source, at: Place
+) -> dict[str, Provider | None]:
     providers: dict[str, Provider | None] = dict.fromkeys(entries)
     for name, entry in entries.items():
+        place = at.key(name, entries)
         if (kind := entry.get("type", name)) not in (known := _provider_types()):
-            place = at.key(name, entries)
             place = place.key("type", entry) if "type" in entry else place
             hint = "" if "type" in entry else " A name of your own needs a type."
             place.report(f"there is no provider type '{kind}'. {suggest(kind, known)}{hint}")
-            continue
-        providers[name] = Provider(
-            kind,
-            headers=dict(entry.get("headers", {})),
-            **options(entry, api_key_env="apiKeyEnv", base_url="baseUrl"),
-            **options(entry, organization="organization", api="api"),
-        )
+        elif entry.sound:
+            providers[name] = _provider(kind, entry, source, place)
     return providers
+
+
+def _provider(kind: str, entry: LocatedMap, source: Source, at: Place) -> Provider | None:
+    before = len(at.reading.problems)
+    own = keys_of_provider(kind)
+    for key in [key for key in entry if key != "type" and key not in own]:
+        place = at.key(key, entry)
+        if key == "organization" and source.is_kindlm:
+            source.warn(f"'{key}' has no effect on {kind}. Remove it.", place)
+        else:
+            place.refuse(f"does not go with the type {kind}, which takes: {', '.join(own)}.")
+    settings = options(entry, api_key_env="apiKeyEnv", base_url="baseUrl", api="api")
+    settings |= options(entry, api_version="apiVersion", region="region")
+    if kind == "openai":
+        settings |= options(entry, organization="organization")
+    if kind != "http":
+        settings["headers"] = dict(entry.get("headers", {}))
+    elif "url" in entry:
+        settings["endpoint"] = _endpoint(entry)
+    else:
+        at.refuse("has no 'url'. Add it.")
+    if kind == "mcp":
+        settings["mcp"] = _mcp_tool(entry, source, at)
+    return Provider(kind, **settings) if len(at.reading.problems) == before else None
+
+
+def _mcp_tool(entry: LocatedMap, source: Source, at: Place) -> McpTool:
+    local = "command" in entry
+    if "toolName" not in entry:
+        at.refuse("has no 'toolName'. Add it.")
+    if local == ("serverUrl" in entry):
+        at.refuse("needs exactly one of 'serverUrl' and 'command'. Give one.")
+    else:
+        needs = "serverUrl" if local else "command"
+        for key in entry.keys() & ({"headers", "apiKeyEnv"} if local else {"env"}):
+            at.key(key, entry).refuse(f"goes only with {needs}. Remove it.")
+        if local and entry.get("protocol") == "simple":
+            at.key("protocol", entry).refuse("is simple, which needs a serverUrl. Remove it.")
+    return McpTool(
+        name=entry.get("toolName", ""),
+        command=unlocated(entry.get("command")),
+        cwd=os.path.abspath(source.folder) if source.on_disk else None,
+        env=dict(entry.get("env", {})),
+        protocol=entry.get("protocol", "mcp" if local else source.defaults.mcp_protocol),
+        **options(entry, server_url="serverUrl", arguments="arguments"),
+    )
 
 
 def _provider_of(
@@ -149,6 +214,9 @@ def _provider_of(
     name = model.get("provider") or next(iter(providers), Provider().type)
     if name in providers:
         return providers[name]
+    if name in ("http", "mcp"):
+        at.refuse(f"is '{name}', which has no settings. Add providers.{name}.")
+        return None
     if name in (known := _provider_types()):
         return Provider(name)
     at.refuse(
