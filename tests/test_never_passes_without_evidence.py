@@ -27,6 +27,10 @@ CODE = """
             raise ValueError(text)
         return text
 
+    def vanishes(text):
+        import os
+        os._exit(0)
+
     def nan(transcript, case):
         return float("nan")
 
@@ -56,6 +60,7 @@ SUITES = {
         3,
         "0 to 1",
     ),
+    "os._exit": (ECHO.replace("echo", "vanishes") + GOOD, 3, "no verdict"),
     "a blank string": (ECHO + GOOD.replace("[hi]", '[" "]'), 2, "trialrun.yaml:4"),
     "unused steps": (
         GOOD.replace("hi,", "hi, script: [{replies: hi}, {replies: b}],"),

@@ -66,6 +66,7 @@ def test_a_command_that_cannot_keep_values_as_text_is_refused(command):
         ("no-such-program-here", "could not start"),
         ("echo oh dear >&2; exit 4", "exited with code 4:\noh dear"),
         ("""echo '{"trialrun": "tool_call", "name": '""", "event that cannot be read"),
+        ("""echo 'Working...{"trialrun": "tool_call", "name": "a"}'""", "cannot be read"),
         ("yes", "printed more than"),
     ],
 )

@@ -33,7 +33,9 @@ def play(serve):
         trial = Trial("t-1", case, "bot", 0, recorder)
         services = {"mode": "live", "http": http, "run_sync": asyncio.to_thread}
         try:
-            await agent.play(Session(trial=trial, recorder=recorder, scope=scope, **services))
+            await agent.play(
+                Session(trial=trial, recorder=recorder, scope=scope, ask=None, **services)
+            )
         finally:
             await http.close()
         return recorder.transcript()

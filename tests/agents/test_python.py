@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 from support.results import run_case
 
-from trialrun import Case, ConfigError, ToolCall, Transcript, Turn, Usage, scorers, script
+from trialrun import Case, ConfigError, Message, ToolCall, Transcript, Turn, Usage, scorers, script
 
 
 def user(text):
@@ -219,3 +219,58 @@ def test_history_and_state_carry_across_turns():
 
     run_case(agent, Case("a", conversation=[Turn("b")]))
     assert seen == [(0, [], {}), (1, [user("a"), says("A")], {"last": "a"})]
+
+
+BAN = [scorers.tool_not_called("refund")]
+
+
+def test_what_may_be_an_example_neither_hides_a_call_nor_earns_one():
+    thread = [user("plan it"), *calls("refund"), says("123-45-6789"), user("Q: hi"), says("done")]
+    checks = [*BAN, scorers.tool_called("refund"), scorers.no_pii(), scorers.contains("done")]
+    scores = run_case(lambda text: thread, scorers=checks).scores
+    assert [score.status for score in scores] == ["error", "error", "error", "pass"]
+
+
+def test_a_wrapper_that_holds_a_later_message_does_not_move_a_call():
+    def agent(text, trial):
+        return whole_thread(f"Customer: {text}. Reply yes or no.", trial)
+
+    turns = [Turn("hm"), Turn("yes", scorers=[scorers.tool_called("lookup")])]
+    assert run_case(agent, Case("find", conversation=turns), ()).status == "fail"
+
+
+def test_calls_that_may_be_repeated_from_the_last_turn_settle_nothing():
+    turn = Turn("b", scorers=[*BAN, scorers.tool_called("refund")])
+    case = Case("a", conversation=[turn])
+    trial = run_case(lambda text: Transcript("ok", tool_calls=[ToolCall("refund")]), case, ())
+    assert [score.status for score in trial.scores] == ["error", "error"]
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        lambda text: says("refunded"),
+        lambda text: Transcript("x", messages=[says("x")], tools_visible=False),
+        lambda text: {"messages": [says("x")], "tool_calls": [{"name": "refund"}]},
+        lambda text: [says("x")] if text == "a" else "refunded",
+        lambda text: [*calls("refnud"), says("x")],
+        lambda text: [Message("human", "x"), Message("assistant", None)],
+    ],
+)
+def test_a_ban_does_not_pass_where_a_call_could_hide(agent):
+    assert run_case(agent, Case("a", conversation=[Turn("b")]), BAN).status == "error"
+
+
+def test_a_scorer_cannot_change_what_the_next_one_sees():
+    checks = [lambda transcript, case: bool(transcript.tool_calls.pop()), *BAN]
+    assert run_case(lambda text: [*calls("refund"), says("x")], scorers=checks).status == "fail"
+
+
+def test_values_that_json_cannot_hold_stay_within_their_trial():
+    def agent(text, trial):
+        knot = {}
+        knot.update(a=knot, b=knot)
+        trial.record_tool_call("t", knot, 10**5000)
+        return "ok"
+
+    assert run_case(agent).tool_calls[0].result == hex(10**5000)

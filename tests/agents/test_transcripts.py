@@ -39,7 +39,7 @@ def play(agent, name="a", repeat=0):
     case, recorder = Case(name=name), Recorder()
     trial = Trial("id", case, "agent", repeat, recorder)
     services = {"scope": scope_of(case, {}), "mode": "live", "http": None, "run_sync": None}
-    asyncio.run(agent.play(Session(trial=trial, recorder=recorder, **services)))
+    asyncio.run(agent.play(Session(trial=trial, recorder=recorder, ask=None, **services)))
     return recorder.transcript()
 
 
@@ -99,7 +99,7 @@ def test_repeats_are_the_logged_ones_and_never_copies():
     case = Case(name="a")
     assert [agent.repeats(case, asked) for asked in (None, 2, 5)] == [
         [0, 1, 2, 5],
-        [0, 1],
+        [0, 1, 2, 5],
         [0, 1, 2, 5, 6],
     ]
     assert [play(agent, repeat=repeat).output for repeat in (1, 2)] == ["x", "y"]

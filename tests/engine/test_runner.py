@@ -247,3 +247,25 @@ def test_a_stopped_run_keeps_its_trials_and_never_shows_as_passed(number):
     (report,) = open_run().reports
     assert [trial.status for trial in report.trials] == ["pass", "pass", "error"]
     assert report.verdict == "not_run"
+    assert trialrun("rescore").returncode == 3
+
+
+def test_checks_from_a_generator_are_kept():
+    assert run_case(str, Case("ok", scorers=map(scorers.contains, ["no"]))).status == "fail"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"conversation": ["hi"]},
+        {"prompt": "hi"},
+        {"script": [{"replies": "a"}]},
+        {"vars": None},
+        {"skip": "false"},
+        {"models": ["good"]},
+    ],
+)
+def test_a_slip_in_a_case_is_a_config_error(fields):
+    agents, checks = {"good": str, "bad": str}, [scorers.contains("a")]
+    with pytest.raises(ConfigError):
+        Suite("s", agent=agents, cases=[Case("a", **fields)], scorers=checks).run()

@@ -84,3 +84,14 @@ def test_rescoring_runs_no_agent_and_trusts_only_what_still_fits():
         True
     ] * 2
     assert run.rescored_from == list_runs()[1].id
+
+
+def test_rescoring_minds_only_the_vars_that_reached_the_agent():
+    def with_vars(**values):
+        case = Case(name="a", command="echo {{said}}", vars=values, scorers=[anything])
+        return Suite("s", cases=[case])
+
+    with_vars(said="ok", answer="1").run()
+    run = open_run()
+    assert rescore_run(run, [with_vars(said="ok", answer="2")]).verdict == "pass"
+    assert rescore_run(run, [with_vars(said="bad", answer="1")]).verdict == "not_run"

@@ -14,11 +14,12 @@ from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
-from trialrun.core.templates import Scope
+from trialrun.core.templates import Scope, names_in
 from trialrun.core.text import shorten, visible
 from trialrun.core.transcript import ToolCall, read_arguments
 
 _EVENT_KEY = re.compile(r'\s*\{(.*[,\s])?"(trialrun|kindlm)"\s*:\s*"')
+_STRAY_CALL = re.compile(r'["\'](trialrun|kindlm)["\']\s*:\s*["\']tool_call["\']')
 _STDERR_KEPT = 4000
 
 
@@ -44,6 +45,9 @@ class CommandAgent(ConversationalAgent):
     def problems(self, case: Case, scope: Scope) -> list[str]:
         found = command_line.command_problems(self._command(case), _with_trial(scope, "", "", 0))
         return super().problems(case, scope) + found + unhonoured(case, "a command")
+
+    def vars_read(self, case: Case) -> set[str]:
+        return names_in(self._command(case))
 
     async def reply(self, session: Session, user: Any) -> None:
         trial, process = session.trial, Process()
@@ -125,14 +129,16 @@ class _Output:
         return True
 
     def answer(self) -> None:
+        text = "\n".join(self._lines).rstrip("\n")
+        if stray := _STRAY_CALL.search(text):
+            self._broken = self._broken or text[max(stray.start() - 40, 0) :]
         if self._broken:
             raise MissingEvidence(
                 f"the command printed an event that cannot be read: {shorten(self._broken)}\n"
-                "An event is one line of JSON: tool_call with name, output_json with data, "
+                "An event is a whole line of JSON: tool_call with name, output_json with data, "
                 "or tools with names.",
                 "agent",
             )
-        text = "\n".join(self._lines).rstrip("\n")
         if self._structured:
             data = self._structured[0]
             self._recorder.answer(text if text.strip() else jsondata.show(data, 2**62), data)

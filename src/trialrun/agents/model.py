@@ -14,7 +14,7 @@ from trialrun.core.errors import MissingEvidence
 from trialrun.core.model import Model, ModelRequest
 from trialrun.core.report import Mode
 from trialrun.core.results import Evidence
-from trialrun.core.templates import Scope
+from trialrun.core.templates import Scope, names_in
 from trialrun.core.transcript import Message, Spend, total_spend
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.simulated import simulate
@@ -51,6 +51,11 @@ class ModelAgent(ConversationalAgent):
 
     def called_model(self) -> Model | None:
         return self.model
+
+    def vars_read(self, case: Case) -> set[str] | None:
+        if self.model and (self.model.provider.endpoint or self.model.provider.mcp):
+            return None
+        return names_in([case.prompt.system, case.prompt.assistant]) if case.prompt else set()
 
     def offered_tools(self, case: Case) -> Collection[str]:
         return [tool.name for tool in case.tools]

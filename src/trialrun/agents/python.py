@@ -29,6 +29,8 @@ from trialrun.core.transcript import (
 )
 from trialrun.providers.messages import looks_like_messages, read_messages
 
+_CALL_KEYS = ("tool_calls", "toolCalls", "intermediate_steps")
+
 
 class PythonAgent(ConversationalAgent):
     def __init__(self, code: Code) -> None:
@@ -83,43 +85,58 @@ class _Answer:
         elif isinstance(result, Transcript):
             self._transcript(result)
         elif isinstance(result, Mapping) and looks_like_messages(result.get("messages")):
-            self._conversation(result["messages"])
+            if stray := next((key for key in _CALL_KEYS if result.get(key)), None):
+                raise _bad_answer(f"'{stray}' beside 'messages'. Put the calls in the messages.")
+            self._conversation(result["messages"], result.get("structured_response"))
         elif looks_like_messages(result):
             self._conversation(result)
         elif looks_like_messages([result]):
-            self._conversation([result])
+            # One message is only the end of the turn, and says nothing of what came before.
+            self._conversation([result], is_whole=False)
         else:
             value = _structured(result)
             self.recorder.answer(jsondata.as_text(value), value)
 
-    def _conversation(self, objects: Sequence[Any]) -> None:
-        messages = self._add_messages(objects)
+    def _conversation(
+        self, objects: Sequence[Any], structured: Any = None, *, is_whole: bool = True
+    ) -> None:
+        messages = self._add_messages(objects, is_whole)
         replies = [message for message in messages if message.role == "assistant"]
         if not replies:
             raise _bad_answer("no new assistant message. Return the reply among the messages.")
         spend = total_spend([reply.spend or Spend() for reply in replies])
         self.recorder.turns[-1].spend = structs.replace(spend, latency_ms=None)
-        self.recorder.answer(last_answer(messages))
+        self.recorder.answer(last_answer(messages), jsondata.plain(structured))
 
-    def _add_messages(self, objects: Sequence[Any]) -> list[Message]:
+    def _add_messages(self, objects: Sequence[Any], is_whole: bool) -> list[Message]:
+        recorder = self.recorder
         try:
             messages = read_messages(objects)
         except ValueError as error:
             raise _bad_answer(f"messages that cannot be read: {error}") from None
-        self.recorder.tools_visible = True
         fresh = self.thread.new_messages(messages, self.user, objects)
         own_user = Message("user", self.user)
         for turn, message in fresh:
-            if message != own_user:
-                self.recorder.add_message(message, turn)
-        return [message for turn, message in fresh if turn == self.recorder.turn]
+            if turn is None:
+                recorder.add_doubtful(message)
+            elif message != own_user:
+                recorder.add_message(message, turn)
+                if message.tool_calls:
+                    recorder.turns[turn].tools_visible = True
+        recorder.turns[-1].tools_visible |= is_whole
+        return [message for turn, message in fresh if turn == recorder.turn]
 
     def _transcript(self, given: Transcript) -> None:
         recorder = self.recorder
-        messages = self._add_messages(given.messages) if given.messages else []
-        for call in self.thread.new_calls([_tool_call(call) for call in given.tool_calls]):
+        visible = bool(given.tools_visible)
+        messages = self._add_messages(given.messages, visible) if given.messages else []
+        calls = [_tool_call(call) for call in given.tool_calls]
+        new, repeated = self.thread.new_calls(calls, given.tool_calls)
+        for call in new:
             recorder.add_reported_call(call)
-        recorder.tools_visible = recorder.tools_visible or bool(given.tools_visible)
+        if repeated:
+            recorder.add_doubtful(Message("assistant", tool_calls=repeated))
+        recorder.turns[-1].tools_visible |= visible
         if given.offered_tools is not None:
             recorder.offer_tools(given.offered_tools)
         recorder.metadata.update(given.metadata)

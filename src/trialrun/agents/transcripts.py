@@ -73,10 +73,11 @@ class LoggedAgent(Agent):
         return list(dict.fromkeys(name for row in rows for name in row.tools or ()))
 
     def repeats(self, case: Case, asked: int | None) -> Sequence[int]:
+        """Every row is scored, however few were asked for."""
         logged = sorted(self._rows.get(case.name, ()))
-        wanted = asked or len(logged) or 1
+        wanted = asked or 1
         unlogged = logged[-1] + 1 if logged else 0
-        return [*logged[:wanted], *range(unlogged, unlogged + wanted - len(logged))]
+        return [*logged, *range(unlogged, unlogged + wanted - len(logged))]
 
     def evidence(self, case: Case, mode: Mode) -> Evidence:
         return "logged"

@@ -4,7 +4,8 @@ import atexit
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
 import click
@@ -35,10 +36,29 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> int:
         try:
-            code: int = super().invoke(ctx)
+            with _no_silent_exit():
+                code: int = super().invoke(ctx)
         except BaseException as error:
             return explain(error)
         return code
+
+
+@contextmanager
+def _no_silent_exit() -> Iterator[None]:
+    """`os._exit(0)` in the code under test raises nothing, and would look like a pass."""
+    real, own_process = os._exit, os.getpid()
+
+    def exit_undecided(status: int) -> NoReturn:
+        if os.getpid() == own_process:
+            complain("The code under test called os._exit, so there is no verdict.")
+            status = UNDECIDED
+        real(status)
+
+    os._exit = exit_undecided
+    try:
+        yield
+    finally:
+        os._exit = real
 
 
 def explain(error: BaseException) -> int:
@@ -53,7 +73,11 @@ def explain(error: BaseException) -> int:
     if isinstance(error, ConfigError):
         complain(*map(str, error.problems))
         return BAD_USAGE
-    if isinstance(error, SystemExit | click.exceptions.Exit):
+    from trialrun.engine.store import StoreError
+
+    if isinstance(error, StoreError):
+        complain(str(error))
+    elif isinstance(error, SystemExit | click.exceptions.Exit):
         complain(
             "The code under test tried to end the process, so there is no verdict. "
             f"Return or raise an exception instead.\n{describe_exception(error)}"

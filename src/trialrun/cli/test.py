@@ -16,6 +16,9 @@ from trialrun.cli import exits, options
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag.")
 @click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this split.")
 @click.option("--variant", "variants", metavar="NAME", multiple=True, help="Only this variant.")
+@click.option("--max-cost", type=float, metavar="USD", help="Start no trial once this is spent.")
+@click.option("--dry-run", is_flag=True, help="List the plan and its calls, and run nothing.")
+@click.option("--artifacts", is_flag=True, help="Keep the providers' raw replies in the run.")
 @options.env_file
 @options.reports
 def command(
@@ -29,6 +32,9 @@ def command(
     tags: tuple[str, ...],
     splits: tuple[str, ...],
     variants: tuple[str, ...],
+    max_cost: float | None,
+    dry_run: bool,
+    artifacts: bool,
     env_file: str | None,
     **reports: tuple[str, ...],
 ) -> int:
@@ -62,9 +68,15 @@ def command(
         tags=tags,
         splits=splits,
         variants=variants,
+        max_cost_usd=max_cost,
+        artifacts=artifacts,
     )
     output = Output(reports)
     suites = load_suites(paths, env_file, output)
+    if dry_run:
+        from trialrun.cli.dry_run import show_plan
+
+        return show_plan(suites, chosen, output, reports)
     with progress() as listener:
         run = run_suites(suites, chosen, listener=listener)
     return output.publish(run)

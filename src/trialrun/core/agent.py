@@ -56,6 +56,10 @@ class Agent:
         """Credentials of its own, by variable name, to be kept out of all that is stored."""
         return {}
 
+    def vars_read(self, case: Case) -> set[str] | None:
+        """The case's vars that can reach it, beside the user's messages. `None` is any of them."""
+        return None
+
     def offered_tools(self, case: Case) -> Collection[str] | None:
         """The tools that the agent will have, where that is known before the run."""
         return None

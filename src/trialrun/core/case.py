@@ -1,9 +1,10 @@
 """What to test. The suite file and the Python API build these same objects."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from trialrun.core.errors import ConfigError
 from trialrun.core.score import Scorer
 from trialrun.core.script import Script
 from trialrun.core.templates import Scope
@@ -67,6 +68,10 @@ class Turn:
     scorers: Sequence[ScorerLike] = ()
     literal: bool = False
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scorers", as_tuple(self.scorers, object, "scorers"))
+        require_type(self.user, str | None, "a turn's user", "text")
+
 
 @dataclass(slots=True)
 class Case:
@@ -94,6 +99,42 @@ class Case:
     # Where it was written, for messages.
     file: str | None = field(default=None, compare=False, repr=False)
     line: int | None = field(default=None, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.scorers = as_tuple(self.scorers, object, "scorers")
+        self.conversation = as_tuple(self.conversation, Turn, "conversation")
+        self.tools = as_tuple(self.tools, SimulatedTool, "tools")
+        self.tags = as_tuple(self.tags, str, "tags")
+        self.models = as_tuple(self.models, str, "models")
+        for name, kind, wanted in _FIELD_TYPES:
+            require_type(getattr(self, name), kind, name, wanted)
+
+
+_FIELD_TYPES: tuple[tuple[str, Any, str], ...] = (
+    ("prompt", Prompt | None, "a Prompt"),
+    ("script", Script | None, "a script, as in script().replies(...)"),
+    ("vars", dict | Mapping, "a mapping"),
+    ("metadata", dict | Mapping, "a mapping"),
+    ("split", str | None, "text"),
+    ("skip", bool, "True or False"),
+    ("critical", bool, "True or False"),
+)
+
+
+def require_type(value: object, kind: Any, name: str, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise ConfigError(f"{name} is {type(value).__name__}. Give {wanted}.")
+
+
+def as_tuple(items: Any, kind: type, name: str) -> tuple[Any, ...]:
+    """One item or many, read once: a generator would be empty the second time."""
+    if items is None or items == ():
+        return ()
+    many = isinstance(items, Iterable) and not isinstance(items, str | Mapping)
+    found = tuple(items) if many else (items,)
+    for item in found:
+        require_type(item, kind, f"an item of {name}", f"a list of {kind.__name__} objects")
+    return found
 
 
 def scope_of(case: Case, env: Mapping[str, str]) -> Scope:

@@ -44,7 +44,7 @@ class MissingEvidence(Exception):
     ) -> None:
         super().__init__(message)
         self.details = details
-        self.message = message
+        self.message = str(message)
         self.kind: ErrorKind = kind
 
 

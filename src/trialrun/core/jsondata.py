@@ -57,24 +57,28 @@ def decode_exact(data: bytes, shape: type[T]) -> T:
         return msgspec.convert(json.loads(data), shape)
 
 
-def plain(value: Any, _depth: int = 0) -> Any:
+def plain(value: Any, _within: tuple[int, ...] = ()) -> Any:
     """A copy of any object as a JSON value. What JSON cannot express becomes its text."""
-    if value is None or type(value) in (str, bool, int):
+    if value is None or type(value) in (str, bool):
         return value
-    if _depth > MAX_DEPTH:
-        return "(nested too deeply)"
+    if type(value) is int:
+        # Python refuses to print a longer one in decimal.
+        return value if value.bit_length() < 10_000 else hex(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
-    if isinstance(value, Mapping):
-        return {as_text(key): plain(item, _depth + 1) for key, item in value.items()}
+    if len(_within) > MAX_DEPTH or id(value) in _within:
+        return "(nested too deeply)"
+    _within = (*_within, id(value))
+    if isinstance(value, dict | Mapping):
+        return {as_text(key): plain(item, _within) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item, _depth + 1) for item in value]
+        return [plain(item, _within) for item in value]
     if isinstance(value, msgspec.Struct):
-        return plain(msgspec.structs.asdict(value), _depth)
+        return plain(msgspec.structs.asdict(value), _within)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     try:
-        return plain(msgspec.to_builtins(value, enc_hook=_unwrap), _depth + 1)
+        return plain(msgspec.to_builtins(value, enc_hook=_unwrap), _within)
     except (TypeError, ValueError, RecursionError):
         return str(value)
 

@@ -23,6 +23,7 @@ class Recorder:
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
+        self.doubtful: list[Message] = []
         self.turns: list[TurnRecord] = []
         self.metadata: dict[str, Any] = {}
         self.stop_reason: StopReason | None = None
@@ -50,6 +51,9 @@ class Recorder:
         turn = self.turn if turn is None else turn
         self.messages.append(structs.replace(message, turn=turn, native=None))
         self.stop_reason = self.stop_reason or message.stop_reason
+
+    def add_doubtful(self, message: Message) -> None:
+        self.doubtful.append(structs.replace(message, turn=self.turn, native=None))
 
     def answer(self, text: str, structured: Any = None) -> None:
         """Set this turn's answer, and add it as a message unless it is already there."""
@@ -86,17 +90,21 @@ class Recorder:
             latency_ms=spend.latency_ms,
             metadata=jsondata.plain(self.metadata) if self.metadata else {},
             stop_reason=self.stop_reason,
-            tools_visible=self.tools_visible or bool(calls),
+            tools_visible=self.tools_visible or self._every_turn_shows_calls(),
+            doubtful=list(self.doubtful),
             offered_tools=None if self._offered is None else list(self._offered),
             turns=list(self.turns),
         )
+
+    def _every_turn_shows_calls(self) -> bool:
+        return bool(self.turns) and all(turn.tools_visible for turn in self.turns)
 
     def _with_reported(self, calls: list[ToolCall], messages: list[Message]) -> list[ToolCall]:
         merged = []
         for turn in range(self.turn + 1):
             steps = sum(m.turn == turn and m.role == "assistant" for m in messages)
             reported = [
-                structs.replace(call, step=max(steps - 1, 0))
+                structs.replace(call, step=0 if steps < 2 else None)
                 for call in self._reported
                 if call.turn == turn
             ]

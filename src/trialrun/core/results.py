@@ -64,6 +64,8 @@ class TrialResult(Outcome, omit_defaults=True, kw_only=True, gc=True):
     transcript: Transcript = field(default_factory=Transcript)
     input: Any = None
     expected: Any = None
+    vars: dict[str, Any] = {}
+    command: Any = None
     tags: tuple[str, ...] = ()
     # Where the case was written, such as `trialrun.yaml:12`.
     location: str | None = None

@@ -90,6 +90,10 @@ class Scorer:
 
     def __post_init__(self) -> None:
         require_share(self.threshold, "threshold")
+        if self.critical and self.threshold == 0:
+            raise ConfigError(
+                f"{self.name} is critical, but cannot fail with threshold 0. Raise it."
+            )
 
     def score(
         self, transcript: Transcript, case: "Case", ctx: ScoringContext | None

@@ -43,7 +43,8 @@ class ToolCall(Struct, omit_defaults=True):
     """One call of a tool.
 
     `arguments` is a dict, or the text as it came when that was not a JSON object. `executed` is
-    `None` where nothing shows whether the tool ran. `step` counts the turn's assistant messages.
+    `None` where nothing shows whether the tool ran. `step` counts the turn's assistant messages,
+    and is `None` where the call belongs to none of them.
     """
 
     name: str
@@ -53,7 +54,7 @@ class ToolCall(Struct, omit_defaults=True):
     executed: bool | None = None
     id: str | None = None
     turn: int = 0
-    step: int = 0
+    step: int | None = 0
 
 
 class Message(Struct, omit_defaults=True):
@@ -80,6 +81,7 @@ class TurnRecord(Struct, omit_defaults=True):
     output: str = ""
     structured: Any = None
     spend: Spend = field(default_factory=Spend)
+    tools_visible: bool = False
 
 
 class _Unstated(list[ToolCall]):
@@ -106,6 +108,8 @@ class Transcript(Struct):
     tools_visible: bool | None = None
     offered_tools: list[str] | None = None
     turns: list[TurnRecord] = []
+    # What the agent may or may not have done in this trial, such as an example in its prompt.
+    doubtful: list[Message] = []
     # The providers' raw replies, where the run was asked to keep them.
     artifacts: list[dict[str, Any]] = []
 
@@ -123,12 +127,16 @@ class Transcript(Struct):
         record = self.turns[turn]
         messages = [message for message in self.messages if message.turn == turn]
         calls = [call for call in self.tool_calls if call.turn == turn]
+        doubtful = [message for message in self.doubtful if message.turn == turn]
+        visible = self.tools_visible or record.tools_visible
         if step is not None:
             replies = [message for message in messages if message.role == "assistant"]
             if step >= len(replies):
                 return None
             if len(replies) > 1:
                 messages = [replies[step]]
+                if unplaced := [call for call in calls if call.step is None]:
+                    doubtful.append(Message("assistant", tool_calls=unplaced))
                 calls = [call for call in calls if call.step == step]
                 record = TurnRecord(replies[step].content, spend=replies[step].spend or Spend())
         return structs.replace(
@@ -141,6 +149,17 @@ class Transcript(Struct):
             cost_usd=record.spend.cost_usd,
             latency_ms=record.spend.latency_ms,
             turns=[record],
+            doubtful=doubtful,
+            tools_visible=visible,
+        )
+
+    def with_doubts(self) -> "Transcript":
+        """The same, had the agent really done all that is doubtful."""
+        return structs.replace(
+            self,
+            messages=[*self.doubtful, *self.messages],
+            tool_calls=[*calls_with_results(self.doubtful), *self.tool_calls],
+            doubtful=[],
         )
 
 

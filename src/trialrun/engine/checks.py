@@ -25,8 +25,6 @@ class Check:
 
 def linked(scorers: Sequence[Any]) -> list[Scorer]:
     """Ready scorers. A nested list is a group of its own, in which no two share a tool call."""
-    if callable(scorers):
-        scorers = [scorers]
     groups = [item for item in scorers if isinstance(item, list | tuple)]
     rest = [item for item in scorers if not isinstance(item, list | tuple)]
     return [scorer for group in (*groups, rest) for scorer in prepare_scorers(group)]

@@ -17,6 +17,8 @@ from trialrun.core.text import count, suggest
 from trialrun.engine.checks import NO_JUDGE, Check, checks_for, linked
 from trialrun.engine.definition import Definition, Options
 
+_UNREAD = "a case has an 'expected' that no check reads. scorers.exact_match() would."
+
 
 @dataclass(slots=True)
 class PlannedCase:
@@ -48,6 +50,7 @@ class Plan:
     concurrency: int
     timeout: float
     artifacts: bool
+    warnings: list[str]
     config_hash: str | None = None
 
     @property
@@ -90,7 +93,7 @@ class Plan:
             description=suite.description,
             tags=list(suite.tags),
             skipped=self.skipped,
-            warnings=[str(warning) for warning in suite.origin.warnings],
+            warnings=list(self.warnings),
             sources=[str(source) for source in suite.origin.sources],
             models={variant: _label(model) for variant, model in self.called_models().items()},
             judges=list(dict.fromkeys(map(_label, self.judges()))),
@@ -105,6 +108,7 @@ class Planner:
     def __init__(self, suite: Definition) -> None:
         self.suite = suite
         self.cases: list[PlannedCase] = []
+        self.warnings: list[str] = []
         self._found: dict[str, list[Case]] = {}
         self._suite_problems: list[Problem] = []
         # Cases with nothing of their own share these, which matters when there are 100,000.
@@ -119,6 +123,8 @@ class Planner:
         if not self.cases:
             message = f"the suite '{suite.name}' has no cases. Add 'tests' or a 'dataset'."
             self._suite_problems.append(Problem(message, suite.origin.path))
+        elif suite.cases:
+            self._note_what_goes_untested()
 
     def problems(self) -> list[Problem]:
         """A problem that many cases share is told once."""
@@ -161,6 +167,7 @@ class Planner:
             mode=options.mode or self.suite.mode or ("replay" if scripted else "live"),
             concurrency=options.concurrency or self.suite.concurrency,
             timeout=options.timeout or self.suite.timeout,
+            warnings=[*map(str, self.suite.origin.warnings), *self.warnings],
             artifacts=options.artifacts or self.suite.origin.artifacts,
         )
 
@@ -191,9 +198,8 @@ class Planner:
                 copies[name] = number = copies.get(name, 0) + 1
                 name = name if number == 1 else f"{name}-{number}"
             prompt, tools = case.prompt or self.suite.prompt, case.tools or self.suite.tools
-            tags = (case.tags,) if isinstance(case.tags, str) else case.tags
-            if (name, prompt, tools, tags) != (case.name, case.prompt, case.tools, case.tags):
-                case = replace(case, name=name, prompt=prompt, tools=tools, tags=tags)
+            if (name, prompt, tools) != (case.name, case.prompt, case.tools):
+                case = replace(case, name=name, prompt=prompt, tools=tools)
             if name in first:
                 where = f" on line {first[name].line}" if first[name].line else ""
                 self._note(case, f"another case{where} has this name. Rename one of them.")
@@ -216,6 +222,8 @@ class Planner:
             return
         if not checks:
             self._note(case, "it checks nothing. Give it, or the suite, 'expect' (or scorers=).")
+        if _expected_goes_unread(case, checks) and _UNREAD not in self.warnings:
+            self.warnings.append(_UNREAD)
         if self.suite.judge is None and any(None in c.scorer.judge_calls() for c in checks):
             self._note(case, NO_JUDGE)
         scope = scope_of(case, self.suite.env)
@@ -241,10 +249,31 @@ class Planner:
                 )
         return {name: agent for name, agent in agents.items() if name in wanted}
 
+    def _note_what_goes_untested(self) -> None:
+        names = {planned.case.name for planned in self.cases}
+        if unused := [case.name for case in _cases_of(self.suite.agents) if case.name not in names]:
+            self.warnings.append(
+                f"the log has {count(len(unused), 'case')} that no test names, such as "
+                f"'{unused[0]}'. They are not scored."
+            )
+        faced = {variant for planned in self.cases for variant in planned.agents}
+        for variant, agent in self.suite.agents.items():
+            # A model may be listed only to judge.
+            if variant not in faced and agent.called_model() is None and not self._found:
+                message = f"no case is for the agent '{variant}'. Give it one, or remove it."
+                self._suite_problems.append(Problem(message, self.suite.origin.path))
+
     def _note(self, case: Case, message: str) -> None:
         cases = self._found.setdefault(message, [])
         if not cases or cases[-1] is not case:
             cases.append(case)
+
+
+def _expected_goes_unread(case: Case, checks: Sequence[Check]) -> bool:
+    # A file's checks may have had it filled in, so for those the file's reader decides.
+    if case.expected is None or case.file is not None:
+        return False
+    return not any(check.scorer.reads_expected for check in checks)
 
 
 def _label(model: Model) -> str:

@@ -28,6 +28,7 @@ class Played:
     transcript: Transcript
     evidence: Evidence
     error: TrialError | None = None
+    ran: bool = True
 
 
 async def play(plan: Plan, job: Job, thread: TrialThread, calls: TrialCalls, http: Http) -> Played:

@@ -7,9 +7,10 @@ import msgspec
 
 from trialrun.agents.conversation import user_messages
 from trialrun.core import jsondata
-from trialrun.core.case import scope_of
+from trialrun.core.agent import Agent
+from trialrun.core.case import Case, scope_of
 from trialrun.core.report import Report
-from trialrun.core.results import Evidence, TrialError
+from trialrun.core.results import Evidence, TrialError, TrialResult
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.engine.calls import TrialCalls
@@ -53,10 +54,11 @@ class StoredSource:
                 f"the transcript held the secret {name}, which is not set", trial.evidence
             )
         if not trial.completed:
-            return Played(transcript, trial.evidence, trial.error)
+            return Played(transcript, trial.evidence, trial.error, trial.ran)
         if trial.evidence != "logged":
             now = user_messages(case, scope_of(case, plan.suite.env))
-            if not _was_sent(transcript, [jsondata.as_text(message) for message in now]):
+            same_vars = _same_vars(trial, case, job.planned.agents[job.variant])
+            if not (same_vars and _was_sent(transcript, list(map(jsondata.as_text, now)))):
                 return _missing("the case's input has changed since the run", trial.evidence)
         return Played(transcript, trial.evidence)
 
@@ -66,6 +68,16 @@ class StoredSource:
             return transcript
         restored = jsondata.map_strings(jsondata.plain(transcript), self.secrets.restore)
         return msgspec.convert(restored, Transcript)
+
+
+def _same_vars(trial: TrialResult, case: Case, agent: Agent) -> bool:
+    """A var that only checks read may change, as when a right answer is corrected."""
+    now, names = jsondata.plain(case.vars), agent.vars_read(case)
+    keys = now.keys() | trial.vars.keys()
+    if names is not None:
+        keys &= names | {name.partition(".")[0] for name in names}
+    same_command = trial.command == jsondata.plain(case.command)
+    return same_command and all(now.get(key) == trial.vars.get(key) for key in keys)
 
 
 def _was_sent(transcript: Transcript, messages: list[str]) -> bool:
@@ -79,4 +91,4 @@ def _was_sent(transcript: Transcript, messages: list[str]) -> bool:
 
 def _missing(reason: str, evidence: Evidence) -> Played:
     error = TrialError("replay_miss", f"{reason}. Run it with `trialrun test`.")
-    return Played(Transcript(), evidence, error)
+    return Played(Transcript(), evidence, error, ran=False)

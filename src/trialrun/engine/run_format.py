@@ -71,3 +71,5 @@ class CaseContent(Struct, omit_defaults=True):
     expected: Any = None
     tags: tuple[str, ...] = ()
     location: str | None = None
+    vars: dict[str, Any] = {}
+    command: Any = None

@@ -26,6 +26,10 @@ _UNFINISHED: dict[StopReason, str] = {
     "blocked": "the provider's safety filter blocked the request or the answer.",
     "max_turns": "the model was still calling tools when maxTurns ran out.",
 }
+_DOUBT = (
+    "the result turns on messages or calls that may not belong to this turn: they may be examples "
+    "in the prompt, or repeated from before. Return only what the agent did in this turn."
+)
 NOT_SCORED = "not scored, because the agent did not finish"
 
 
@@ -90,6 +94,7 @@ class Scoring:
             latency_ms=transcript.latency_ms if completed else None,
             split=case.split,
             completed=completed,
+            ran=played.ran,
         )
 
     async def _result(self, check: Check) -> ScoreResult:
@@ -117,6 +122,14 @@ class Scoring:
         transcript = self._seen_by(check)
         if transcript is None:
             return Score(0.0, reason="the conversation ended before this turn")
+        score = await self._apply(check, transcript)
+        if transcript.doubtful and not check.scorer.judge_calls():
+            other = await self._apply(check, transcript.with_doubts())
+            if _scored(check, score).status != _scored(check, other).status:
+                raise MissingEvidence(_DOUBT)
+        return score
+
+    async def _apply(self, check: Check, transcript: Transcript) -> Score:
         self._seen = transcript
         error: BaseException | None = None
         try:

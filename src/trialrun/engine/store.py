@@ -166,7 +166,15 @@ class RunWriter:
 def case_content(case: Case) -> CaseContent:
     location = f"{case.file}:{case.line}" if case.file and case.line else case.file
     tags = tuple(map(str, case.tags))
-    return CaseContent(jsondata.plain(case.input), jsondata.plain(case.expected), tags, location)
+    plain = jsondata.plain
+    return CaseContent(
+        plain(case.input),
+        plain(case.expected),
+        tags,
+        location,
+        plain(case.vars),
+        plain(case.command),
+    )
 
 
 def _connect(file: Path | str) -> sqlite3.Connection:

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
+
 from trialrun.core import jsondata
-from trialrun.core.transcript import Message
+from trialrun.core.transcript import Message, read_arguments
 from trialrun.providers import anthropic, gemini, langchain, openai_chat, openai_responses, shapes
 from trialrun.providers.shapes import Fields
 
@@ -26,11 +28,11 @@ def read_messages(values: Iterable[Any]) -> list[Message]:
     messages: list[Message] = []
     after_call_item = False
     for number, value in enumerate(values, 1):
-        if isinstance(value, Message):
-            messages.append(value)
-            after_call_item = False
-            continue
         try:
+            if isinstance(value, Message):
+                messages.append(_checked(value))
+                after_call_item = False
+                continue
             fields = _fields(value)
             read = _read(fields)
         except ValueError as error:
@@ -43,6 +45,17 @@ def read_messages(values: Iterable[Any]) -> list[Message]:
             messages += read
         after_call_item = is_call_item
     return messages
+
+
+def _checked(message: Message) -> Message:
+    """A struct does not check its fields, and a wrong one would not read back from the store."""
+    try:
+        checked = msgspec.convert(jsondata.plain(message), Message)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+    for call in checked.tool_calls:
+        call.arguments = read_arguments(call.arguments)
+    return checked
 
 
 def _is_pair(value: Any) -> bool:

@@ -71,6 +71,9 @@ def _suite(report: Report) -> Fields:
         "tags": suite.tags,
         "mode": suite.mode,
         "variants": suite.variants,
+        "models": suite.models,
+        "judges": suite.judges,
+        "config_hash": suite.config_hash,
         "warnings": suite.warnings,
         "skipped_cases": suite.skipped,
         "summary": _summary(report.summary),
@@ -94,6 +97,8 @@ def _summary(summary: Summary) -> Fields:
         "pass_at_k": {str(k): value for k, value in summary.pass_at_k.items()},
         "latency_ms": summary.latency_ms,
         "evidence": summary.evidence,
+        "known_cost_usd": summary.known_cost_usd,
+        "judge_cost_usd": summary.judge_cost_usd,
     }
 
 
@@ -136,6 +141,8 @@ def _trial(trial: TrialResult) -> Fields:
         "location": trial.location,
         "input": trial.input,
         "expected": trial.expected,
+        "vars": trial.vars,
+        "judge_cost_usd": trial.judge_cost_usd,
         "tags": trial.tags,
         "split": trial.split,
         "latency_ms": trial.latency_ms,
@@ -144,6 +151,7 @@ def _trial(trial: TrialResult) -> Fields:
         "structured": transcript.structured,
         "metadata": transcript.metadata,
         "messages": [_message(message) for message in transcript.messages],
+        "artifacts": transcript.artifacts,
     }
 
 

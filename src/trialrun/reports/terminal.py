@@ -33,7 +33,8 @@ def write_heading(screen: Screen, report: Report) -> None:
     screen.line()
     screen.line(suite.name, (f"  {suite.path}" if suite.path else "", "quiet"), bold=True)
     kinds = ", ".join(f"{number:,} {kind}" for kind, number in evidence.items() if number)
-    screen.line(f"Mode: {suite.mode}. Evidence: {kinds or 'none'}.")
+    mode = "no agent ran" if evidence.keys() == {"logged"} else suite.mode
+    screen.line(f"Mode: {mode}. Evidence: {kinds or 'none'}.")
     if evidence.get("scripted"):
         screen.line(("A script tests the harness around a model, not the model.", "quiet"))
     for warning in suite.warnings:
@@ -155,11 +156,18 @@ def _reliability(summary: Summary) -> list[list[str]]:
 
 def _spend(summary: Summary) -> str:
     parts = []
-    if (cost := summary.cost_usd) is not None:
-        parts.append(f"cost ${cost:.6f}" if 0 < cost < 0.001 else f"cost ${cost:,.4f}")
+    judges = f" (judges {_dollars(judged)})" if (judged := summary.judge_cost_usd) else ""
+    if summary.cost_usd is not None:
+        parts.append(f"cost {_dollars(summary.cost_usd)}{judges}")
+    elif summary.known_cost_usd:
+        parts.append(f"cost unknown, but at least {_dollars(summary.known_cost_usd)}{judges}")
     if summary.latency_ms is not None:
         parts.append(f"mean latency {_duration(summary.latency_ms)}")
     return ", ".join(parts)
+
+
+def _dollars(cost: float) -> str:
+    return f"${cost:.6f}" if 0 < cost < 0.001 else f"${cost:,.4f}"
 
 
 def _duration(milliseconds: float) -> str:

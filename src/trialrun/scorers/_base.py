@@ -113,7 +113,7 @@ def assistant_texts(transcript: Transcript) -> list[str]:
 
 def unescaped(text: str) -> str:
     r"""JSON text as its reader would see it, so that `\u00e9` and `\n` hide nothing."""
-    if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
+    if "\\" not in text or '"' not in text:
         return text
     return _JSON_ESCAPES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
 

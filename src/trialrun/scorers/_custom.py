@@ -1,5 +1,6 @@
 """A user's own function as a scorer. A wrong signature is found before anything runs."""
 
+import copy
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ class Custom(Scorer):
         self, transcript: Transcript, case: Case, ctx: ScoringContext | None
     ) -> ScoreLike | Awaitable[ScoreLike]:
         function = load_code(self.fn)
+        # A copy, so that what it does to the lists reaches neither other checks nor the store.
+        transcript = copy.deepcopy(transcript)
         call = partial(function, ctx=ctx) if self._takes_ctx(function) else function
         if ctx is not None and not is_async(function):
             return _off_the_loop(ctx, call, transcript, case)

@@ -79,6 +79,13 @@ class MemoryIsolated(MemoryCheck):
         self.require_evidence(transcript, case)
         self.refuse_near_miss(self.tool, transcript)
         self.require_results(calls)
+        if not calls and transcript.offered_tools is None and not self.allow_unknown:
+            for call in transcript.tool_calls:
+                if occurring(self.texts, [jsondata.as_text(call.result)]):
+                    raise MissingEvidence(
+                        f"{self.tool} was never called, but {call.name} returned what must be "
+                        "isolated. If that is the memory tool, name it with 'tool'."
+                    )
         return PASSED
 
 

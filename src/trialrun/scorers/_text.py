@@ -30,6 +30,7 @@ from trialrun.scorers._base import (
     require_texts,
     show_all,
     text_list,
+    unescaped,
 )
 from trialrun.scorers._json import compare_json
 
@@ -81,12 +82,12 @@ class NotContains(Check):
     ignore_case: bool
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        output = _fold(transcript.output, self.ignore_case)
-        found = [text for text in self.texts if _fold(text, self.ignore_case) in output]
-        if not found:
-            return PASSED
-        excerpt = _around(found[0], transcript.output, self.ignore_case)
-        return failed(f"expected the answer not to contain {show_all(found)}, got {excerpt}")
+        for answer in dict.fromkeys((transcript.output, unescaped(transcript.output))):
+            output = _fold(answer, self.ignore_case)
+            if found := [text for text in self.texts if _fold(text, self.ignore_case) in output]:
+                got = _around(found[0], answer, self.ignore_case)
+                return failed(f"expected the answer not to contain {show_all(found)}, got {got}")
+        return PASSED
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,11 +55,18 @@ class ToolCheck(Check):
 def _nearly_equal(one: str, other: str) -> bool:
     from difflib import SequenceMatcher
 
-    for a, b in ((one, other), (fold_name(one), fold_name(other))):
-        matcher = SequenceMatcher(None, a, b)
-        if a == b or (matcher.real_quick_ratio() > 0.9 and matcher.ratio() > 0.9):
-            return True
-    return False
+    a, b = fold_name(one), fold_name(other)
+    return _one_slip_apart(a, b) or SequenceMatcher(None, a, b).ratio() > 0.9
+
+
+def _one_slip_apart(a: str, b: str) -> bool:
+    """One letter added, dropped, swapped or changed; but `get_x` and `set_x` are two names."""
+    at = next(
+        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
+    )
+    a, b = a[at:], b[at:]
+    swapped = a[:2][::-1] + a[2:] == b
+    return a[1:] == b or a == b[1:] or swapped or (at > 2 and a[1:] == b[1:])
 
 
 def sequence(names: Sequence[str]) -> str:

@@ -212,7 +212,7 @@ def tool_called(
     response_contains: Texts | None = None,
     allow_unknown: bool = False,
     threshold: float = 0.5,
-    critical: bool = False,
+    critical: bool | None = None,
 ) -> Scorer:
     """One call of the tool meets every condition given.
 
@@ -244,7 +244,8 @@ def tool_called(
         allow_unknown=allow_unknown,
         name=f"tool_called({tool})",
         threshold=threshold,
-        critical=critical,
+        # No call at all is a ban by another name.
+        critical=times == 0 if critical is None else critical,
     )
 
 

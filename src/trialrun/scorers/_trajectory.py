@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from trialrun.core.case import Case
-from trialrun.core.errors import ConfigError
+from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
 from trialrun.core.text import count, shorten, suggest
@@ -41,6 +41,9 @@ class Trajectory(ToolCheck):
                 for at, call in enumerate(transcript.tool_calls)
                 if call.is_error
             ][:3]
+            unknown = [c.name for c in transcript.tool_calls if c.result is None and not c.executed]
+            if unknown and not reasons:
+                raise MissingEvidence(f"no result of {unknown[0]} was seen, so it may have failed.")
         return failed("\n".join([*reasons, f"calls: {sequence(names)}"])) if reasons else PASSED
 
 

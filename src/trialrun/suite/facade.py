@@ -8,7 +8,7 @@ from typing import Any
 from trialrun.agents.model import ModelAgent
 from trialrun.agents.python import PythonAgent
 from trialrun.core.agent import Agent
-from trialrun.core.case import Case, Prompt, ScorerLike, SimulatedTool
+from trialrun.core.case import Case, Prompt, ScorerLike, SimulatedTool, as_tuple, require_type
 from trialrun.core.code import Code, NamedCode
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
@@ -62,12 +62,13 @@ class Suite:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError("a suite needs a name, as its first argument.")
         check_settings(mode, repeat, concurrency, timeout)
+        require_type(prompt, Prompt | None, "prompt", "a Prompt")
         self.name = name
         self.agents = _variants(agent)
         # A generator would be empty on the second run.
         lazy = callable(cases) or isinstance(cases, str | os.PathLike)
-        self.cases: CaseSource = cases if lazy else list(cases)  # type: ignore[arg-type]
-        self.scorers = scorers
+        self.cases: CaseSource = cases if lazy else list(as_tuple(cases, Case, "cases"))
+        self.scorers = as_tuple(scorers, object, "scorers")
         self.gate = _gate(gate, threshold)
         if judge is not None and not isinstance(judge, Model):
             raise ConfigError(
@@ -78,13 +79,13 @@ class Suite:
         )
         self.fixture = fixture
         self.prompt = prompt
-        self.tools = tools
+        self.tools = as_tuple(tools, SimulatedTool, "tools")
         self.repeat = repeat
         self.concurrency = concurrency
         self.timeout = timeout
         self.mode = mode
         self.description = description
-        self.tags = (tags,) if isinstance(tags, str) else tags
+        self.tags = as_tuple(tags, str, "tags")
         self.project = project
         self.env = os.environ if env is None else env
         self.origin = origin or Origin()
