@@ -1,10 +1,34 @@
 """Anthropic Messages. Calls and results are content blocks, and thinking is not answer text."""
 
+from collections.abc import Mapping
 from typing import Any
 
+from trialrun.core import jsondata
+from trialrun.core.case import SimulatedTool
+from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, Spend, Usage
 from trialrun.providers import openai_chat, shapes
+from trialrun.providers.codec import Codec, Failure, error_message, failure_by_status
+from trialrun.providers.settings import SettingError, fill_headers
 from trialrun.providers.shapes import Fields
+
+DEFAULT_BASE_URL = "https://api.anthropic.com"
+# The next version rejects `temperature` and `top_p` on every model.
+DEFAULT_VERSION = "2023-06-01"
+# The API needs a limit, and thinking counts towards it.
+DEFAULT_MAX_TOKENS = 8192
+
+_FINISHED = frozenset({"end_turn", "stop_sequence", "tool_use"})
+_FATAL_TYPES = frozenset({"authentication_error", "billing_error"})
+_PASSING_TYPES = frozenset({"overloaded_error", "api_error", "rate_limit_error"})
+# These come as HTTP 400, with nothing but their words to tell them from a bad request.
+_SPENT = ("credit balance is too low", "api usage limits")
+_UNENFORCED = frozenset(
+    {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+    | {"minLength", "maxLength", "minItems", "maxItems", "uniqueItems"}
+)
 
 STOP_REASONS: shapes.StopReasons = {
     "max_tokens": "truncated",
@@ -12,6 +36,168 @@ STOP_REASONS: shapes.StopReasons = {
     "refusal": "refused",
     "schema_enforcement_failed": "blocked",
 }
+
+
+class MessagesCodec(Codec):
+    default_key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        provider, scope = model.provider, Scope({}, env)
+        base = openai_chat.base_url(provider, env, "ANTHROPIC_BASE_URL", DEFAULT_BASE_URL)
+        version = {"anthropic-version": provider.api_version or DEFAULT_VERSION}
+        headers = fill_headers(version, scope) | fill_headers(provider.headers, scope)
+        has_own = "authorization" in headers or "x-api-key" in headers
+        optional = has_own or base.hostname != "api.anthropic.com"
+        if key := self.key(provider, env, optional=optional):
+            is_token = key == env.get("ANTHROPIC_AUTH_TOKEN", "").strip()
+            bearer = is_token or headers["anthropic-version"] > DEFAULT_VERSION
+            auth = {"authorization": f"Bearer {key}"} if bearer else {"x-api-key": key}
+            headers = auth | headers
+        path = "/messages" if base.path.endswith("/v1") else "/v1/messages"
+        return openai_chat.post(base, path, headers, _write_body(model, request))
+
+    def decode(self, body: Any) -> ModelReply | Failure:
+        fields = shapes.need_fields(body, "the reply")
+        if fields.get("error"):
+            return _failure(200, fields)
+        ending = shapes.text_at(fields, "stop_reason")
+        if ending not in _FINISHED and ending not in STOP_REASONS:
+            return Failure(f"the reply ends with '{ending}', which is not a finished answer")
+        if fields.get("content") is None and ending in _FINISHED:
+            raise ValueError("it has no content")
+        blocks = shapes.need_list(fields.get("content"), "content")
+        if ending == "schema_enforcement_failed":
+            blocks = []
+        # Tools that Anthropic ran itself are not ours to answer.
+        calls = [openai_chat.read_call(b) for b in blocks if b.get("type") == "tool_use"]
+        if ending == "tool_use" and not calls:
+            raise ValueError("it ends for a tool call, but holds none")
+        text = shapes.text_of([b for b in blocks if not (is_call(b) or is_result(b))])
+        stop_reason = STOP_REASONS.get(ending)
+        message = Message("assistant", text, calls, stop_reason=stop_reason, native=blocks)
+        return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
+
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
+        reply, prefill = self.decode(body), openai_chat.prefill_of(request).rstrip()
+        if isinstance(reply, Failure) or not prefill:
+            return reply
+        message = reply.message
+        first = shapes.text_at(message.native[0], "text") if message.native else ""
+        # Anthropic sends the continuation alone. Servers that copy it may repeat the prefill.
+        if first.startswith(prefill) and not shapes.text_at(body, "id").startswith("msg_"):
+            rest = _text_blocks(first.removeprefix(prefill))
+            message.native = rest + message.native[1:]
+        else:
+            message.content = prefill + message.content
+        return reply
+
+    def accepts_temperature(self, model: Model) -> bool:
+        """No current model does. One that the user sets is still sent, for the older models."""
+        return False
+
+    def classify(self, response: HttpResponse) -> Failure | ModelReply:
+        try:
+            return _failure(response.status, shapes.need_fields(response.json(), "the reply"))
+        except ValueError:
+            return super().classify(response)
+
+
+CODEC = MessagesCodec()
+
+
+def _failure(status: int, body: Fields) -> Failure:
+    error, message = shapes.fields_of(body.get("error")) or {}, error_message(body)
+    kind = shapes.text_at(error, "type")
+    code = shapes.text_at(shapes.fields_of(error.get("details")) or {}, "error_code")
+    spent = "spend_limit" in code or (status == 400 and any(s in message.lower() for s in _SPENT))
+    if spent or kind in _FATAL_TYPES:
+        return Failure(message, fatal=True)
+    if status == 200:
+        return Failure(message, retryable=kind in _PASSING_TYPES)
+    return failure_by_status(status, message)
+
+
+def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
+    openai_chat.refuse_stream(model)
+    if model.seed is not None:
+        raise SettingError("Anthropic's API has no 'seed'. Remove it.")
+    system = "\n\n".join(m.content for m in request.messages if m.role == "system")
+    budget = shapes.token_count(model.extra, "thinking", "budget_tokens") or 0
+    body = {
+        "model": model.name,
+        "max_tokens": DEFAULT_MAX_TOKENS + budget if model.max_tokens is None else model.max_tokens,
+        "system": system or None,
+        "messages": _write_turns(request),
+        "tools": [_write_tool(tool) for tool in request.tools] or None,
+        "temperature": model.temperature,
+        "top_p": model.top_p,
+        "stop_sequences": list(model.stop_sequences) or None,
+    }
+    if request.response_schema is not None:
+        schema = _write_schema(request.response_schema)
+        body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    return openai_chat.with_extra(body, model.extra)
+
+
+def _write_turns(request: ModelRequest) -> list[Fields]:
+    """Neighbours of one role make one turn, as parallel results must. Empty turns are rejected."""
+    turns: list[Fields] = []
+    for message in openai_chat.with_paired_ids(request.messages):
+        if message.role == "system" or not (blocks := _write_blocks(message)):
+            continue
+        role = "assistant" if message.role == "assistant" else "user"
+        if turns and turns[-1]["role"] == role:
+            turns[-1]["content"].extend(blocks)
+        else:
+            turns.append({"role": role, "content": blocks})
+    return turns
+
+
+def _write_blocks(message: Message) -> list[Fields]:
+    if message.native is not None:
+        return list(message.native)
+    if message.role == "tool":
+        result = {"tool_use_id": message.tool_call_id, "content": message.content}
+        return [{"type": "tool_result", **result, "is_error": message.is_error}]
+    if message.role != "assistant":
+        # Even when empty: without it, the model would carry on from its own last answer.
+        return [{"type": "text", "text": message.content}]
+    calls: list[Fields] = [
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": openai_chat.object_arguments(c)}
+        for c in message.tool_calls
+    ]
+    # A prefill may not end in white space.
+    return _text_blocks(message.content.rstrip()) + calls
+
+
+def _text_blocks(text: str) -> list[Fields]:
+    return [{"type": "text", "text": text}] if text.strip() else []
+
+
+def _write_tool(tool: SimulatedTool) -> Fields:
+    function: dict[str, Any] = openai_chat.write_tool(tool)["function"]
+    function["input_schema"] = {"type": "object"} | function.pop("parameters")
+    return function
+
+
+def _write_schema(schema: Any) -> Any:
+    """Anthropic rejects open objects and bounds, so objects close and bounds become words."""
+    if not isinstance(schema, Mapping):
+        return schema
+    written = {key: value for key, value in schema.items() if key not in _UNENFORCED}
+    if bounds := {key: value for key, value in schema.items() if key in _UNENFORCED}:
+        words = f"{schema.get('description', '')} {jsondata.as_text(bounds)}"
+        written["description"] = words.strip()
+    if schema.get("type") == "object":
+        written.setdefault("additionalProperties", False)
+    for key, value in written.items():
+        if key in ("properties", "$defs"):
+            written[key] = {name: _write_schema(inner) for name, inner in value.items()}
+        elif key in ("anyOf", "allOf"):
+            written[key] = [_write_schema(inner) for inner in value]
+        elif key == "items":
+            written[key] = _write_schema(value)
+    return written
 
 
 def is_message(fields: Fields) -> bool:

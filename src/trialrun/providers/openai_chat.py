@@ -1,14 +1,16 @@
 """OpenAI Chat Completions, and the many servers that copy it. What is not set is not sent."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import SplitResult
+
+from msgspec import structs
 
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
 from trialrun.core.http import HttpRequest, HttpResponse
-from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, ToolCall, Usage
 from trialrun.providers import shapes
@@ -23,6 +25,18 @@ STOP_REASONS: shapes.StopReasons = {
     "model_length": "truncated",
     "content_filter": "blocked",
 }
+# Servers that copy the API have their own words for a finished answer, and some have none.
+_FINISHED = frozenset(
+    {"", "stop", "tool_calls", "tool_call", "function_call", "tool_use"}
+    | {"eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed"}
+)
+_AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
+_ENTRA_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
+_FIXED_TEMPERATURE = re.compile(r"o\d(-|$)|gpt-5($|-(?!chat))")
+_STRICT_KEYWORDS = frozenset(
+    {"type", "title", "description", "enum", "const", "minimum", "maximum"}
+    | {"properties", "required", "additionalProperties", "items", "anyOf"}
+)
 _FATAL_CODES = frozenset(
     {"invalid_api_key", "insufficient_quota", "credit_balance_exhausted"}
     | {"organization_spend_limit_exceeded", "project_spend_limit_exceeded"}
@@ -32,41 +46,67 @@ _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
 _LIKE_ARGUMENTS = re.compile("arg|input|param", re.IGNORECASE)
 
 
-class ChatCodec(Codec):
-    default_key_variables = ("OPENAI_API_KEY",)
+class OpenAICodec(Codec):
+    """What OpenAI's two APIs share: the address, the key and the errors."""
 
-    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
-        provider, scope = model.provider, Scope({}, env)
-        if provider.base_url:
-            base = split_url(fill(provider.base_url, scope), "baseUrl")
-        else:
-            base = split_url(env.get("OPENAI_BASE_URL") or DEFAULT_BASE_URL, "OPENAI_BASE_URL")
+    default_key_variables: tuple[str, ...] = ("OPENAI_API_KEY",)
+
+    def address(
+        self, provider: Provider, env: Mapping[str, str]
+    ) -> tuple[SplitResult, dict[str, str]]:
+        """The base URL and the headers."""
+        scope = Scope({}, env)
+        base = base_url(provider, env, "OPENAI_BASE_URL", DEFAULT_BASE_URL)
+        if not base.path and (_is_openai(base) or _is_azure(base)):
+            base = base._replace(path="/v1" if _is_openai(base) else "/openai/v1")
         own_headers = fill_headers(provider.headers, scope)
-        headers = {"content-type": "application/json"}
+        headers = {}
         optional = not _is_openai(base) or "authorization" in own_headers
         if key := self.key(provider, env, optional=optional):
             headers["authorization"] = f"Bearer {key}"
+            # On a deployment's path, Azure takes a bearer for an Entra token.
+            if _is_azure(base) and "/deployments/" in base.path and not is_entra_token(key):
+                headers = {"api-key": key}
         if provider.organization:
             headers |= fill_headers({"OpenAI-Organization": provider.organization}, scope)
+        return base, headers | own_headers
+
+    def accepts_temperature(self, model: Model) -> bool:
+        return not _FIXED_TEMPERATURE.match(model.name)
+
+    def classify(self, response: HttpResponse) -> Failure | ModelReply:
+        try:
+            body = shapes.need_fields(response.json(), "the reply")
+        except ValueError:
+            return super().classify(response)
+        code = shapes.text_at(shapes.fields_of(body.get("error")) or {}, "code")
+        if response.status == 400 and code == "content_filter":
+            return ModelReply(Message("assistant", stop_reason="blocked"))
+        return read_failure(response.status, body)
+
+
+class ChatCodec(OpenAICodec):
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        base, headers = self.address(model.provider, env)
         # OpenAI's reasoning models reject `max_tokens`. Other servers may know nothing else, and
         # would ignore the newer name in silence, leaving the reply with no limit.
-        newer = _is_openai(base) or (base.hostname or "").endswith(".openai.azure.com")
+        newer = _is_openai(base) or _is_azure(base)
         body = write_body(model, request, "max_completion_tokens" if newer else "max_tokens")
-        query = f"?{base.query}" if base.query else ""
-        url = f"{base.scheme}://{base.netloc}{base.path.rstrip('/')}/chat/completions{query}"
-        return HttpRequest("POST", url, headers | own_headers, jsondata.encode(body))
+        return post(base, "/chat/completions", headers, body)
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         if fields.get("error"):
-            return _failure(200, fields)
+            return read_failure(200, fields)
         choices = shapes.need_list(fields.get("choices"), "choices")
         if not choices:
             raise ValueError("it has no choices")
         finish_reason = shapes.text_at(choices[0], "finish_reason")
         if finish_reason == "error" or choices[0].get("error"):
-            return _failure(200, choices[0])
+            return read_failure(200, choices[0])
         stop_reason = STOP_REASONS.get(finish_reason)
+        if not stop_reason and finish_reason.lower() not in _FINISHED:
+            return Failure(f"the reply ends with '{finish_reason}', which is not a finished answer")
         given = choices[0].get("message")
         native = shapes.need_fields({} if stop_reason and given is None else given, "its message")
         native = _with_call_ids({**native, "role": "assistant"})
@@ -76,12 +116,6 @@ class ChatCodec(Codec):
         message.native, message.stop_reason = native, message.stop_reason or stop_reason
         return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
 
-    def classify(self, response: HttpResponse) -> Failure | ModelReply:
-        try:
-            return _failure(response.status, shapes.need_fields(response.json(), "the reply"))
-        except ValueError:
-            return super().classify(response)
-
 
 CODEC = ChatCodec()
 
@@ -90,7 +124,105 @@ def _is_openai(base: SplitResult) -> bool:
     return f".{base.hostname}".endswith(".api.openai.com")
 
 
-def _failure(status: int, body: Fields) -> Failure:
+def _is_azure(base: SplitResult) -> bool:
+    return (base.hostname or "").endswith(_AZURE_HOSTS)
+
+
+def is_entra_token(key: str) -> bool:
+    return _ENTRA_TOKEN.fullmatch(key) is not None
+
+
+def base_url(
+    provider: Provider, env: Mapping[str, str], variable: str, default: str
+) -> SplitResult:
+    """The provider's own, else the one in the vendor's variable, else the vendor's."""
+    if provider.base_url:
+        base = split_url(fill(provider.base_url, Scope({}, env)), "baseUrl")
+    else:
+        base = split_url(env.get(variable) or default, variable)
+    return base._replace(path=base.path.rstrip("/"), fragment="")
+
+
+def post(base: SplitResult, path: str, headers: dict[str, str], body: Fields) -> HttpRequest:
+    url = base._replace(path=base.path + path).geturl()
+    headers = {"content-type": "application/json"} | headers
+    return HttpRequest("POST", url, headers, jsondata.encode(body))
+
+
+def refuse_stream(model: Model) -> None:
+    if model.extra.get("stream"):
+        raise SettingError("replies are read whole, never streamed. Remove 'stream' from 'extra'.")
+
+
+def with_extra(body: Fields, extra: Fields) -> dict[str, Any]:
+    """What is set in the body, with `extra` merged in deeply. Its tools join the case's."""
+    merged = {key: value for key, value in body.items() if value is not None}
+    for key, value in extra.items():
+        ours = merged.get(key)
+        if isinstance(ours, Mapping) and isinstance(value, Mapping):
+            merged[key] = with_extra(ours, value)
+        elif key == "tools" and isinstance(ours, list) and isinstance(value, list):
+            merged[key] = ours + value
+        else:
+            merged[key] = value
+    return merged
+
+
+def with_paired_ids(messages: Sequence[Message]) -> list[Message]:
+    """Written history may leave ids out, but most APIs pair a call and its result by one."""
+    paired: list[Message] = []
+    awaiting: list[str | None] = []
+    for at, message in enumerate(messages):
+        if message.tool_calls:
+            calls = [
+                call if call.id else structs.replace(call, id=f"call_{at}_{index}")
+                for index, call in enumerate(message.tool_calls)
+            ]
+            awaiting = [call.id for call in reversed(calls)]
+            paired.append(structs.replace(message, tool_calls=calls))
+        elif message.role == "tool" and awaiting:
+            next_id = awaiting.pop()
+            paired.append(structs.replace(message, tool_call_id=message.tool_call_id or next_id))
+        else:
+            paired.append(message)
+    return paired
+
+
+def prefill_of(request: ModelRequest) -> str:
+    last = request.messages[-1] if request.messages else None
+    return last.content if last and last.role == "assistant" and last.native is None else ""
+
+
+def object_arguments(call: ToolCall) -> Fields:
+    """For an API that has no place for arguments that are not an object."""
+    return call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
+
+
+def write_schema(schema: Fields) -> dict[str, Any]:
+    """OpenAI promises to fit only a strict schema, and rejects `strict` on any other."""
+    strict = schema.get("type") == "object" and _can_be_strict(schema)
+    return {"name": "response", "schema": schema} | ({"strict": True} if strict else {})
+
+
+def _can_be_strict(schema: Any) -> bool:
+    if not isinstance(schema, Mapping) or not schema.keys() <= _STRICT_KEYWORDS:
+        return False
+    if "anyOf" in schema:
+        return all(map(_can_be_strict, schema["anyOf"]))
+    kinds = schema["type"] if isinstance(schema.get("type"), list) else [schema.get("type")]
+    if "array" in kinds and not _can_be_strict(schema.get("items")):
+        return False
+    if "object" not in kinds:
+        return None not in kinds
+    properties = schema.get("properties", {})
+    return (
+        schema.get("additionalProperties") is False
+        and set(schema.get("required", ())) == set(properties)
+        and all(map(_can_be_strict, properties.values()))
+    )
+
+
+def read_failure(status: int, body: Fields) -> Failure:
     error = shapes.fields_of(body.get("error")) or {}
     message = error_message(body)
     if _FATAL_CODES & {shapes.text_at(error, "code"), shapes.text_at(error, "type")}:
@@ -111,8 +243,7 @@ def _with_call_ids(native: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_body(model: Model, request: ModelRequest, limit_name: str) -> dict[str, Any]:
-    if model.extra.get("stream"):
-        raise SettingError("replies are read whole, never streamed. Remove 'stream' from 'extra'.")
+    refuse_stream(model)
     limit_in_extra = "max_tokens" in model.extra or "max_completion_tokens" in model.extra
     body: dict[str, Any] = {
         "model": model.name,
@@ -125,7 +256,7 @@ def write_body(model: Model, request: ModelRequest, limit_name: str) -> dict[str
         "seed": model.seed,
     }
     if request.response_schema is not None:
-        schema = {"name": "response", "schema": request.response_schema}
+        schema = write_schema(request.response_schema)
         body["response_format"] = {"type": "json_schema", "json_schema": schema}
     return {key: value for key, value in body.items() if value is not None} | dict(model.extra)
 

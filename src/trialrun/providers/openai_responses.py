@@ -1,13 +1,140 @@
 """OpenAI Responses. A call and its result are items of their own, paired by `call_id`."""
 
-from trialrun.core.transcript import Message
+from collections.abc import Mapping
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.http import HttpRequest
+from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.transcript import Message, Usage
 from trialrun.providers import openai_chat, shapes
+from trialrun.providers.codec import Failure, error_message
+from trialrun.providers.settings import SettingError
 from trialrun.providers.shapes import Fields
 
+_STOP_REASONS: shapes.StopReasons = {"max_output_tokens": "truncated", "content_filter": "blocked"}
+_PASSING_FAULTS = frozenset({"server_error", "rate_limit_exceeded", "slow_down"})
 _SILENT_ITEMS = frozenset({"reasoning", "compaction", "mcp_list_tools"})
 _NAMED_CALLS = frozenset({"function_call", "custom_tool_call", "mcp_call"})
 _RESULT_KEYS = ("error", "output", "outputs", "result", "results")
 _BOOKKEEPING = frozenset({"type", "id", "call_id", "status", *_RESULT_KEYS})
+
+
+class ResponsesCodec(openai_chat.OpenAICodec):
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        base, headers = self.address(model.provider, env)
+        return openai_chat.post(base, "/responses", headers, write_body(model, request))
+
+    def decode(self, body: Any) -> ModelReply | Failure:
+        fields = shapes.need_fields(body, "the reply")
+        if error := fields.get("error"):
+            if shapes.text_at(shapes.fields_of(error) or {}, "code") in _PASSING_FAULTS:
+                return Failure(error_message(fields), retryable=True)
+            return openai_chat.read_failure(200, fields)
+        status = shapes.text_at(fields, "status")
+        reason = shapes.text_at(shapes.fields_of(fields.get("incomplete_details")) or {}, "reason")
+        stop_reason = _STOP_REASONS.get(reason)
+        if status != "completed" and not stop_reason:
+            ending = f"{status}: {reason}" if reason else status
+            return Failure(f"the reply's status is '{ending}', which is not a finished answer")
+        message = _read_output(shapes.need_list(fields.get("output"), "output"))
+        message.stop_reason = stop_reason or message.stop_reason
+        return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
+
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
+        reply = self.decode(body)
+        if isinstance(reply, Failure) or reply.message.stop_reason:
+            return reply
+        limit = model.extra.get("max_output_tokens", model.max_tokens)
+        # Some servers, such as llama.cpp's, say `completed` of a reply that the limit cut off.
+        if reply.usage and isinstance(limit, int) and 0 < limit <= reply.usage.output_tokens:
+            reply.message.stop_reason = "truncated"
+        elif not reply.message.tool_calls and not any(map(_is_answer, reply.message.native)):
+            return Failure("the reply holds neither a final answer nor a tool call")
+        return reply
+
+
+CODEC = ResponsesCodec()
+
+
+def write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
+    openai_chat.refuse_stream(model)
+    if model.seed is not None or model.stop_sequences:
+        name = "stopSequences" if model.stop_sequences else "seed"
+        raise SettingError(f"the Responses API has no '{name}'. Remove it, or use 'api: chat'.")
+    messages = openai_chat.with_paired_ids(request.messages)
+    # Left unsaid, `strict` is on, and the model then fills in every optional argument.
+    tools = [
+        {"type": "function", **openai_chat.write_tool(tool)["function"], "strict": False}
+        for tool in request.tools
+    ]
+    body: dict[str, Any] = {
+        "model": model.name,
+        "input": [item for message in messages for item in _write_items(message)],
+        "tools": tools or None,
+        "store": False,
+        "temperature": model.temperature,
+        "max_output_tokens": model.max_tokens,
+        "top_p": model.top_p,
+    }
+    if request.response_schema is not None:
+        schema = openai_chat.write_schema(request.response_schema)
+        body["text"] = {"format": {"type": "json_schema", "strict": False} | schema}
+    return openai_chat.with_extra(body, model.extra)
+
+
+def _write_items(message: Message) -> list[Fields]:
+    if message.native is not None:
+        return list(message.native)
+    if message.role == "tool":
+        result = {"call_id": message.tool_call_id, "output": message.content}
+        return [{"type": "function_call_output", **result}]
+    if message.role != "assistant":
+        return [{"role": message.role, "content": message.content}]
+    text = [{"type": "output_text", "text": message.content}]
+    said: list[Fields] = [{"type": "message", "role": "assistant", "content": text}]
+    calls: list[Fields] = [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": call.name,
+            "arguments": jsondata.as_text(call.arguments),
+        }
+        for call in message.tool_calls
+    ]
+    return said + calls if message.content else calls
+
+
+def _is_answer(item: Fields) -> bool:
+    return item.get("type") == "message" and item.get("phase") != "commentary"
+
+
+def _read_output(items: list[Fields]) -> Message:
+    message = Message("assistant", native=items)
+    for item in items:
+        kind = shapes.text_at(item, "type")
+        if kind == "message":
+            part = read_message({**item, "role": "assistant"})
+            message.content += part.content if _is_answer(item) else ""
+            message.stop_reason = message.stop_reason or part.stop_reason
+        elif kind == "function_call":
+            message.tool_calls.append(openai_chat.read_call(item))
+            if item.get("status") == "incomplete":
+                message.stop_reason = "truncated"
+        # What OpenAI runs itself has no `call_id`, and needs nothing from us.
+        elif not is_item(item) or item.get("call_id"):
+            raise ValueError(f"it has an item of type '{kind}', which cannot be answered")
+    return message
+
+
+def read_usage(usage: Any) -> Usage | None:
+    return shapes.usage_of(
+        shapes.token_count(usage, "input_tokens"),
+        shapes.token_count(usage, "output_tokens"),
+        cached=shapes.token_count(usage, "input_tokens_details", "cached_tokens"),
+        written=shapes.token_count(usage, "input_tokens_details", "cache_write_tokens"),
+        reasoning=shapes.token_count(usage, "output_tokens_details", "reasoning_tokens"),
+    )
 
 
 def is_item(fields: Fields) -> bool:
