@@ -11,7 +11,7 @@ from trialrun.core.version import __version__
 __all__ = ["main"]
 
 # Each is a module here that defines `command`.
-COMMANDS = ("init", "validate", "test", "runs", "show", "rescore", "schema")
+COMMANDS = ("init", "validate", "test", "runs", "show", "rescore", "calibrate", "schema")
 
 
 class LazyGroup(click.Group):

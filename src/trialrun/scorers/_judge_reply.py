@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from trialrun.core import jsondata
 from trialrun.core.transcript import Message
 
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.S)
+_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 _OBJECT_START = re.compile(r'\{\s*"')
 _OPENS_BLOCK = re.compile(r"(?:\A|\n|```\w*)[ \t]*\Z")
 _CLOSES_BLOCK = re.compile(r"[ \t]*(?:\Z|\r?\n|```)")
