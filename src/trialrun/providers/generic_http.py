@@ -9,7 +9,7 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Endpoint, ModelReply
-from trialrun.core.templates import PLACEHOLDER, Scope, TemplateError
+from trialrun.core.templates import PLACEHOLDER, Scope, TemplateError, names_in
 from trialrun.core.text import nearest
 from trialrun.core.transcript import Message, ToolCall, Usage
 from trialrun.providers import openai_chat, shapes
@@ -25,7 +25,7 @@ from trialrun.providers.settings import (
 _METHODS = ("POST", "GET", "PUT", "PATCH", "DELETE")
 _CHAT_ANSWER = ["choices", "0", "message", "content"]
 # Alone in a string, these are still JSON values.
-_JSON_NAMES = frozenset({"messages_json", "tools_json", "history"})
+_JSON_NAMES = frozenset({"messages_json", "tools_json", "history", "stopSequences"})
 _STRING_OR_PLACEHOLDER = re.compile(rf'"(?:[^"\\]|\\.)*"|{PLACEHOLDER.pattern}')
 # Marks a placeholder that JSON text did not quote, once that text is parsed.
 _UNQUOTED = "\0unquoted\0"
@@ -50,6 +50,15 @@ def secrets_of(endpoint: Endpoint, env: Mapping[str, str]) -> dict[str, str]:
     return secrets_in(endpoint.headers, [endpoint.url, endpoint.body], env)
 
 
+def names_sent(endpoint: Endpoint) -> set[str]:
+    """The names that the URL, the headers and the body read."""
+    return names_in([endpoint.url, dict(endpoint.headers), endpoint.body])
+
+
+def answers_as_chat(endpoint: Endpoint) -> bool:
+    return _steps(endpoint.response_path) == _CHAT_ANSWER
+
+
 def build_request(endpoint: Endpoint, scope: Scope) -> HttpRequest:
     """Raises `SettingError`.
 
@@ -57,11 +66,11 @@ def build_request(endpoint: Endpoint, scope: Scope) -> HttpRequest:
     """
     method, headers = endpoint.method.upper(), fill_headers(endpoint.headers, scope)
     try:
-        url = _fill_url(endpoint.url, scope)
+        url = fill_url(endpoint.url, scope)
         if isinstance(endpoint.body, str):
-            body = _fill_body(_parse_body(endpoint.body), scope)
+            body = fill_body(_parse_body(endpoint.body), scope)
         elif endpoint.body is not None:
-            body = _fill_body(endpoint.body, scope)
+            body = fill_body(endpoint.body, scope)
         elif method == "GET":
             return HttpRequest(method, url, headers)
         else:
@@ -83,7 +92,7 @@ def _chat_body(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in body.items() if value is not None}
 
 
-def _fill_url(template: str, scope: Scope) -> str:
+def fill_url(template: str, scope: Scope) -> str:
     def fill(found: re.Match[str]) -> str:
         before, value = template[: found.start()], scope.render(found[0])
         if found[1].startswith("env.") and before in ("", "http://", "https://"):
@@ -121,14 +130,14 @@ def _parse_body(text: str) -> Any:
         ) from None
 
 
-def _fill_body(template: Any, scope: Scope) -> Any:
+def fill_body(template: Any, scope: Scope) -> Any:
     if isinstance(template, Mapping):
         return {
-            jsondata.as_text(_fill_body(key, scope)): _fill_body(item, scope)
+            jsondata.as_text(fill_body(key, scope)): fill_body(item, scope)
             for key, item in template.items()
         }
     if isinstance(template, list | tuple):
-        return [_fill_body(item, scope) for item in template]
+        return [fill_body(item, scope) for item in template]
     if not isinstance(template, str):
         return template
     text = template.removeprefix(_UNQUOTED)
@@ -139,17 +148,24 @@ def _fill_body(template: Any, scope: Scope) -> Any:
     return scope.render_value(text)
 
 
-def read_reply(endpoint: Endpoint, body: Any) -> EndpointReply:
-    """Read the JSON of a 2xx response. Raises `ValueError`, whose message holds none of it."""
-    is_chat = _steps(endpoint.response_path) == _CHAT_ANSWER
-    reply = _read_chat(endpoint, body) if is_chat else _read_answer(endpoint, body)
+def read_reply(endpoint: Endpoint, body: Any, *, is_step: bool = False) -> EndpointReply:
+    """Read the JSON of a 2xx response. Raises `ValueError`, whose message holds none of it.
+
+    A step of a tool loop, unlike an agent's whole turn, may call tools and leave its text out.
+    """
+    if answers_as_chat(endpoint):
+        reply = _read_chat(endpoint, body)
+    elif is_step and _find(body, endpoint.response_path) is None:
+        reply = EndpointReply(Message("assistant"))
+    else:
+        reply = _read_answer(endpoint, body)
     message = reply.message
     if endpoint.tool_calls_path is not None:
         message.tool_calls = _read_calls(body, endpoint.tool_calls_path) or message.tool_calls
         reply.tools_visible = True
     if not (message.content or message.tool_calls or message.stop_reason):
         _require_value(body, endpoint.response_path)
-    reply.usage = _read_usage(endpoint, body) or reply.usage
+    _read_usage(endpoint, body, reply)
     if (model_id := _find(body, endpoint.model_id_path)) is not None:
         reply.model_id = jsondata.as_text(model_id)
     return reply
@@ -233,14 +249,29 @@ def _read_call(fields: shapes.Fields) -> ToolCall:
     return call
 
 
-def _read_usage(endpoint: Endpoint, body: Any) -> Usage | None:
+def _read_usage(endpoint: Endpoint, body: Any, reply: ModelReply) -> None:
     paths = (endpoint.input_tokens_path, endpoint.output_tokens_path, endpoint.total_tokens_path)
-    inputs, outputs, total = (shapes.token_count(_find(body, path)) for path in paths)
+    inputs, outputs, total = (_count(_find(body, path)) for path in paths)
     if total is None or total < (inputs or 0) + (outputs or 0):
-        return shapes.usage_of(inputs, outputs)
-    # The total is kept exact. What it holds beyond the input, such as reasoning, is output.
-    inputs = total - (outputs or 0) if inputs is None else inputs
-    return Usage(inputs, total - inputs)
+        usage = shapes.usage_of(inputs, outputs)
+    else:
+        # The total is kept exact. What it holds beyond the input, such as reasoning, is output.
+        known = total - (outputs or 0) if inputs is None else inputs
+        usage = Usage(known, total - known)
+    if usage is None:
+        return
+    only_total = inputs is None and outputs is None
+    # Chat Completions' own usage says more, where the two agree.
+    if (own := reply.usage) and own.input_tokens + own.output_tokens == (
+        usage.input_tokens + usage.output_tokens
+    ):
+        return
+    reply.usage, reply.priceable = usage, not only_total
+
+
+def _count(value: Any) -> int | None:
+    is_digits = isinstance(value, str) and value.isdecimal()
+    return shapes.token_count(int(value) if is_digits else value)
 
 
 def _find(body: Any, path: str | None) -> Any:

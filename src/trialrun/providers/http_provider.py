@@ -1,0 +1,144 @@
+"""A model behind an HTTP API of any shape. A tool call that could not be seen is never "none"."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
+
+from trialrun.core import jsondata
+from trialrun.core.http import HttpRequest
+from trialrun.core.model import Endpoint, Model, ModelReply, ModelRequest, Provider
+from trialrun.core.templates import Scope
+from trialrun.core.transcript import Message, StopReason
+from trialrun.providers import generic_http, generic_values, openai_chat, shapes
+from trialrun.providers.codec import Codec, Failure, error_message
+from trialrun.providers.settings import SettingError, secrets_in
+
+# Where, and in what words, the common APIs say that an answer is not whole.
+_ENDING_PATHS = (
+    *("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"),
+    *("choices.0.finish_reason", "candidates.0.finishReason", "incomplete_details.reason"),
+)
+_ENDINGS: shapes.StopReasons = {
+    **openai_chat.STOP_REASONS,
+    "max_tokens": "truncated",
+    "max_output_tokens": "truncated",
+    "safety": "blocked",
+    "refusal": "refused",
+}
+
+
+class HttpCodec(Codec):
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        endpoint = _endpoint(model.provider)
+        generic_http.check_endpoint(endpoint)
+        names = generic_http.names_sent(endpoint)
+        sends_chat = endpoint.body is None and endpoint.method.upper() != "GET"
+        if sends_chat:
+            names |= {"messages_json", "tools_json", *generic_values.params_of(model)}
+        if request.tools:
+            self._require_tools(model, names)
+        generic_values.require_params(model, names, "the body")
+        chat = sends_chat or generic_http.answers_as_chat(endpoint)
+        values = generic_values.values_for(model, request, names, "the body", chat=chat)
+        sent = generic_http.build_request(endpoint, Scope(values, env))
+        if sends_chat:
+            # Nothing says that this server has structured output, and it might reject the field.
+            plain = structs.replace(request, response_schema=None)
+            sent.body = jsondata.encode(openai_chat.write_body(model, plain, "max_tokens"))
+        elif model.extra:
+            if not (sent.body and isinstance(body := sent.json(), dict)):
+                raise SettingError("'extra' needs a body that is an object. Remove 'extra'.")
+            sent.body = jsondata.encode(_merged(body, model.extra))
+        if key := self.key(model.provider, env, optional=True):
+            sent.headers = {"authorization": f"Bearer {key}"} | sent.headers
+        return sent
+
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
+        endpoint = _endpoint(model.provider)
+        if isinstance(body, dict) and body.get("error") and endpoint.response_path != "error":
+            failure = openai_chat.CODEC.decode(body)
+            return failure if isinstance(failure, Failure) else Failure(error_message(body))
+        reply = generic_http.read_reply(_with_usual_paths(endpoint), body, is_step=True)
+        message = reply.message
+        if any(call.result is not None for call in message.tool_calls):
+            return Failure(
+                "the server ran its own tools, so it is an agent, not a model. "
+                "Move these settings to 'agent: {http: ...}'."
+            )
+        message.stop_reason = message.stop_reason or _stop_reason(body)
+        _ready_for_next_step(message)
+        return ModelReply(message, reply.usage, reply.model_id, reply.priceable)
+
+    def shows_tool_calls(self, model: Model) -> bool:
+        endpoint = _endpoint(model.provider)
+        return endpoint.tool_calls_path is not None or generic_http.answers_as_chat(endpoint)
+
+    def check_setup(self, model: Model, env: Mapping[str, str]) -> None:
+        endpoint = _endpoint(model.provider)
+        templates = [endpoint.url, dict(endpoint.headers), endpoint.body]
+        self.encode(model, generic_values.stand_in_request(templates), env)
+
+    def secrets(self, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        endpoint = _endpoint(provider)
+        named = generic_values.secrets_by_name([endpoint.url, endpoint.body], env)
+        return named | secrets_in(endpoint.headers, None, env) | super().secrets(provider, env)
+
+    def _require_tools(self, model: Model, names: set[str]) -> None:
+        if "tools_json" not in names:
+            raise SettingError(
+                "the case's tools would never be offered. Put {{tools_json}} in the body."
+            )
+        if not self.shows_tool_calls(model):
+            raise SettingError(
+                "a call to the case's tools could not be seen in the reply. Set toolCallsPath."
+            )
+
+
+CODEC = HttpCodec()
+
+
+def _endpoint(provider: Provider) -> Endpoint:
+    if (endpoint := provider.endpoint) is None:
+        raise SettingError("an http provider has no address. Give it a 'url'.")
+    return replace(endpoint, headers={**provider.headers, **endpoint.headers})
+
+
+def _with_usual_paths(endpoint: Endpoint) -> Endpoint:
+    return replace(
+        endpoint,
+        input_tokens_path=endpoint.input_tokens_path or "usage.prompt_tokens",
+        output_tokens_path=endpoint.output_tokens_path or "usage.completion_tokens",
+        total_tokens_path=endpoint.total_tokens_path or "usage.total_tokens",
+        model_id_path=endpoint.model_id_path or "model",
+    )
+
+
+def _merged(body: Any, extra: Any) -> Any:
+    if not (isinstance(body, dict) and isinstance(extra, Mapping)):
+        return extra
+    return body | {key: _merged(body.get(key), value) for key, value in extra.items()}
+
+
+def _stop_reason(body: Any) -> StopReason | None:
+    for path in _ENDING_PATHS:
+        try:
+            ending = jsondata.as_text(jsondata.lookup(body, path)).lower()
+        except KeyError:
+            continue
+        if ending == "error":
+            raise ValueError("it reports an error")
+        if ending in _ENDINGS:
+            return _ENDINGS[ending]
+    return None
+
+
+def _ready_for_next_step(message: Message) -> None:
+    """Each result must name its call, and the turn that goes back must hold those calls."""
+    for at, call in enumerate(message.tool_calls):
+        call.id = call.id or f"call{at:05}"
+    if message.native is not None:
+        held = [call.id for call in openai_chat.read_calls(message.native)]
+        if held != [call.id for call in message.tool_calls]:
+            message.native = None
