@@ -53,6 +53,7 @@ def test_it_reports_figures_and_disagreements(calibrate):
     assert report["disagreements"] == ["example 6", "example 5"]
     assert report["summary"]["cost_usd"] == pytest.approx(0.16)
     assert "FALSE PASS  example 6" in done.stderr
+    assert "No gates are set" in done.stderr
     assert "judge:  because" in done.stderr
     assert KEY not in done.stdout + done.stderr
     assert not Path(".trialrun").exists()

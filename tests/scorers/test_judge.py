@@ -183,7 +183,7 @@ def test_an_answer_cannot_close_its_fence(judge):
 
 def test_calls_that_no_message_holds_are_shown(judge):
     judge(verdict(1), answer=Transcript("Paris", tool_calls=[ToolCall("atlas", result="page 12")]))
-    assert re.search("atlas.*page 12", judge.sent[0]["messages"][1]["content"], re.S)
+    assert re.search("atlas.*page 12.*Agent:", judge.sent[0]["messages"][1]["content"], re.S)
 
 
 def test_literal_text_and_pieces_are_never_expanded(judge):

@@ -29,6 +29,7 @@ class Findings:
     examples: Sequence[Judged]
     table: Confusion
     gates: Sequence[GateResult]
+    has_bars: bool
 
     @property
     def verdict(self) -> Verdict:
@@ -106,6 +107,9 @@ def write(findings: Findings, out: TextIO) -> None:
     if errors:
         screen.line("  These figures cover only the judged examples. Gates weigh the errors too.")
     screen.line()
+    if not findings.has_bars and findings.verdict == "pass":
+        screen.line("No gates are set, so these figures decide nothing.")
+        return
     screen.table([(status_span(gate.status), gate.name, gate.reason) for gate in findings.gates])
     screen.line("Verdict: ", status_span(findings.verdict), bold=True)
 

@@ -4,6 +4,7 @@ The same transcript gives the same request, with no ids or times, so that it can
 """
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -88,9 +89,11 @@ def _events(transcript: Transcript, case: Case) -> Iterator[tuple[str, str]]:
     messages = transcript.messages
     if case.input is not None and not case.conversation and all(m.role != "user" for m in messages):
         yield _SPEAKERS["user"], jsondata.as_text(case.input)
+    replies = Counter(message.turn for message in messages if message.role == "assistant")
     waiting: dict[tuple[int, int], list[ToolCall]] = {}
     for call in transcript.tool_calls:
-        waiting.setdefault((call.turn, call.step), []).append(call)
+        step = replies[call.turn] - 1 if call.step is None else call.step
+        waiting.setdefault((call.turn, step), []).append(call)
     results = {jsondata.as_text(c.result) for c in transcript.tool_calls if c.result is not None}
     steps: dict[int, int] = {}
     for message in messages:

@@ -25,7 +25,7 @@ def measure(report: Report, labels: Mapping[str, str], bars: Mapping[str, float]
         for name, limit in bars.items()
     ]
     gates = gates or [structs.replace(gate, variant="") for gate in report.gates]
-    return Findings(report, examples, table, gates)
+    return Findings(report, examples, table, gates, bool(bars))
 
 
 def _correctness(example: Judged) -> Status:
