@@ -1,0 +1,224 @@
+"""Amazon Bedrock's Converse API. Requests leave here unsigned: the connection signs them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trialrun.core import jsondata
+from trialrun.core.case import SimulatedTool
+from trialrun.core.http import Http, HttpRequest, HttpResponse
+from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
+from trialrun.core.templates import Scope
+from trialrun.core.transcript import Message, StopReason, Usage
+from trialrun.providers import anthropic, openai_chat, shapes
+from trialrun.providers import bedrock_connection as aws
+from trialrun.providers.codec import Codec, Connection, Failure, failure_by_status
+from trialrun.providers.settings import (
+    SettingError,
+    fill,
+    fill_headers,
+    percent_encode,
+    split_url,
+)
+from trialrun.providers.shapes import Fields
+
+_ENDINGS: Mapping[str, StopReason | None] = {
+    "end_turn": None,
+    "tool_use": None,
+    "stop_sequence": None,
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "guardrail_intervened": "blocked",
+    "content_filtered": "blocked",
+    "refusal": "refused",
+}
+# Reasoning, media, and what a tool on the server found: neither answer text nor a call of ours.
+_SILENT_BLOCKS = frozenset(
+    {"reasoningContent", "image", "video", "audio", "document", "searchResult", "toolResult"}
+)
+_URL_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
+
+_TAKES_RESULT_STATUS = re.compile(r"anthropic\.|amazon\.nova")
+_NO_STRUCTURED_OUTPUT = re.compile(
+    r"claude-(3|v2|instant|(opus|sonnet)-4-(1-|2025))|amazon\.(titan|nova-(micro|lite|pro|premier))"
+    r"|meta\.llama|cohere\.|ai21\.|mistral\.(mistral-7b|mixtral|mistral-(large|small)-24)"
+)
+_NO_TEMPERATURE = re.compile(r"claude-[a-z]+-(4-[7-9]|[5-9])(?!\d)")
+
+_BAD_KEY = re.compile("api key|(bearer|security) ?token|authentication", re.IGNORECASE)
+_DAILY_CAP = re.compile("per day", re.IGNORECASE)
+_FILTERED = re.compile("blocked by .*content filter", re.IGNORECASE)
+
+
+class BedrockCodec(Codec):
+    default_key_variables = ("AWS_BEARER_TOKEN_BEDROCK",)
+
+    def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
+        provider, scope = model.provider, Scope({}, env)
+        if provider.base_url:
+            base = split_url(fill(provider.base_url, scope), "baseUrl")
+        elif variable := next(filter(env.get, _URL_VARIABLES), None):
+            base = split_url(env[variable], variable)
+        else:
+            base = split_url(aws.endpoint_of(aws.stated_region(provider, env)), "region")
+        base = base._replace(path=base.path.rstrip("/"))
+        headers = fill_headers(provider.headers, scope)
+        if key := self.key(provider, env, optional=True):
+            headers.setdefault("authorization", f"Bearer {key}")
+        return openai_chat.post(
+            base,
+            f"/model/{percent_encode(model.name)}/converse",
+            headers,
+            _write_body(model, request),
+        )
+
+    def decode(self, body: Any) -> ModelReply | Failure:
+        fields = shapes.need_fields(body, "the reply")
+        ending = shapes.text_at(fields, "stopReason")
+        if ending not in _ENDINGS:
+            raise ValueError(f"it is unfinished: its stopReason is {ending or 'missing'}")
+        output = shapes.fields_of(fields.get("output")) or {}
+        given = output.get("message") or ({} if _ENDINGS[ending] else None)
+        blocks = shapes.need_list(
+            shapes.need_fields(given, "its message").get("content"), "content"
+        )
+        native = {"role": "assistant", "content": blocks}
+        message = Message("assistant", stop_reason=_ENDINGS[ending], native=native)
+        for block in blocks:
+            _read_block(block, message)
+        if ending == "tool_use" and not message.tool_calls:
+            raise ValueError("it ends for a tool call, but holds none")
+        return ModelReply(message, _read_usage(fields.get("usage")))
+
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
+        reply = self.decode(body)
+        # A guardrail's notice is no continuation.
+        if isinstance(reply, ModelReply) and reply.message.stop_reason != "blocked":
+            reply.message.content = openai_chat.prefill_of(request).rstrip() + reply.message.content
+        return reply
+
+    def classify(self, response: HttpResponse) -> Failure | ModelReply:
+        failure = super().classify(response)
+        if not isinstance(failure, Failure):
+            return failure
+        status, text = response.status, failure.message
+        if status == 400 and _FILTERED.search(text):
+            return ModelReply(Message("assistant", stop_reason="blocked"))
+        kind = (response.header("x-amzn-errortype") or "").partition(":")[0]
+        message = f"{kind}: {text}" if kind else text
+        # Access is granted model by model, so a denial may leave other models usable.
+        bad_key = status == 403 and (kind != "AccessDeniedException" or _BAD_KEY.search(text))
+        if bad_key or (status == 429 and _DAILY_CAP.search(text)):
+            return Failure(message, fatal=True)
+        return failure_by_status(status, message)
+
+    def connect(self, provider: Provider, env: Mapping[str, str], http: Http) -> Connection:
+        return aws.BedrockConnection(provider, env, http)
+
+    def check_setup(self, model: Model, env: Mapping[str, str]) -> None:
+        aws.check_setup(self.encode(model, ModelRequest([]), env), model.provider, env)
+
+    def accepts_temperature(self, model: Model) -> bool:
+        return not _NO_TEMPERATURE.search(model.name)
+
+    def secrets(self, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
+        keys = {name: key for name in aws.KEY_VARIABLES if (key := env.get(name, "").strip())}
+        return super().secrets(provider, env) | keys
+
+
+CODEC = BedrockCodec()
+
+
+def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
+    if model.seed is not None:
+        raise SettingError(
+            "Bedrock's Converse API has no seed. Remove it or, if the model takes one, "
+            "move it into 'extra.additionalModelRequestFields'."
+        )
+    openai_chat.refuse_stream(model)
+    sampling = {
+        "maxTokens": model.max_tokens,
+        "temperature": model.temperature,
+        "topP": model.top_p,
+        "stopSequences": list(model.stop_sequences) or None,
+    }
+    system = [m.content for m in request.messages if m.role == "system" and m.content.strip()]
+    body: dict[str, Any] = {
+        "messages": _write_turns(model, request.messages),
+        "system": [{"text": text} for text in system],
+        "inferenceConfig": {key: value for key, value in sampling.items() if value is not None},
+        "toolConfig": request.tools and {"tools": [_write_tool(tool) for tool in request.tools]},
+    }
+    if request.response_schema is not None and not _NO_STRUCTURED_OUTPUT.search(model.name):
+        # Bedrock takes the same part of JSON Schema as Anthropic does.
+        fitted = anthropic._write_schema(request.response_schema)
+        schema = {"name": "response", "schema": jsondata.as_text(fitted)}
+        text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
+        body["outputConfig"] = {"textFormat": text_format}
+    return openai_chat.with_extra({key: value for key, value in body.items() if value}, model.extra)
+
+
+def _write_tool(tool: SimulatedTool) -> dict[str, Any]:
+    spec = openai_chat.write_tool(tool)["function"]
+    spec["inputSchema"] = {"json": spec.pop("parameters")}
+    return {"toolSpec": spec}
+
+
+def _write_turns(model: Model, messages: Sequence[Message]) -> list[dict[str, Any]]:
+    """Roles must alternate, so neighbours with the same role become one turn."""
+    turns: list[dict[str, Any]] = []
+    for message in openai_chat.with_paired_ids(messages):
+        if message.role != "system" and (blocks := _write_blocks(model, message)):
+            role = "assistant" if message.role == "assistant" else "user"
+            if not turns or turns[-1]["role"] != role:
+                turns.append({"role": role, "content": []})
+            turns[-1]["content"] += blocks
+    return turns
+
+
+def _write_blocks(model: Model, message: Message) -> list[Any]:
+    if message.native is not None:
+        return list(message.native["content"])
+    if message.role == "user":
+        return [{"text": message.content}]
+    # Bedrock rejects blank text, and Claude a prefill that ends in a space.
+    text = message.content.rstrip()
+    if message.role == "tool":
+        content = [{"text": message.content if text else "(empty)"}]
+        result = {"toolUseId": message.tool_call_id, "content": content}
+        flagged = message.is_error and _TAKES_RESULT_STATUS.search(model.name)
+        return [{"toolResult": result | ({"status": "error"} if flagged else {})}]
+    blocks: list[Any] = [{"text": text}] if text else []
+    for call in message.tool_calls:
+        given = openai_chat.object_arguments(call)
+        blocks.append({"toolUse": {"toolUseId": call.id, "name": call.name, "input": given}})
+    return blocks
+
+
+def _read_block(block: Fields, message: Message) -> None:
+    for kind, value in block.items():
+        if kind == "text" and isinstance(value, str):
+            message.content += value
+        elif kind == "citationsContent":
+            message.content += shapes.text_of(shapes.need_fields(value, kind).get("content"))
+        elif kind == "toolUse":
+            use = shapes.need_fields(value, kind)
+            if use.get("type") != "server_tool_use":
+                call_id = shapes.id_at(use, "toolUseId")
+                call = shapes.tool_call(use.get("name"), use.get("input"), call_id)
+                message.tool_calls.append(call)
+        elif kind not in _SILENT_BLOCKS and value is not None:
+            raise ValueError(f"its content has an unknown block '{kind}', which may be a tool call")
+
+
+def _read_usage(usage: Any) -> Usage | None:
+    read, written = (shapes.token_count(usage, key) for key in ("inputTokens", "outputTokens"))
+    if read is None or written is None:
+        return None
+    from_cache = shapes.token_count(usage, "cacheReadInputTokens") or 0
+    to_cache = shapes.token_count(usage, "cacheWriteInputTokens") or 0
+    # Cache tokens come on top of the input, but some models count them in it. The total tells.
+    total = shapes.token_count(usage, "totalTokens")
+    if total != read + written or from_cache + to_cache > read:
+        read += from_cache + to_cache
+    return Usage(read, written, from_cache, to_cache)
