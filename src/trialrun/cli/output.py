@@ -1,6 +1,8 @@
 """All that one command prints and writes. It is made before any of the user's code is imported."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import combinations
 from pathlib import Path
@@ -9,10 +11,13 @@ from typing import Any, TextIO
 from trialrun.cli import exits, streams
 from trialrun.cli.targets import Target
 from trialrun.core.errors import ConfigError
-from trialrun.core.report import Run
+from trialrun.core.report import Report, Run
+from trialrun.core.text import visible
 from trialrun.inputs.atomic import write_atomically
 from trialrun.reports import json, terminal
 from trialrun.reports.formats import FORMATS
+
+Writer = Callable[[TextIO], None]
 
 
 class Output:
@@ -21,6 +26,7 @@ class Output:
     def __init__(self, reports: Mapping[str, Sequence[str]]) -> None:
         self._folder = Path.cwd()
         self._sources: list[Path] = []
+        self._starts_from_run = False
         self._targets = [Target(name, typed) for name, files in reports.items() for typed in files]
         for one, other in combinations(self._targets, 2):
             if one.clashes_with(other):
@@ -42,23 +48,45 @@ class Output:
             target.check(None)
 
     def protect_run(self, run: Run) -> None:
+        """For a command that starts from a stored run, and so writes only what it is asked to."""
+        self._starts_from_run = True
         self.protect(_files_of(run))
 
     def publish(self, run: Run, display: Callable[[Run, TextIO], None] = terminal.write) -> int:
         """Write every report of the run, and return its exit code."""
         # A suite written in Python may have named more of its files while it ran.
         self._sources += [self._folder / file for file in _files_of(run)]
-        complaints = self._write(lambda name: partial(FORMATS[name].write, run))
+        complaints = self._write(self._targets, partial(_writer, run))
+        drafts = []
+        for target, part in () if self._starts_from_run else self._compliance_drafts(run):
+            failures = self._write([target], partial(_writer, part))
+            complaints += failures
+            drafts += [] if failures else [target.path]
         display(run, self.terminal)
+        for path in drafts:
+            shown = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
+            print(visible(f"Compliance draft: {shown}", "terminal"), file=self.terminal, flush=True)
         return self._conclude(exits.code_of(run), complaints)
 
     def publish_object(self, fields: dict[str, Any], code: int = exits.PASSED) -> int:
         """The same, for a command that has no run to show."""
-        return self._conclude(code, self._write(lambda _: partial(json.write_object, fields)))
+        complaints = self._write(self._targets, lambda _: partial(json.write_object, fields))
+        return self._conclude(code, complaints)
 
-    def _write(self, writer_for: Callable[[str], Callable[[TextIO], None]]) -> list[str]:
+    def _compliance_drafts(self, run: Run) -> Iterator[tuple[Target, Run]]:
+        """One draft for each `outputDir`, of the suites that ask for one there."""
+        by_folder: dict[Path, list[Report]] = {}
+        for report in run.reports:
+            if (settings := report.suite.compliance) and settings.enabled:
+                folder = Path(os.path.realpath(self._folder / settings.output_dir))
+                by_folder.setdefault(folder, []).append(report)
+        for folder, reports in by_folder.items():
+            file = str(folder / f"compliance-{run.id}.md")
+            yield Target("compliance", file, "compliance.outputDir"), replace(run, reports=reports)
+
+    def _write(self, targets: Iterable[Target], writer_for: Callable[[str], Writer]) -> list[str]:
         complaints = []
-        for target in self._targets:
+        for target in targets:
             write = writer_for(target.format_name)
             try:
                 target.check(self._sources)
@@ -79,6 +107,10 @@ class Output:
     def _conclude(self, code: int, complaints: list[str]) -> int:
         exits.complain(*complaints)
         return exits.UNDECIDED if complaints and code == exits.PASSED else code
+
+
+def _writer(run: Run, format_name: str) -> Writer:
+    return partial(FORMATS[format_name].write, run)
 
 
 def _files_of(run: Run) -> list[str]:

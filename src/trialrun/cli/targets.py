@@ -15,9 +15,13 @@ _INPUT_SUFFIXES = (".yaml", ".yml", ".py", ".csv", ".tsv", ".xlsx", ".jsonl")
 
 
 class Target:
-    """One report option. Its path is fixed at once, since an agent may change folder."""
+    """One report option. Its path is fixed at once, since an agent may change folder.
 
-    def __init__(self, format_name: str, typed: str) -> None:
+    `asked_by` is the suite's key that asks for the report, where no option does.
+    """
+
+    def __init__(self, format_name: str, typed: str, asked_by: str | None = None) -> None:
+        self._asked_by = asked_by or f"--{format_name}"
         self.format_name = format_name
         self.typed = typed
         self.path = Path(typed).absolute()
@@ -25,7 +29,7 @@ class Target:
         self.is_stdout = typed == "-" or (not self.is_discarded and same_file(typed, STDOUT))
 
     def __str__(self) -> str:
-        return f"--{self.format_name} {self.typed}"
+        return f"{self._asked_by} {self.typed}"
 
     def clashes_with(self, other: "Target") -> bool:
         if self.is_stdout or other.is_stdout:

@@ -21,4 +21,5 @@ class Format(NamedTuple):
 FORMATS = {
     "json": Format("trialrun.reports.json", "JSON", b'{"format":'),
     "junit": Format("trialrun.reports.junit", "JUnit XML", b"<?xml"),
+    "compliance": Format("trialrun.reports.compliance", "draft compliance", b"# Compliance draft"),
 }

@@ -1,5 +1,6 @@
 """`expect` becomes the same scorers that Python code builds."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from trialrun.core.errors import ConfigError
 from trialrun.core.model import Model
 from trialrun.core.score import Scorer
 from trialrun.core.text import suggest
-from trialrun.inputs.located import LocatedMap, unlocated
+from trialrun.inputs.located import LocatedList, LocatedMap, unlocated
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import Place
 from trialrun.inputs.yamlfile import parse_yaml
@@ -44,13 +45,30 @@ class ScorerBuilder:
             before = len(at.reading.problems)
             built = tuple(
                 scorer
-                for key, value in expect.items()
+                for key, value in self._with_order(expect, at).items()
                 for scorer in self._by_key[key](value, at.key(key, expect))
                 if scorer is not None
             )
             if len(at.reading.problems) == before and len(self._built) < 10_000:
                 self._built[spelled] = built
         return built
+
+    def _with_order(self, expect: LocatedMap, at: Place) -> dict[str, Any]:
+        """`toolCallsOrdered` is short for an `order` on each entry that asks for a call."""
+        checks = {key: value for key, value in expect.items() if key != "toolCallsOrdered"}
+        if not expect.get("toolCallsOrdered") or not expect.sound:
+            return checks
+        entries, place = expect.get("toolCalls", ()), at.key("toolCallsOrdered", expect)
+        if all(entry.get("shouldNotCall") for entry in entries):
+            place.refuse("has no calls to put in order. Add toolCalls, or remove it.")
+        elif any("order" in entry for entry in entries):
+            self.source.warn("toolCallsOrdered has no effect beside order. Remove one.", place)
+        else:
+            checks["toolCalls"], positions = LocatedList(), itertools.count()
+            for entry, line in zip(entries, entries.lines, strict=True):
+                order = {} if entry.get("shouldNotCall") else {"order": next(positions)}
+                checks["toolCalls"].put({**entry, **order}, line)
+        return checks
 
     def _output(self, output: LocatedMap, at: Place) -> Made:
         common = options(output, critical="critical")
@@ -86,6 +104,8 @@ class ScorerBuilder:
                 schema_place = place.key("argsSchema", entry)
                 given["args_schema"] = attempt(schema_place, self._schema, entry["argsSchema"])
             if entry.get("shouldNotCall"):
+                if self.source.is_kindlm and not given.keys().isdisjoint(("args", "args_schema")):
+                    self.source.warn(_NARROWER_BAN, place)
                 given.setdefault("critical", self.source.defaults.critical_bans)
                 yield attempt(place, scorers.tool_not_called, entry["tool"], **given)
                 continue
@@ -180,6 +200,10 @@ class ScorerBuilder:
 
 
 _SCHEMA_KEYS = ("schema", "schemaFile")
+_NARROWER_BAN = (
+    "this forbids only the calls whose arguments match, where KindLM forbids every call. "
+    "To forbid them all, remove argsMatch and argsSchema."
+)
 
 
 def _pieces(text: str | tuple[str, ...]) -> tuple[str, ...]:

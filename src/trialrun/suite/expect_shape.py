@@ -214,7 +214,8 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
     "memory": (_MEMORY, "Checks on an agent's memory."),
     "python": (ListOf(Either(CODE, _SCORER), single=True), "Your own scorers."),
 }
-EXPECT = Record(_CHECKS, any_of=tuple(_CHECKS))
+_ORDERED = (FLAG, "The entries of toolCalls are the first calls, in that order.")
+EXPECT = Record({**_CHECKS, "toolCallsOrdered": _ORDERED}, any_of=tuple(_CHECKS))
 TEMPLATED_EXPECT = Templated(EXPECT)
 # The key by which an entry of each list is known.
 _MARKS = {"toolCalls": "tool", "judge": "criteria"}

@@ -57,6 +57,14 @@ def _features(source: Source) -> dict[str, bool]:
     return {name: value is True for name, value in features.items()}
 
 
+def drop_obligatory_expect(written: LocatedMap) -> None:
+    """KindLM demands `expect`, so a case whose checks are all in its turns has an empty one."""
+    tests = written.get("tests")
+    for test in tests if isinstance(tests, list) else ():
+        if isinstance(test, dict) and test.get("expect") == {} and "conversation" in test:
+            del test["expect"]
+
+
 class UnknownTools:
     """Where `allowUnknown` is the default, a misspelled tool still draws a warning."""
 

@@ -21,7 +21,7 @@ from trialrun.suite.cases import CaseBuilder, roots_of, simulated_tools
 from trialrun.suite.columns import VarReaders
 from trialrun.suite.datasets import dataset_cases
 from trialrun.suite.facade import Origin, Suite
-from trialrun.suite.kindlm import kindlm_defaults
+from trialrun.suite.kindlm import drop_obligatory_expect, kindlm_defaults
 from trialrun.suite.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
 from trialrun.suite.source import ReadFile, Source, attempt, options
 from trialrun.suite.variants import judge_of, models_of, variants_of
@@ -73,6 +73,7 @@ def _read(text: str, file: str, source: Source) -> Suite:
     _settle_version(written, at)
     if "kindlm" in written:
         source.is_kindlm, source.defaults = True, kindlm_defaults(source, at)
+        drop_obligatory_expect(written)
     suite = _build(SUITE.read(written, at), written, source, at)
     source.raise_problems()
     assert suite is not None

@@ -37,7 +37,7 @@ from trialrun.suite.model_shape import PROVIDER as PROVIDER
 
 FORMAT_VERSION = 1
 VERSION_KEYS = ("trialrun", "kindlm")
-IGNORED_KEYS = ("trace", "upload")
+IGNORED_KEYS = ("trace", "upload", "redteam")
 
 
 class _TemplateValue(Shape):

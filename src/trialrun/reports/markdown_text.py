@@ -1,0 +1,28 @@
+"""Users' text stays text in Markdown: it makes no tag, link, image, mention, cell or line."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from trialrun.core.text import visible
+
+# Renderers disagree on a backslash before these, above all in a table.
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "\\": "&#92;"}
+_MARKUP = re.compile(r"[&<>|\\`*\[\]~#${}]|(?<![^\W_])_|_(?![^\W_])")
+_BLOCK_OPENING = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))")
+# Hosts look for mentions, references, emoji and addresses after escapes are undone. Only a
+# character in between stops them, and a word joiner cannot be seen.
+_LINKED = re.compile(r"(@|\\#|:(?=[\w/+-])|\bwww(?=\.)|\bGH-)", re.I)
+_JOINER = "&NoBreak;"
+
+
+def text(value: object) -> str:
+    """One line that renders as the value reads, in a paragraph, a heading or a table's cell."""
+    line = visible(" ".join(str(value).split()), "terminal")
+    line = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), line)
+    return _LINKED.sub(rf"\1{_JOINER}", _BLOCK_OPENING.sub(r"\1\\\2", line))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """The cells are Markdown already: put users' text through `text` first."""
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
