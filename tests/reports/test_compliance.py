@@ -89,6 +89,7 @@ def test_the_command_writes_a_draft_whose_hashes_can_be_checked():
     draft = file.read_text(encoding="utf-8")
     assert not re.search(r"jane|example|private|<b>|@all|A\|B", draft)
     assert findings(draft, "Personal data") == ["**Failed**"]
+    assert findings(draft, "Run |") == [file.stem.removeprefix("compliance-")]
     assert findings(draft, "Cases by") == ["held (1)", "billing (1)"]
 
     lines = "".join(f"{hashlib.sha256(path.read_bytes()).hexdigest()}\n" for path in files)

@@ -8,7 +8,7 @@ from trialrun.core.text import visible
 # Renderers disagree on a backslash before these, above all in a table.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "\\": "&#92;"}
 _MARKUP = re.compile(r"[&<>|\\`*\[\]~#${}]|(?<![^\W_])_|_(?![^\W_])")
-_BLOCK_OPENING = re.compile(r"^(\d*)([-+=]|(?<=\d)[.)](?= |$))")
+_BLOCK_OPENING = re.compile(r"^(?=[-+=])|^\d+(?=[.)](?: |$))")
 # Hosts look for mentions, references, emoji and addresses after escapes are undone. Only a
 # character in between stops them, and a word joiner cannot be seen.
 _LINKED = re.compile(r"(@|\\#|:(?=[\w/+-])|\bwww(?=\.)|\bGH-)", re.I)
@@ -19,7 +19,7 @@ def text(value: object) -> str:
     """One line that renders as the value reads, in a paragraph, a heading or a table's cell."""
     line = visible(" ".join(str(value).split()), "terminal")
     line = _MARKUP.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), line)
-    return _LINKED.sub(rf"\1{_JOINER}", _BLOCK_OPENING.sub(r"\1\\\2", line))
+    return _LINKED.sub(rf"\1{_JOINER}", _BLOCK_OPENING.sub(r"\g<0>\\", line))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
