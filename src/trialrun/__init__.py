@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn
     from trialrun.core.errors import ConfigError, MissingEvidence
     from trialrun.core.http import HttpRequest, HttpResponse
-    from trialrun.core.model import Model, Price, Provider
+    from trialrun.core.model import McpTool, Model, Price, Provider
     from trialrun.core.report import Report
     from trialrun.core.score import Score
     from trialrun.core.script import script
@@ -25,6 +25,7 @@ __all__ = [
     "ConfigError",
     "HttpRequest",
     "HttpResponse",
+    "McpTool",
     "Message",
     "MissingEvidence",
     "Model",
@@ -57,7 +58,7 @@ _HOMES = {
     "core.case": ("Case", "Prompt", "SimulatedTool", "ToolResponse", "Turn"),
     "core.errors": ("ConfigError", "MissingEvidence"),
     "core.http": ("HttpRequest", "HttpResponse"),
-    "core.model": ("Model", "Price", "Provider"),
+    "core.model": ("McpTool", "Model", "Price", "Provider"),
     "core.report": ("Report",),
     "core.score": ("Score",),
     "core.script": ("script",),

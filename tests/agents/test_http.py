@@ -108,8 +108,11 @@ def test_paths_find_structured_output_calls_and_usage(play):
 
 def test_tool_calls_are_visible_only_where_a_reply_would_show_them(play):
     assert not play({"a": "ok"}, response_path="a").tools_visible
-    assert play({"a": "ok"}, response_path="a", tool_calls_path="calls").tools_visible
-    assert play(chat_reply("ok")).tools_visible
+    assert not play({"a": "ok"}, response_path="a", tool_calls_path="calls").tools_visible
+    assert play({"a": "ok"}, response_path="a", tool_calls_path="calls?").tools_visible
+    assert play({"a": "ok", "calls": []}, response_path="a", tool_calls_path="calls").tools_visible
+    assert not play(chat_reply("ok")).tools_visible
+    assert play(chat_reply("ok"), tool_calls_path="choices.0.message.tool_calls").tools_visible
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from support.commands import trialrun, write
 from support.results import anything
 from support.servers import DROP, chat_reply
 
-from trialrun import Case, ConfigError, Model, Price, Provider, Suite, gate, scorers
+from trialrun import Case, ConfigError, McpTool, Model, Price, Provider, Suite, gate, scorers
 from trialrun.providers import client, throttle
 
 KEY = "sk-planted-0123456789abcdef"
@@ -132,3 +132,11 @@ def test_a_dry_run_counts_calls_and_makes_none(serve):
     assert "20 trials: 20 model calls and 60 judge calls" in done.stdout
     assert json.loads(Path("plan.json").read_bytes())["suites"][0]["plan"][0]["judge_calls"] == 60
     assert (server.requests, Path(".trialrun").exists()) == ([], False)
+
+
+def test_a_model_that_may_use_tools_unseen_cannot_pass_a_ban(serve):
+    server = serve(lambda _: {"result": "I refunded you"})
+    tool = McpTool(name="ask", server_url=server.url, protocol="simple")
+    ban = [scorers.tool_not_called("refund", allow_unknown=True)]
+    (trial,) = suite_of(Model("m", provider=Provider("mcp", mcp=tool)), 1, scorers=ban).run().trials
+    assert (trial.output, trial.status) == ("I refunded you", "error")

@@ -118,7 +118,7 @@ def test_a_failed_tool_is_no_answer_and_runs_once(url, tool, words):
 
 
 def test_a_timeout_is_not_retried(url):
-    with pytest.raises(MissingEvidence, match="not sent again") as caught:
+    with pytest.raises(MissingEvidence, match="no reply within") as caught:
         ask(model("hang", server_url=url, arguments={}, timeout=1), HELLO, {})
     assert (caught.value.kind, len(calls())) == ("timeout", 1)
 

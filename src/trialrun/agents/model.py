@@ -16,6 +16,7 @@ from trialrun.core.report import Mode
 from trialrun.core.results import Evidence
 from trialrun.core.templates import Scope, names_in
 from trialrun.core.transcript import Message, Spend, total_spend
+from trialrun.providers.client import shows_tool_calls
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.simulated import simulate
 
@@ -57,8 +58,9 @@ class ModelAgent(ConversationalAgent):
             return None
         return names_in([case.prompt.system, case.prompt.assistant]) if case.prompt else set()
 
-    def offered_tools(self, case: Case) -> Collection[str]:
-        return [tool.name for tool in case.tools]
+    def offered_tools(self, case: Case) -> Collection[str] | None:
+        hidden = self.model is not None and not case.script and not shows_tool_calls(self.model)
+        return None if hidden else [tool.name for tool in case.tools]
 
     def evidence(self, case: Case, mode: Mode) -> Evidence:
         if mode == "replay":
@@ -69,7 +71,8 @@ class ModelAgent(ConversationalAgent):
         case, recorder = session.trial.case, session.recorder
         script = ScriptPlayer(case.script) if case.script and session.mode == "replay" else None
         session.carried = thread = _Thread([], script)
-        recorder.offer_tools(self.offered_tools(case))
+        if script or self.model is None or shows_tool_calls(self.model):
+            recorder.offer_tools(tool.name for tool in case.tools)
         if case.prompt and case.prompt.system:
             thread.messages.append(Message("system", session.scope.render(case.prompt.system)))
             recorder.add_message(thread.messages[0])

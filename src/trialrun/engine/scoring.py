@@ -46,7 +46,8 @@ class Scoring:
         self._judge = plan.suite.judge
         self._timeout = plan.timeout
         self._error = played.error
-        self._seen = played.transcript
+        # What the check that is running sees, and its threshold.
+        self._seen, self._bar = played.transcript, 1.0
 
     async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
         return await self._thread.run(function, *args)
@@ -66,7 +67,7 @@ class Scoring:
     ) -> Score:
         from trialrun.scorers import llm_judge
 
-        scorer = llm_judge(criteria, rubric=rubric, model=model, votes=votes)
+        scorer = llm_judge(criteria, rubric=rubric, model=model, votes=votes, threshold=self._bar)
         result = scorer.score(self._seen, self._job.planned.case, self)
         return Score.of(await result if inspect.isawaitable(result) else result)
 
@@ -130,7 +131,7 @@ class Scoring:
         return score
 
     async def _apply(self, check: Check, transcript: Transcript) -> Score:
-        self._seen = transcript
+        self._seen, self._bar = transcript, check.scorer.threshold
         error: BaseException | None = None
         try:
             result: Any = check.scorer.score(transcript, self._job.planned.case, self)

@@ -134,7 +134,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         "stop_sequences": list(model.stop_sequences) or None,
     }
     if request.response_schema is not None:
-        schema = _write_schema(request.response_schema)
+        schema = write_schema(request.response_schema)
         body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     return openai_chat.with_extra(body, model.extra)
 
@@ -180,7 +180,7 @@ def _write_tool(tool: SimulatedTool) -> Fields:
     return function
 
 
-def _write_schema(schema: Any) -> Any:
+def write_schema(schema: Any) -> Any:
     """Anthropic rejects open objects and bounds, so objects close and bounds become words."""
     if not isinstance(schema, Mapping):
         return schema
@@ -192,11 +192,11 @@ def _write_schema(schema: Any) -> Any:
         written.setdefault("additionalProperties", False)
     for key, value in written.items():
         if key in ("properties", "$defs"):
-            written[key] = {name: _write_schema(inner) for name, inner in value.items()}
+            written[key] = {name: write_schema(inner) for name, inner in value.items()}
         elif key in ("anyOf", "allOf"):
-            written[key] = [_write_schema(inner) for inner in value]
+            written[key] = [write_schema(inner) for inner in value]
         elif key == "items":
-            written[key] = _write_schema(value)
+            written[key] = write_schema(value)
     return written
 
 

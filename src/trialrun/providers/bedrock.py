@@ -151,7 +151,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     }
     if request.response_schema is not None and not _NO_STRUCTURED_OUTPUT.search(model.name):
         # Bedrock takes the same part of JSON Schema as Anthropic does.
-        fitted = anthropic._write_schema(request.response_schema)
+        fitted = anthropic.write_schema(request.response_schema)
         schema = {"name": "response", "schema": jsondata.as_text(fitted)}
         text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
         body["outputConfig"] = {"textFormat": text_format}

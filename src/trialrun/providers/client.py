@@ -149,12 +149,13 @@ def _with_fallback(model: Model) -> Model:
     return model
 
 
-async def _send(send: Http, request: HttpRequest, timeout: float) -> HttpResponse | Failure:
+async def _send(send: Connection, request: HttpRequest, timeout: float) -> HttpResponse | Failure:
     try:
         async with asyncio.timeout(timeout):
             return await send(request)
     except TimeoutError:
-        return Failure(f"no reply within {timeout:g} s", retryable=True, timed_out=True)
+        again = send.resends_after_timeout
+        return Failure(f"no reply within {timeout:g} s", retryable=again, timed_out=True)
     except SettingError as error:
         return Failure(str(error), fatal=True)
     except OSError as error:
@@ -168,6 +169,13 @@ def setup_problems(model: Model, env: Mapping[str, str]) -> list[str]:
     except SettingError as error:
         return [f"model '{model.name}': {error}"]
     return []
+
+
+def shows_tool_calls(model: Model) -> bool:
+    try:
+        return codec_for(model.provider).shows_tool_calls(model)
+    except SettingError:
+        return True
 
 
 def secrets_of(model: Model, env: Mapping[str, str]) -> dict[str, str]:

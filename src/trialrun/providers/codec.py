@@ -49,6 +49,9 @@ class Failure:
 class Connection:
     """Sends a codec's requests. Most go out as they are; some are signed, or are not HTTP."""
 
+    # False where a request that got no reply may have had an effect.
+    resends_after_timeout = True
+
     def __init__(self, http: Http) -> None:
         self._http = http
 
@@ -85,6 +88,10 @@ class Codec:
     def check_setup(self, model: Model, env: Mapping[str, str]) -> None:
         """Raises `SettingError` if no live call could be made."""
         self.encode(model, ModelRequest([]), env)
+
+    def shows_tool_calls(self, model: Model) -> bool:
+        """False where the model may use tools of its own, unseen."""
+        return True
 
     def accepts_temperature(self, model: Model) -> bool:
         """False where the model is known to reject one."""

@@ -160,9 +160,11 @@ def read_reply(endpoint: Endpoint, body: Any, *, is_step: bool = False) -> Endpo
     else:
         reply = _read_answer(endpoint, body)
     message = reply.message
-    if endpoint.tool_calls_path is not None:
-        message.tool_calls = _read_calls(body, endpoint.tool_calls_path) or message.tool_calls
-        reply.tools_visible = True
+    if (path := endpoint.tool_calls_path) is not None:
+        message.tool_calls = _read_calls(body, path.removesuffix("?")) or message.tool_calls
+        # A key that is never there may be the wrong key, unless it is known to be optional.
+        reply.tools_visible = path.endswith(("?", "message.tool_calls")) or _has(body, path)
+    reply.tools_visible |= bool(message.tool_calls)
     if not (message.content or message.tool_calls or message.stop_reason):
         _require_value(body, endpoint.response_path)
     _read_usage(endpoint, body, reply)
@@ -184,9 +186,15 @@ def _read_chat(endpoint: Endpoint, body: Any) -> EndpointReply:
     reply = openai_chat.CODEC.decode(body)
     if isinstance(reply, Failure):
         raise ValueError("it reports an error")
-    return EndpointReply(
-        reply.message, reply.usage, reply.model_id, structured=structured, tools_visible=True
-    )
+    return EndpointReply(reply.message, reply.usage, reply.model_id, structured=structured)
+
+
+def _has(body: Any, path: str) -> bool:
+    try:
+        jsondata.lookup(body, path)
+    except KeyError:
+        return False
+    return True
 
 
 def _is_content_parts(value: Any) -> bool:

@@ -1,6 +1,5 @@
 """Sends an MCP provider's calls. A tool may act, so a call that may have run is not sent again."""
 
-import asyncio
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,25 +31,12 @@ def check_reachable(server: McpServer) -> None:
 
 
 class SimpleConnection(Connection):
-    """Plain HTTP. The client offers a request again after a timeout, and is then told no."""
+    """Plain HTTP. A call that may have run is never sent again."""
 
-    def __init__(self, http: Http) -> None:
-        super().__init__(http)
-        # Each request is kept, so that its id cannot pass to another.
-        self._abandoned: dict[int, HttpRequest] = {}
+    resends_after_timeout = False
 
     async def __call__(self, request: HttpRequest) -> HttpResponse:
-        if self._abandoned.pop(id(request), None) is not None:
-            return _error(504, f"no reply in time. {_NOT_AGAIN}")
-        await self._prepare()
-        try:
-            return await self._send(request)
-        except (asyncio.CancelledError, TimeoutError):
-            self._abandoned[id(request)] = request
-            raise
-
-    async def _prepare(self) -> None:
-        """What can be interrupted and repeated safely."""
+        return await self._send(request)
 
     async def _send(self, request: HttpRequest) -> HttpResponse:
         try:
@@ -90,9 +76,6 @@ class SdkConnection(SimpleConnection):
 
     async def close(self) -> None:
         await self._session.close()
-
-    async def _prepare(self) -> None:
-        await self._session.connect()
 
     async def _send(self, request: HttpRequest) -> HttpResponse:
         call = request.json()

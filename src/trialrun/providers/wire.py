@@ -1,0 +1,67 @@
+"""A wire format from the server's side: reading an agent's own traffic, and answering it.
+
+Like the codecs that it builds on, it is pure functions.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from trialrun.core.http import HttpResponse
+from trialrun.core.model import ModelReply
+from trialrun.core.transcript import Message
+from trialrun.providers.codec import Failure
+
+# Each is a module here that defines `WIRE`.
+_MODULES = {
+    "chat": "wire_chat",
+    "responses": "wire_responses",
+    "messages": "wire_anthropic",
+    "gemini": "wire_gemini",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SeenRequest:
+    """`results` are the tool messages that follow the last assistant message.
+
+    `tools` is `None` where the request does not show all the tools that the model has.
+    """
+
+    model: str | None
+    tools: list[str] | None
+    results: list[Message]
+
+
+class Wire:
+    """`route` is the API's own part of the path, such as `/models/m:generateContent`."""
+
+    provider_type: str
+
+    def read_request(self, route: str, body: Any) -> SeenRequest:
+        """Raises `ValueError`."""
+        raise NotImplementedError
+
+    def read_reply(self, body: Any) -> ModelReply | Failure:
+        """A 2xx reply, with every tool call in it. Raises `ValueError`."""
+        raise NotImplementedError
+
+    def join_stream(self, data: bytes) -> Any:
+        """The JSON that the reply would be without streaming.
+
+        Raises `ValueError` for a stream that failed, or that ends before its last event.
+        """
+        raise NotImplementedError
+
+    def write_reply(self, route: str, body: Any, message: Message, serial: int) -> HttpResponse:
+        """Answer this request with a script's step, as a stream if it asks for one."""
+        raise NotImplementedError
+
+
+@cache
+def wire_for(api: str) -> Wire | None:
+    if api not in _MODULES:
+        return None
+    wire: Wire = import_module(f"trialrun.providers.{_MODULES[api]}").WIRE
+    return wire
