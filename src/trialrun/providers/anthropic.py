@@ -59,7 +59,7 @@ class MessagesCodec(Codec):
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         if fields.get("error"):
-            return _failure(200, fields)
+            return read_failure(200, fields)
         ending = shapes.text_at(fields, "stop_reason")
         if ending not in _FINISHED and ending not in STOP_REASONS:
             return Failure(f"the reply ends with '{ending}', which is not a finished answer")
@@ -97,7 +97,7 @@ class MessagesCodec(Codec):
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
         try:
-            return _failure(response.status, shapes.need_fields(response.json(), "the reply"))
+            return read_failure(response.status, shapes.need_fields(response.json(), "the reply"))
         except ValueError:
             return super().classify(response)
 
@@ -105,7 +105,7 @@ class MessagesCodec(Codec):
 CODEC = MessagesCodec()
 
 
-def _failure(status: int, body: Fields) -> Failure:
+def read_failure(status: int, body: Fields) -> Failure:
     error, message = shapes.fields_of(body.get("error")) or {}, error_message(body)
     kind = shapes.text_at(error, "type")
     code = shapes.text_at(shapes.fields_of(error.get("details")) or {}, "error_code")

@@ -24,7 +24,7 @@ _BLOCKS = (
     *("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE"),
     *("MODEL_ARMOR", "ESCALATION", "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION"),
 )
-_STOP_REASONS: shapes.StopReasons = {"MAX_TOKENS": "truncated", **dict.fromkeys(_BLOCKS, "blocked")}
+STOP_REASONS: shapes.StopReasons = {"MAX_TOKENS": "truncated", **dict.fromkeys(_BLOCKS, "blocked")}
 _HAS_VERSION = re.compile(r"/v\d+(?:(?:alpha|beta)\d*)?(?:/|$)")
 _FATAL_REASONS = ("API_KEY_", "SERVICE_DISABLED", "BILLING_DISABLED", "CONSUMER_SUSPENDED")
 _NO_QUOTA = re.compile(r"\blimit: 0(?!\.?\d)")
@@ -60,15 +60,18 @@ class GeminiCodec(Codec):
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         if fields.get("error"):
-            return _failure(shapes.token_count(fields, "error", "code") or 200, fields)
-        usage, served_by = _usage(fields.get("usageMetadata")), shapes.id_at(fields, "modelVersion")
+            return read_failure(shapes.token_count(fields, "error", "code") or 200, fields)
+        usage, served_by = (
+            read_usage(fields.get("usageMetadata")),
+            shapes.id_at(fields, "modelVersion"),
+        )
         candidates = shapes.need_list(fields.get("candidates"), "candidates")
         if not candidates:
             if not (shapes.fields_of(fields.get("promptFeedback")) or {}).get("blockReason"):
                 raise ValueError("it has no candidates")
             return ModelReply(Message("assistant", stop_reason="blocked"), usage, served_by)
         ending = shapes.text_at(candidates[0], "finishReason")
-        if ending != "STOP" and ending not in _STOP_REASONS:
+        if ending != "STOP" and ending not in STOP_REASONS:
             problem = f"the reply ends with '{ending}', which is not a finished answer"
             detail = shapes.text_at(candidates[0], "finishMessage")
             return Failure(f"{problem}: {detail}" if detail else problem)
@@ -77,7 +80,7 @@ class GeminiCodec(Codec):
         # Tools that Google ran itself are not ours to answer.
         ours = [part for part in parts if _SERVER_TOOL_KEYS.isdisjoint(part)]
         message = read_content({"role": "model", "parts": ours})[0]
-        message.native, message.stop_reason = parts, _STOP_REASONS.get(ending)
+        message.native, message.stop_reason = parts, STOP_REASONS.get(ending)
         return ModelReply(message, usage, served_by)
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
@@ -88,7 +91,7 @@ class GeminiCodec(Codec):
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
         try:
-            return _failure(response.status, shapes.need_fields(response.json(), "the reply"))
+            return read_failure(response.status, shapes.need_fields(response.json(), "the reply"))
         except ValueError:
             return super().classify(response)
 
@@ -96,7 +99,7 @@ class GeminiCodec(Codec):
 CODEC = GeminiCodec()
 
 
-def _failure(status: int, body: Fields) -> Failure:
+def read_failure(status: int, body: Fields) -> Failure:
     message = error_message(body)
     details = shapes.need_list(
         (shapes.fields_of(body.get("error")) or {}).get("details"), "details"
@@ -113,7 +116,7 @@ def _failure(status: int, body: Fields) -> Failure:
     return failure_by_status(status, message)
 
 
-def _usage(usage: Any) -> Usage | None:
+def read_usage(usage: Any) -> Usage | None:
     """Gemini counts thoughts beside the answer's tokens, and leaves out a count that is zero."""
     prompt = shapes.token_count(usage, "promptTokenCount")
     answer = shapes.token_count(usage, "candidatesTokenCount")
@@ -152,13 +155,13 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         "generationConfig": {k: v for k, v in settings.items() if v is not None} or None,
     }
     # One setting under both of its spellings would be rejected.
-    extra = _camel_keys(model.extra)
+    extra = camel_keys(model.extra)
     if isinstance(extra.get("generationConfig"), Mapping):
-        extra["generationConfig"] = _camel_keys(extra["generationConfig"])
+        extra["generationConfig"] = camel_keys(extra["generationConfig"])
     return openai_chat.with_extra(body, extra)
 
 
-def _camel_keys(fields: Fields) -> dict[str, Any]:
+def camel_keys(fields: Fields) -> dict[str, Any]:
     return {re.sub("_(.)", lambda m: m[1].upper(), str(k)): v for k, v in fields.items()}
 
 
@@ -231,7 +234,7 @@ def _read_part(part: Fields, message: Message, results: list[Message]) -> None:
         elif kind == "functioncall":
             message.tool_calls.append(openai_chat.read_call(shapes.need_fields(value, f"'{key}'")))
         elif kind == "functionresponse":
-            results.append(_read_response(shapes.need_fields(value, f"'{key}'")))
+            results.append(read_response(shapes.need_fields(value, f"'{key}'")))
         elif kind == "executablecode":
             message.tool_calls.append(shapes.tool_call(_CODE_TOOL, value, None))
         elif kind == "codeexecutionresult":
@@ -243,7 +246,7 @@ def _read_part(part: Fields, message: Message, results: list[Message]) -> None:
             raise ValueError(f"a part has the unknown key '{key}', which may be a tool call")
 
 
-def _read_response(fields: Fields) -> Message:
+def read_response(fields: Fields) -> Message:
     response = fields.get("response")
     return Message(
         "tool",

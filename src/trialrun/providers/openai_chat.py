@@ -110,10 +110,8 @@ class ChatCodec(OpenAICodec):
         given = choices[0].get("message")
         native = shapes.need_fields({} if stop_reason and given is None else given, "its message")
         native = _with_call_ids({**native, "role": "assistant"})
-        message = read_message(native)
-        if finish_reason in ("tool_calls", "function_call") and not message.tool_calls:
-            raise ValueError("it ends for a tool call, but holds none")
-        message.native, message.stop_reason = native, message.stop_reason or stop_reason
+        message = read_choice(native, finish_reason, STOP_REASONS)
+        message.native = native
         return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
 
 
@@ -287,6 +285,14 @@ def write_tool(tool: SimulatedTool) -> dict[str, Any]:
         function["description"] = tool.description
     function["parameters"] = dict(tool.parameters or {"type": "object", "properties": {}})
     return {"type": "function", "function": function}
+
+
+def read_choice(said: Fields, finish_reason: str, stop_reasons: shapes.StopReasons) -> Message:
+    message = read_message({**said, "role": "assistant"})
+    if finish_reason in ("tool_calls", "function_call") and not message.tool_calls:
+        raise ValueError("it ends for a tool call, but holds none")
+    message.stop_reason = message.stop_reason or stop_reasons.get(finish_reason)
+    return message
 
 
 def read_message(fields: Fields) -> Message:

@@ -6,7 +6,7 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
-from trialrun.core.transcript import Message, Usage
+from trialrun.core.transcript import Message, StopReason, Usage
 from trialrun.providers import openai_chat, shapes
 from trialrun.providers.codec import Failure, error_message
 from trialrun.providers.settings import SettingError
@@ -27,13 +27,10 @@ class ResponsesCodec(openai_chat.OpenAICodec):
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
-        if error := fields.get("error"):
-            if shapes.text_at(shapes.fields_of(error) or {}, "code") in _PASSING_FAULTS:
-                return Failure(error_message(fields), retryable=True)
-            return openai_chat.read_failure(200, fields)
-        status = shapes.text_at(fields, "status")
-        reason = shapes.text_at(shapes.fields_of(fields.get("incomplete_details")) or {}, "reason")
-        stop_reason = _STOP_REASONS.get(reason)
+        if fields.get("error"):
+            return read_failure(fields)
+        status, reason = shapes.text_at(fields, "status"), _incomplete_reason(fields)
+        stop_reason = read_ending(fields)
         if status != "completed" and not stop_reason:
             ending = f"{status}: {reason}" if reason else status
             return Failure(f"the reply's status is '{ending}', which is not a finished answer")
@@ -109,20 +106,42 @@ def _is_answer(item: Fields) -> bool:
     return item.get("type") == "message" and item.get("phase") != "commentary"
 
 
-def _read_output(items: list[Fields]) -> Message:
-    message = Message("assistant", native=items)
+def read_failure(reply: Fields) -> Failure:
+    if shapes.text_at(shapes.fields_of(reply["error"]) or {}, "code") in _PASSING_FAULTS:
+        return Failure(error_message(reply), retryable=True)
+    return openai_chat.read_failure(200, reply)
+
+
+def _incomplete_reason(reply: Fields) -> str:
+    return shapes.text_at(shapes.fields_of(reply.get("incomplete_details")) or {}, "reason")
+
+
+def read_ending(reply: Fields) -> StopReason | None:
+    return _STOP_REASONS.get(_incomplete_reason(reply))
+
+
+def read_text(items: list[Fields]) -> Message:
+    """The answer in a reply's items, and whether one of them was cut off or refused."""
+    message = Message("assistant")
     for item in items:
-        kind = shapes.text_at(item, "type")
-        if kind == "message":
+        if item.get("type") == "message":
             part = read_message({**item, "role": "assistant"})
             message.content += part.content if _is_answer(item) else ""
             message.stop_reason = message.stop_reason or part.stop_reason
-        elif kind == "function_call":
+        elif item.get("type") == "function_call" and item.get("status") == "incomplete":
+            message.stop_reason = "truncated"
+    return message
+
+
+def _read_output(items: list[Fields]) -> Message:
+    message = read_text(items)
+    message.native = items
+    for item in items:
+        kind = shapes.text_at(item, "type")
+        if kind == "function_call":
             message.tool_calls.append(openai_chat.read_call(item))
-            if item.get("status") == "incomplete":
-                message.stop_reason = "truncated"
         # What OpenAI runs itself has no `call_id`, and needs nothing from us.
-        elif not is_item(item) or item.get("call_id"):
+        elif kind != "message" and (not is_item(item) or item.get("call_id")):
             raise ValueError(f"it has an item of type '{kind}', which cannot be answered")
     return message
 
