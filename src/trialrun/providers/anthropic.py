@@ -5,12 +5,12 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
-from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, Spend, Usage
-from trialrun.providers import openai_chat, shapes
-from trialrun.providers.codec import Codec, Failure, error_message, failure_by_status
+from trialrun.providers import openai_chat, shapes, vendors
+from trialrun.providers.codec import Failure, error_message, failure_by_status
 from trialrun.providers.settings import SettingError, fill_headers
 from trialrun.providers.shapes import Fields
 
@@ -38,12 +38,12 @@ STOP_REASONS: shapes.StopReasons = {
 }
 
 
-class MessagesCodec(Codec):
+class MessagesCodec(vendors.JsonErrorCodec):
     default_key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
     def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
         provider, scope = model.provider, Scope({}, env)
-        base = openai_chat.base_url(provider, env, "ANTHROPIC_BASE_URL", DEFAULT_BASE_URL)
+        base = vendors.base_url(provider, env, "ANTHROPIC_BASE_URL", DEFAULT_BASE_URL)
         version = {"anthropic-version": provider.api_version or DEFAULT_VERSION}
         headers = fill_headers(version, scope) | fill_headers(provider.headers, scope)
         has_own = "authorization" in headers or "x-api-key" in headers
@@ -54,7 +54,7 @@ class MessagesCodec(Codec):
             auth = {"authorization": f"Bearer {key}"} if bearer else {"x-api-key": key}
             headers = auth | headers
         path = "/messages" if base.path.endswith("/v1") else "/v1/messages"
-        return openai_chat.post(base, path, headers, _write_body(model, request))
+        return vendors.post(base, path, headers, _write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
@@ -78,7 +78,7 @@ class MessagesCodec(Codec):
         return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
-        reply, prefill = self.decode(body), openai_chat.prefill_of(request).rstrip()
+        reply, prefill = self.decode(body), vendors.prefill_of(request).rstrip()
         if isinstance(reply, Failure) or not prefill:
             return reply
         message = reply.message
@@ -95,11 +95,8 @@ class MessagesCodec(Codec):
         """No current model does. One that the user sets is still sent, for the older models."""
         return False
 
-    def classify(self, response: HttpResponse) -> Failure | ModelReply:
-        try:
-            return read_failure(response.status, shapes.need_fields(response.json(), "the reply"))
-        except ValueError:
-            return super().classify(response)
+    def read_error(self, status: int, body: Fields) -> Failure:
+        return read_failure(status, body)
 
 
 CODEC = MessagesCodec()
@@ -118,7 +115,7 @@ def read_failure(status: int, body: Fields) -> Failure:
 
 
 def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
-    openai_chat.refuse_stream(model)
+    vendors.refuse_stream(model)
     if model.seed is not None:
         raise SettingError("Anthropic's API has no 'seed'. Remove it.")
     system = "\n\n".join(m.content for m in request.messages if m.role == "system")
@@ -127,7 +124,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         "model": model.name,
         "max_tokens": DEFAULT_MAX_TOKENS + budget if model.max_tokens is None else model.max_tokens,
         "system": system or None,
-        "messages": _write_turns(request),
+        "messages": vendors.block_turns(request.messages, _write_blocks),
         "tools": [_write_tool(tool) for tool in request.tools] or None,
         "temperature": model.temperature,
         "top_p": model.top_p,
@@ -136,21 +133,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     if request.response_schema is not None:
         schema = write_schema(request.response_schema)
         body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-    return openai_chat.with_extra(body, model.extra)
-
-
-def _write_turns(request: ModelRequest) -> list[Fields]:
-    """Neighbours of one role make one turn, as parallel results must. Empty turns are rejected."""
-    turns: list[Fields] = []
-    for message in openai_chat.with_paired_ids(request.messages):
-        if message.role == "system" or not (blocks := _write_blocks(message)):
-            continue
-        role = "assistant" if message.role == "assistant" else "user"
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"].extend(blocks)
-        else:
-            turns.append({"role": role, "content": blocks})
-    return turns
+    return vendors.with_extra(body, model.extra)
 
 
 def _write_blocks(message: Message) -> list[Fields]:
@@ -163,7 +146,7 @@ def _write_blocks(message: Message) -> list[Fields]:
         # Even when empty: without it, the model would carry on from its own last answer.
         return [{"type": "text", "text": message.content}]
     calls: list[Fields] = [
-        {"type": "tool_use", "id": c.id, "name": c.name, "input": openai_chat.object_arguments(c)}
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": vendors.object_arguments(c)}
         for c in message.tool_calls
     ]
     # A prefill may not end in white space.
@@ -175,7 +158,7 @@ def _text_blocks(text: str) -> list[Fields]:
 
 
 def _write_tool(tool: SimulatedTool) -> Fields:
-    function: dict[str, Any] = openai_chat.write_tool(tool)["function"]
+    function = vendors.write_function(tool)
     function["input_schema"] = {"type": "object"} | function.pop("parameters")
     return function
 

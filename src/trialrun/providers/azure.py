@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, parse_qsl, urlencode
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
-from trialrun.providers import openai_chat, openai_responses
+from trialrun.providers import openai_chat, openai_responses, vendors
 from trialrun.providers.codec import Failure
 from trialrun.providers.settings import SettingError, fill, fill_headers, percent_encode
 
@@ -25,11 +25,11 @@ class AzureCodec(openai_chat.OpenAICodec):
         headers = self._headers(model.provider, env)
         if model.provider.api == "responses":
             body = openai_responses.write_body(model, request)
-            return openai_chat.post(base, "/responses", headers, body)
+            return vendors.post(base, "/responses", headers, body)
         older = version and version < _FIRST_WITH_NEWER_LIMIT
         limit_name = "max_tokens" if older else "max_completion_tokens"
         body = openai_chat.write_body(model, request, limit_name)
-        return openai_chat.post(base, "/chat/completions", headers, body)
+        return vendors.post(base, "/chat/completions", headers, body)
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         codec = openai_responses.CODEC if model.provider.api == "responses" else openai_chat.CODEC
@@ -56,7 +56,7 @@ def _route(model: Model, env: Mapping[str, str]) -> tuple[SplitResult, str]:
     provider = model.provider
     if not (provider.base_url or env.get(_ENDPOINT_VARIABLE)):
         raise SettingError(f"there is no Azure endpoint. Set {_ENDPOINT_VARIABLE}, or 'baseUrl'.")
-    base = openai_chat.base_url(provider, env, _ENDPOINT_VARIABLE, "")
+    base = vendors.base_url(provider, env, _ENDPOINT_VARIABLE, "")
     query = dict(parse_qsl(base.query))
     version = fill(provider.api_version or "", Scope({}, env)) or query.get("api-version", "")
     # The portal shows a deployment's address whole, and users paste it so.

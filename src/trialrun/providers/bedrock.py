@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from trialrun.core import jsondata
@@ -10,7 +11,7 @@ from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import anthropic, openai_chat, shapes
+from trialrun.providers import anthropic, shapes, vendors
 from trialrun.providers import bedrock_connection as aws
 from trialrun.providers.codec import Codec, Connection, Failure, failure_by_status
 from trialrun.providers.settings import (
@@ -65,7 +66,7 @@ class BedrockCodec(Codec):
         headers = fill_headers(provider.headers, scope)
         if key := self.key(provider, env, optional=True):
             headers.setdefault("authorization", f"Bearer {key}")
-        return openai_chat.post(
+        return vendors.post(
             base,
             f"/model/{percent_encode(model.name)}/converse",
             headers,
@@ -94,7 +95,7 @@ class BedrockCodec(Codec):
         reply = self.decode(body)
         # A guardrail's notice is no continuation.
         if isinstance(reply, ModelReply) and reply.message.stop_reason != "blocked":
-            reply.message.content = openai_chat.prefill_of(request).rstrip() + reply.message.content
+            reply.message.content = vendors.prefill_of(request).rstrip() + reply.message.content
         return reply
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
@@ -135,7 +136,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
             "Bedrock's Converse API has no seed. Remove it or, if the model takes one, "
             "move it into 'extra.additionalModelRequestFields'."
         )
-    openai_chat.refuse_stream(model)
+    vendors.refuse_stream(model)
     sampling = {
         "maxTokens": model.max_tokens,
         "temperature": model.temperature,
@@ -155,25 +156,17 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         schema = {"name": "response", "schema": jsondata.as_text(fitted)}
         text_format = {"type": "json_schema", "structure": {"jsonSchema": schema}}
         body["outputConfig"] = {"textFormat": text_format}
-    return openai_chat.with_extra({key: value for key, value in body.items() if value}, model.extra)
+    return vendors.with_extra({key: value for key, value in body.items() if value}, model.extra)
 
 
 def _write_tool(tool: SimulatedTool) -> dict[str, Any]:
-    spec = openai_chat.write_tool(tool)["function"]
+    spec = vendors.write_function(tool)
     spec["inputSchema"] = {"json": spec.pop("parameters")}
     return {"toolSpec": spec}
 
 
-def _write_turns(model: Model, messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """Roles must alternate, so neighbours with the same role become one turn."""
-    turns: list[dict[str, Any]] = []
-    for message in openai_chat.with_paired_ids(messages):
-        if message.role != "system" and (blocks := _write_blocks(model, message)):
-            role = "assistant" if message.role == "assistant" else "user"
-            if not turns or turns[-1]["role"] != role:
-                turns.append({"role": role, "content": []})
-            turns[-1]["content"] += blocks
-    return turns
+def _write_turns(model: Model, messages: Sequence[Message]) -> list[Fields]:
+    return vendors.block_turns(messages, partial(_write_blocks, model))
 
 
 def _write_blocks(model: Model, message: Message) -> list[Any]:
@@ -190,7 +183,7 @@ def _write_blocks(model: Model, message: Message) -> list[Any]:
         return [{"toolResult": result | ({"status": "error"} if flagged else {})}]
     blocks: list[Any] = [{"text": text}] if text else []
     for call in message.tool_calls:
-        given = openai_chat.object_arguments(call)
+        given = vendors.object_arguments(call)
         blocks.append({"toolUse": {"toolUseId": call.id, "name": call.name, "input": given}})
     return blocks
 

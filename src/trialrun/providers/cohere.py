@@ -9,7 +9,7 @@ from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import openai_chat, shapes
+from trialrun.providers import openai_chat, shapes, vendors
 from trialrun.providers.codec import Codec, Failure
 from trialrun.providers.settings import fill_headers
 
@@ -32,13 +32,13 @@ class CohereCodec(Codec):
 
     def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
         provider, scope = model.provider, Scope({}, env)
-        base = openai_chat.base_url(provider, env, "CO_API_URL", DEFAULT_BASE_URL)
+        base = vendors.base_url(provider, env, "CO_API_URL", DEFAULT_BASE_URL)
         base = base._replace(path=base.path.removesuffix("/v2"))
         headers = fill_headers(provider.headers, scope)
         hosted = base.hostname in ("api.cohere.com", "api.cohere.ai")
         if key := self.key(provider, env, optional=not hosted or "authorization" in headers):
             headers.setdefault("authorization", f"Bearer {key}")
-        return openai_chat.post(base, "/v2/chat", headers, _write_body(model, request))
+        return vendors.post(base, "/v2/chat", headers, _write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
@@ -74,8 +74,8 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         renamed["response_format"] = {"type": "json_object", "json_schema": request.response_schema}
     alike = replace(model, top_p=None, stop_sequences=())
     body = openai_chat.write_body(alike, ModelRequest([], request.tools), "max_tokens")
-    body["messages"] = list(map(_write_message, openai_chat.with_paired_ids(request.messages)))
-    return openai_chat.with_extra(renamed, body)
+    body["messages"] = list(map(_write_message, vendors.with_paired_ids(request.messages)))
+    return vendors.with_extra(renamed, body)
 
 
 def _write_message(message: Message) -> Any:

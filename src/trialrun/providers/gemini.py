@@ -6,13 +6,13 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
-from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.text import fold_name
 from trialrun.core.transcript import Message, Usage
-from trialrun.providers import openai_chat, shapes
-from trialrun.providers.codec import Codec, Failure, error_message, failure_by_status
+from trialrun.providers import openai_chat, shapes, vendors
+from trialrun.providers.codec import Failure, error_message, failure_by_status
 from trialrun.providers.settings import fill, fill_headers, percent_encode
 from trialrun.providers.shapes import Fields
 
@@ -35,16 +35,18 @@ _SERVER_TOOL_KEYS = frozenset({"executableCode", "codeExecutionResult", "toolCal
 _CODE_TOOL = "code_execution"
 _SILENT_KEYS = frozenset(
     {"thought", "thoughtsignature", "inlinedata", "filedata"}
-    | {"videometadata", "mediaresolution", "partmetadata"}
+    | {"videometadata", "mediaresolution", "partmetadata", "mediaprocessing"}
+    | {"audiotranscription", "speechmetadata", "audiometadata", "imagemetadata"}
+    | {"documentmetadata", "spreadsheetmetadata"}
 )
 
 
-class GeminiCodec(Codec):
+class GeminiCodec(vendors.JsonErrorCodec):
     default_key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
 
     def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
         provider, scope = model.provider, Scope({}, env)
-        base = openai_chat.base_url(provider, env, "GOOGLE_GEMINI_BASE_URL", DEFAULT_BASE_URL)
+        base = vendors.base_url(provider, env, "GOOGLE_GEMINI_BASE_URL", DEFAULT_BASE_URL)
         headers = fill_headers(provider.headers, scope)
         has_own = "authorization" in headers or "x-goog-api-key" in headers
         optional = has_own or base.hostname != "generativelanguage.googleapis.com"
@@ -55,7 +57,7 @@ class GeminiCodec(Codec):
         path = f"/{collection}/{name}:generateContent"
         if not _HAS_VERSION.search(base.path):
             path = f"/{percent_encode(fill(provider.api_version or DEFAULT_VERSION, scope))}{path}"
-        return openai_chat.post(base, path, headers, _write_body(model, request))
+        return vendors.post(base, path, headers, _write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
@@ -84,16 +86,13 @@ class GeminiCodec(Codec):
         return ModelReply(message, usage, served_by)
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
-        reply, prefill = self.decode(body), openai_chat.prefill_of(request)
+        reply, prefill = self.decode(body), vendors.prefill_of(request)
         if isinstance(reply, ModelReply) and not reply.message.content.startswith(prefill):
             reply.message.content = prefill + reply.message.content
         return reply
 
-    def classify(self, response: HttpResponse) -> Failure | ModelReply:
-        try:
-            return read_failure(response.status, shapes.need_fields(response.json(), "the reply"))
-        except ValueError:
-            return super().classify(response)
+    def read_error(self, status: int, body: Fields) -> Failure:
+        return read_failure(status, body)
 
 
 CODEC = GeminiCodec()
@@ -136,7 +135,7 @@ def read_usage(usage: Any) -> Usage | None:
 
 
 def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
-    openai_chat.refuse_stream(model)
+    vendors.refuse_stream(model)
     system = [{"text": m.content} for m in request.messages if m.role == "system" and m.content]
     settings = {
         "temperature": model.temperature,
@@ -158,7 +157,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     extra = camel_keys(model.extra)
     if isinstance(extra.get("generationConfig"), Mapping):
         extra["generationConfig"] = camel_keys(extra["generationConfig"])
-    return openai_chat.with_extra(body, extra)
+    return vendors.with_extra(body, extra)
 
 
 def camel_keys(fields: Fields) -> dict[str, Any]:
@@ -167,25 +166,20 @@ def camel_keys(fields: Fields) -> dict[str, Any]:
 
 def _write_tool(tool: SimulatedTool) -> Fields:
     """`parameters` takes only a subset of JSON Schema."""
-    function: dict[str, Any] = openai_chat.write_tool(tool)["function"]
+    function = vendors.write_function(tool)
     function["parametersJsonSchema"] = function.pop("parameters")
     return function
 
 
 def _write_contents(request: ModelRequest) -> list[Fields]:
-    """Neighbours of one role make one turn, as parallel results must. Empty turns are rejected."""
-    contents: list[Fields] = []
+    written = []
     names: dict[str | None, str] = {}
     for message in request.messages:
         names |= {call.id: call.name for call in message.tool_calls}
-        if message.role == "system" or not (parts := _write_parts(message, names)):
-            continue
-        role = "model" if message.role == "assistant" else "user"
-        if contents and contents[-1]["role"] == role:
-            contents[-1]["parts"].extend(parts)
-        else:
-            contents.append({"role": role, "parts": parts})
-    return contents
+        if message.role != "system":
+            role = "model" if message.role == "assistant" else "user"
+            written.append((role, _write_parts(message, names)))
+    return vendors.join_turns(written, "parts")
 
 
 def _write_parts(message: Message, names: Mapping[str | None, str]) -> list[Fields]:
@@ -200,7 +194,7 @@ def _write_parts(message: Message, names: Mapping[str | None, str]) -> list[Fiel
     says = message.content or message.role == "user"
     parts: list[Fields] = [{"text": message.content}] if says else []
     for call in message.tool_calls:
-        written = _with_id({"name": call.name, "args": openai_chat.object_arguments(call)}, call.id)
+        written = _with_id({"name": call.name, "args": vendors.object_arguments(call)}, call.id)
         parts.append({"functionCall": written, "thoughtSignature": _UNSIGNED})
     return parts
 

@@ -13,7 +13,7 @@ from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message
-from trialrun.providers import openai_chat
+from trialrun.providers import openai_chat, vendors
 from trialrun.providers.codec import Codec, Failure
 from trialrun.providers.settings import fill, fill_headers, split_url
 
@@ -35,7 +35,7 @@ class MistralCodec(Codec):
         optional = base.hostname != "api.mistral.ai" or "authorization" in headers
         if key := self.key(provider, env, optional=optional):
             headers.setdefault("authorization", f"Bearer {key}")
-        return openai_chat.post(base, "/v1/chat/completions", headers, _write_body(model, request))
+        return vendors.post(base, "/v1/chat/completions", headers, _write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
         reply = openai_chat.CODEC.decode(body)
@@ -47,7 +47,7 @@ class MistralCodec(Codec):
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply = self.decode(body)
-        if isinstance(reply, ModelReply) and (prefill := openai_chat.prefill_of(request)):
+        if isinstance(reply, ModelReply) and (prefill := vendors.prefill_of(request)):
             # Mistral repeats the prefill in its reply. A server that copies it may not.
             reply.message.content = prefill + reply.message.content.removeprefix(prefill)
         return reply
@@ -66,7 +66,7 @@ CODEC = MistralCodec()
 def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     without_messages = structs.replace(request, messages=[])
     body = openai_chat.write_body(replace(model, seed=None), without_messages, "max_tokens")
-    body["messages"] = _write_messages(openai_chat.with_paired_ids(request.messages))
+    body["messages"] = _write_messages(vendors.with_paired_ids(request.messages))
     if model.seed is not None:
         body.setdefault("random_seed", model.seed)
     if request.response_schema is not None and "response_format" not in model.extra:

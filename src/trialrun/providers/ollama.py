@@ -9,7 +9,7 @@ from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, StopReason, ToolCall
-from trialrun.providers import openai_chat, shapes
+from trialrun.providers import openai_chat, shapes, vendors
 from trialrun.providers.codec import Codec, Failure, error_message
 from trialrun.providers.settings import SettingError, fill, fill_headers, split_url
 
@@ -37,7 +37,7 @@ class OllamaCodec(Codec):
         headers = fill_headers(provider.headers, scope)
         if key := self.key(provider, env, optional=True):
             headers.setdefault("authorization", f"Bearer {key}")
-        return openai_chat.post(base, "/api/chat", headers, _write_body(model, request))
+        return vendors.post(base, "/api/chat", headers, _write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
@@ -58,7 +58,7 @@ class OllamaCodec(Codec):
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply = self.decode(body)
         if isinstance(reply, ModelReply):
-            reply.message.content = openai_chat.prefill_of(request) + reply.message.content
+            reply.message.content = vendors.prefill_of(request) + reply.message.content
         return reply
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
@@ -88,7 +88,7 @@ def _split_host(address: str, setting: str) -> SplitResult:
 
 
 def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
-    openai_chat.refuse_stream(model)
+    vendors.refuse_stream(model)
     if misplaced := sorted(_OPTIONS & model.extra.keys()):
         raise SettingError(
             f"Ollama would ignore '{misplaced[0]}' in 'extra'. Move it into 'extra.options'."
@@ -110,7 +110,7 @@ def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         "options": options or None,
         "format": request.response_schema,
     }
-    return openai_chat.with_extra(body, model.extra) | {"stream": False}
+    return vendors.with_extra(body, model.extra) | {"stream": False}
 
 
 def _write_messages(messages: Sequence[Message]) -> list[Any]:
@@ -138,6 +138,6 @@ def _write_message(message: Message) -> dict[str, Any]:
 
 
 def _write_call(call: ToolCall) -> dict[str, Any]:
-    arguments = openai_chat.object_arguments(call)
+    arguments = vendors.object_arguments(call)
     written: dict[str, Any] = {"function": {"name": call.name, "arguments": arguments}}
     return written | ({"id": call.id} if call.id else {})

@@ -1,21 +1,19 @@
 """OpenAI Chat Completions, and the many servers that copy it. What is not set is not sent."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import SplitResult
 
-from msgspec import structs
-
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
-from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, ToolCall, Usage
-from trialrun.providers import shapes
-from trialrun.providers.codec import Codec, Failure, error_message, failure_by_status
-from trialrun.providers.settings import SettingError, fill, fill_headers, split_url
+from trialrun.providers import shapes, vendors
+from trialrun.providers.codec import Failure, error_message, failure_by_status
+from trialrun.providers.settings import fill_headers
 from trialrun.providers.shapes import Fields
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
@@ -46,7 +44,7 @@ _ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
 _LIKE_ARGUMENTS = re.compile("arg|input|param", re.IGNORECASE)
 
 
-class OpenAICodec(Codec):
+class OpenAICodec(vendors.JsonErrorCodec):
     """What OpenAI's two APIs share: the address, the key and the errors."""
 
     default_key_variables: tuple[str, ...] = ("OPENAI_API_KEY",)
@@ -56,7 +54,7 @@ class OpenAICodec(Codec):
     ) -> tuple[SplitResult, dict[str, str]]:
         """The base URL and the headers."""
         scope = Scope({}, env)
-        base = base_url(provider, env, "OPENAI_BASE_URL", DEFAULT_BASE_URL)
+        base = vendors.base_url(provider, env, "OPENAI_BASE_URL", DEFAULT_BASE_URL)
         if not base.path and (_is_openai(base) or _is_azure(base)):
             base = base._replace(path="/v1" if _is_openai(base) else "/openai/v1")
         own_headers = fill_headers(provider.headers, scope)
@@ -74,15 +72,11 @@ class OpenAICodec(Codec):
     def accepts_temperature(self, model: Model) -> bool:
         return not _FIXED_TEMPERATURE.match(model.name)
 
-    def classify(self, response: HttpResponse) -> Failure | ModelReply:
-        try:
-            body = shapes.need_fields(response.json(), "the reply")
-        except ValueError:
-            return super().classify(response)
+    def read_error(self, status: int, body: Fields) -> Failure | ModelReply:
         code = shapes.text_at(shapes.fields_of(body.get("error")) or {}, "code")
-        if response.status == 400 and code == "content_filter":
+        if status == 400 and code == "content_filter":
             return ModelReply(Message("assistant", stop_reason="blocked"))
-        return read_failure(response.status, body)
+        return read_failure(status, body)
 
 
 class ChatCodec(OpenAICodec):
@@ -92,7 +86,7 @@ class ChatCodec(OpenAICodec):
         # would ignore the newer name in silence, leaving the reply with no limit.
         newer = _is_openai(base) or _is_azure(base)
         body = write_body(model, request, "max_completion_tokens" if newer else "max_tokens")
-        return post(base, "/chat/completions", headers, body)
+        return vendors.post(base, "/chat/completions", headers, body)
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
@@ -128,72 +122,6 @@ def _is_azure(base: SplitResult) -> bool:
 
 def is_entra_token(key: str) -> bool:
     return _ENTRA_TOKEN.fullmatch(key) is not None
-
-
-def base_url(
-    provider: Provider, env: Mapping[str, str], variable: str, default: str
-) -> SplitResult:
-    """The provider's own, else the one in the vendor's variable, else the vendor's."""
-    if provider.base_url:
-        base = split_url(fill(provider.base_url, Scope({}, env)), "baseUrl")
-    else:
-        base = split_url(env.get(variable) or default, variable)
-    return base._replace(path=base.path.rstrip("/"), fragment="")
-
-
-def post(base: SplitResult, path: str, headers: dict[str, str], body: Fields) -> HttpRequest:
-    url = base._replace(path=base.path + path).geturl()
-    headers = {"content-type": "application/json"} | headers
-    return HttpRequest("POST", url, headers, jsondata.encode(body))
-
-
-def refuse_stream(model: Model) -> None:
-    if model.extra.get("stream"):
-        raise SettingError("replies are read whole, never streamed. Remove 'stream' from 'extra'.")
-
-
-def with_extra(body: Fields, extra: Fields) -> dict[str, Any]:
-    """What is set in the body, with `extra` merged in deeply. Its tools join the case's."""
-    merged = {key: value for key, value in body.items() if value is not None}
-    for key, value in extra.items():
-        ours = merged.get(key)
-        if isinstance(ours, Mapping) and isinstance(value, Mapping):
-            merged[key] = with_extra(ours, value)
-        elif key == "tools" and isinstance(ours, list) and isinstance(value, list):
-            merged[key] = ours + value
-        else:
-            merged[key] = value
-    return merged
-
-
-def with_paired_ids(messages: Sequence[Message]) -> list[Message]:
-    """Written history may leave ids out, but most APIs pair a call and its result by one."""
-    paired: list[Message] = []
-    awaiting: list[str | None] = []
-    for at, message in enumerate(messages):
-        if message.tool_calls:
-            calls = [
-                call if call.id else structs.replace(call, id=f"call_{at}_{index}")
-                for index, call in enumerate(message.tool_calls)
-            ]
-            awaiting = [call.id for call in reversed(calls)]
-            paired.append(structs.replace(message, tool_calls=calls))
-        elif message.role == "tool" and awaiting:
-            next_id = awaiting.pop()
-            paired.append(structs.replace(message, tool_call_id=message.tool_call_id or next_id))
-        else:
-            paired.append(message)
-    return paired
-
-
-def prefill_of(request: ModelRequest) -> str:
-    last = request.messages[-1] if request.messages else None
-    return last.content if last and last.role == "assistant" and last.native is None else ""
-
-
-def object_arguments(call: ToolCall) -> Fields:
-    """For an API that has no place for arguments that are not an object."""
-    return call.arguments if isinstance(call.arguments, dict) else {"arguments": call.arguments}
 
 
 def write_schema(schema: Fields) -> dict[str, Any]:
@@ -241,7 +169,7 @@ def _with_call_ids(native: dict[str, Any]) -> dict[str, Any]:
 
 
 def write_body(model: Model, request: ModelRequest, limit_name: str) -> dict[str, Any]:
-    refuse_stream(model)
+    vendors.refuse_stream(model)
     limit_in_extra = "max_tokens" in model.extra or "max_completion_tokens" in model.extra
     body: dict[str, Any] = {
         "model": model.name,
@@ -280,11 +208,7 @@ def write_message(message: Message) -> Any:
 
 
 def write_tool(tool: SimulatedTool) -> dict[str, Any]:
-    function: dict[str, Any] = {"name": tool.name}
-    if tool.description:
-        function["description"] = tool.description
-    function["parameters"] = dict(tool.parameters or {"type": "object", "properties": {}})
-    return {"type": "function", "function": function}
+    return {"type": "function", "function": vendors.write_function(tool)}
 
 
 def read_choice(said: Fields, finish_reason: str, stop_reasons: shapes.StopReasons) -> Message:
@@ -346,11 +270,12 @@ def _is_stray_object(key: str, value: Any) -> bool:
     return isinstance(value, dict) and key not in ("result", "output", "error", "metadata")
 
 
-def read_usage(usage: Any) -> Usage | None:
+def read_usage(usage: Any, sent: str = "prompt", received: str = "completion") -> Usage | None:
+    """Responses has the same counts, under `input` and `output`."""
     return shapes.usage_of(
-        shapes.token_count(usage, "prompt_tokens"),
-        shapes.token_count(usage, "completion_tokens"),
-        cached=shapes.token_count(usage, "prompt_tokens_details", "cached_tokens"),
-        written=shapes.token_count(usage, "prompt_tokens_details", "cache_write_tokens"),
-        reasoning=shapes.token_count(usage, "completion_tokens_details", "reasoning_tokens"),
+        shapes.token_count(usage, f"{sent}_tokens"),
+        shapes.token_count(usage, f"{received}_tokens"),
+        cached=shapes.token_count(usage, f"{sent}_tokens_details", "cached_tokens"),
+        written=shapes.token_count(usage, f"{sent}_tokens_details", "cache_write_tokens"),
+        reasoning=shapes.token_count(usage, f"{received}_tokens_details", "reasoning_tokens"),
     )

@@ -7,7 +7,7 @@ from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import openai_chat, shapes
+from trialrun.providers import openai_chat, shapes, vendors
 from trialrun.providers.codec import Failure, error_message
 from trialrun.providers.settings import SettingError
 from trialrun.providers.shapes import Fields
@@ -23,7 +23,7 @@ _BOOKKEEPING = frozenset({"type", "id", "call_id", "status", *_RESULT_KEYS})
 class ResponsesCodec(openai_chat.OpenAICodec):
     def encode(self, model: Model, request: ModelRequest, env: Mapping[str, str]) -> HttpRequest:
         base, headers = self.address(model.provider, env)
-        return openai_chat.post(base, "/responses", headers, write_body(model, request))
+        return vendors.post(base, "/responses", headers, write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
@@ -55,14 +55,14 @@ CODEC = ResponsesCodec()
 
 
 def write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
-    openai_chat.refuse_stream(model)
+    vendors.refuse_stream(model)
     if model.seed is not None or model.stop_sequences:
         name = "stopSequences" if model.stop_sequences else "seed"
         raise SettingError(f"the Responses API has no '{name}'. Remove it, or use 'api: chat'.")
-    messages = openai_chat.with_paired_ids(request.messages)
+    messages = vendors.with_paired_ids(request.messages)
     # Left unsaid, `strict` is on, and the model then fills in every optional argument.
     tools = [
-        {"type": "function", **openai_chat.write_tool(tool)["function"], "strict": False}
+        {"type": "function", **vendors.write_function(tool), "strict": False}
         for tool in request.tools
     ]
     body: dict[str, Any] = {
@@ -77,7 +77,7 @@ def write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     if request.response_schema is not None:
         schema = openai_chat.write_schema(request.response_schema)
         body["text"] = {"format": {"type": "json_schema", "strict": False} | schema}
-    return openai_chat.with_extra(body, model.extra)
+    return vendors.with_extra(body, model.extra)
 
 
 def _write_items(message: Message) -> list[Fields]:
@@ -147,13 +147,7 @@ def _read_output(items: list[Fields]) -> Message:
 
 
 def read_usage(usage: Any) -> Usage | None:
-    return shapes.usage_of(
-        shapes.token_count(usage, "input_tokens"),
-        shapes.token_count(usage, "output_tokens"),
-        cached=shapes.token_count(usage, "input_tokens_details", "cached_tokens"),
-        written=shapes.token_count(usage, "input_tokens_details", "cache_write_tokens"),
-        reasoning=shapes.token_count(usage, "output_tokens_details", "reasoning_tokens"),
-    )
+    return openai_chat.read_usage(usage, "input", "output")
 
 
 def is_item(fields: Fields) -> bool:

@@ -15,6 +15,7 @@ from trialrun.providers.wire_shared import index_of, list_at, object_at, pieces,
 
 # The code execution tool is called under these names too.
 _CODE_TOOLS = ("bash_code_execution", "text_editor_code_execution")
+_NOTICES = ("fallback", "mcp_tool_listing")
 
 
 class MessagesWire(Wire):
@@ -32,12 +33,20 @@ class MessagesWire(Wire):
             if anthropic.is_result(block)
         ]
         names = (name for tool in list_at(fields, "tools") for name in _tool_names(tool))
-        tools = None if fields.get("mcp_servers") else wire_shared.all_names(names)
+        blocks = (block for turn in turns for block in shapes.parts_of(turn.get("content")))
+        hidden = fields.get("mcp_servers") or any(b.get("type") == "tool_addition" for b in blocks)
+        tools = None if hidden else wire_shared.all_names(names)
         return SeenRequest(model=shapes.id_at(fields, "model"), tools=tools, results=results)
 
     def read_reply(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
-        blocks, ending = list_at(fields, "content"), shapes.text_at(fields, "stop_reason")
+        ending = shapes.text_at(fields, "stop_reason")
+        blocks = [b for b in list_at(fields, "content") if b.get("type") not in _NOTICES]
+        blocks += [
+            {**block, "id": block.get("tool_use_id"), "input": block.get("partial_json")}
+            for block in list_at(fields, "incomplete_content")
+            if anthropic.is_call(block)
+        ]
         read = anthropic.read_message({"role": "assistant", "content": blocks})
         calls, stop_reason = wire_shared.calls_in(read), anthropic.STOP_REASONS.get(ending)
         message = Message("assistant", read[0].content, calls, stop_reason=stop_reason)
@@ -64,7 +73,11 @@ class MessagesWire(Wire):
             elif kind == "content_block_start":
                 if index_of(event) in blocks:
                     raise ValueError("a block of the stream starts twice")
-                blocks[index_of(event)] = dict(object_at(event, "content_block"))
+                block = blocks[index_of(event)] = dict(object_at(event, "content_block"))
+                if whole and block.get("type") == "fallback":
+                    whole["model"] = object_at(block, "to").get("model")
+            elif kind == "content_block_stop" and event.get("incomplete") and whole:
+                whole["incomplete_content"] = [_incomplete(blocks.pop(index_of(event), {}))]
             elif kind == "content_block_delta":
                 if index_of(event) not in blocks:
                     raise ValueError("the stream adds to a block that it did not start")
@@ -131,6 +144,12 @@ def _finish(block: dict[str, Any]) -> Fields:
     if arguments := block.pop("partial_json", None):
         block["input"] = read_arguments(arguments)
     return block
+
+
+def _incomplete(block: Fields) -> Fields:
+    named = {"tool_use_id": block.get("id")} if anthropic.is_call(block) else {}
+    kind = f"incomplete_{shapes.text_at(block, 'type')}"
+    return present(block, "id", "input") | named | {"type": kind}
 
 
 def _events(whole: Fields) -> Iterator[Fields]:

@@ -148,14 +148,19 @@ def _read_part(part: Fields) -> list[Message]:
     others = present(part, "toolCall", "toolResponse")
     read = gemini.read_content({"role": "model", "parts": [others]})
     if call := object_at(part, "toolCall"):
-        name = _server_tool_name(shapes.text_at(call, "toolType"))
+        name = _name_as_run(call)
         read[0].tool_calls.append(
             shapes.tool_call(name, call.get("args"), shapes.id_at(call, "id"))
         )
     if result := object_at(part, "toolResponse"):
-        name = _server_tool_name(shapes.text_at(result, "toolType"))
-        read.append(gemini.read_response({**result, "name": name}))
+        read.append(gemini.read_response({**result, "name": _name_as_run(result)}))
     return read
+
+
+def _name_as_run(step: Fields) -> str:
+    kind = shapes.text_at(step, "toolType")
+    known = kind and not kind.endswith("UNSPECIFIED")
+    return _server_tool_name(kind) if known else shapes.text_at(step, "toolName")
 
 
 def _calls_in_metadata(candidate: Fields) -> Iterator[ToolCall]:

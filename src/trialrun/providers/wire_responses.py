@@ -18,6 +18,8 @@ from trialrun.providers.wire_shared import list_at, object_at, pieces
 _TOOL_EDITION = re.compile(r"(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?$")
 # These items give the model tools that `tools` does not list.
 _TOOL_LISTS = ("additional_tools", "tool_search_output", "mcp_list_tools")
+_NOTICES = ("configuration_update", "current_time_reminder", "reasoning_deadline")
+_PROGRAM = "programmatic_tool_calling"
 _NO_USAGE = {
     "input_tokens": 0,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -44,8 +46,10 @@ class ResponsesWire(Wire):
             if shapes.text_at(item, "type").endswith("_call_output")
             for result in openai_responses.read_item(item)
         ]
-        hidden = fields.get("prompt") or any(item.get("type") in _TOOL_LISTS for item in items)
-        tools = None if hidden else wire_shared.all_names(map(_tool_name, _tools(fields)))
+        hidden = fields.get("prompt") or any(map(_changes_tools, items))
+        names = [_tool_name(tool) for tool in _tools(fields)]
+        names += ["video_metadata"] if "video_read" in names else []
+        tools = None if hidden else wire_shared.all_names(names)
         return SeenRequest(model=shapes.id_at(fields, "model"), tools=tools, results=results)
 
     def read_reply(self, body: Any) -> ModelReply | Failure:
@@ -110,6 +114,11 @@ def _is_from_model(item: Fields) -> bool:
     return item.get("role") == "assistant" or kind.endswith("_call") or is_reference
 
 
+def _changes_tools(item: Fields) -> bool:
+    kind = item.get("type")
+    return kind in _TOOL_LISTS or (kind == "configuration_update" and bool(item.get("tools")))
+
+
 def _tools(request: Fields) -> Iterator[Fields]:
     for tool in list_at(request, "tools"):
         yield from list_at(tool, "tools") if tool.get("type") == "namespace" else [tool]
@@ -126,11 +135,14 @@ def _tool_name(tool: Fields) -> str | None:
 
 def _read_item(item: Fields) -> list[Message]:
     kind = shapes.text_at(item, "type")
-    if kind == "message" or kind in _TOOL_LISTS:
+    if kind in ("message", "mcp_approval_response", *_TOOL_LISTS, *_NOTICES):
         return []
+    if kind == "program":
+        call = shapes.tool_call(_PROGRAM, {"code": item.get("code")}, shapes.id_at(item, "call_id"))
+        return [Message("assistant", tool_calls=[call])]
     if kind == "mcp_approval_request":
         return [Message("assistant", tool_calls=[openai_chat.read_call(item)])]
-    if not openai_responses.is_item(item):
+    if kind != "program_output" and not openai_responses.is_item(item):
         raise ValueError(f"it has an item of type '{kind}', which may be a tool call")
     return openai_responses.read_item(item)
 
@@ -154,12 +166,12 @@ def _write_items(request: Fields, message: Message, serial: int) -> Iterator[Fie
 
 
 def _events(response: Fields) -> Iterator[Fields]:
-    begun = {**response, "status": "in_progress", "output": [], "usage": None}
+    begun: Fields = {**response, "status": "in_progress", "output": [], "usage": None}
     yield {"type": "response.created", "response": begun}
     yield {"type": "response.in_progress", "response": begun}
     for index, item in enumerate(response["output"]):
         is_text = item["type"] == "message"
-        empty = {"content": []} if is_text else {_STREAMED_CALLS[item["type"]][0]: ""}
+        empty: Fields = {"content": []} if is_text else {_STREAMED_CALLS[item["type"]][0]: ""}
         added = {**item, **empty, "status": "in_progress"}
         yield {"type": "response.output_item.added", "output_index": index, "item": added}
         for event in _text_events(item["content"][0]) if is_text else _call_events(item):
