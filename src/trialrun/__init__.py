@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trialrun.core.script import script
     from trialrun.core.transcript import Message, ToolCall, Transcript, Usage
     from trialrun.core.trial import Trial
+    from trialrun.replay.wrapped import ToolError, tool
     from trialrun.suite.datasets import load_cases
     from trialrun.suite.facade import Suite
     from trialrun.suite.loader import load_suite, parse_suite
@@ -37,6 +38,7 @@ __all__ = [
     "SimulatedTool",
     "Suite",
     "ToolCall",
+    "ToolError",
     "ToolResponse",
     "Transcript",
     "Trial",
@@ -50,6 +52,7 @@ __all__ = [
     "parse_suite",
     "scorers",
     "script",
+    "tool",
 ]
 
 # Names load on first use, so that `trialrun --help` does not pay for the engine.
@@ -64,6 +67,7 @@ _HOMES = {
     "core.script": ("script",),
     "core.transcript": ("Message", "ToolCall", "Transcript", "Usage"),
     "core.trial": ("Trial",),
+    "replay.wrapped": ("ToolError", "tool"),
     "suite.datasets": ("load_cases",),
     "suite.facade": ("Suite",),
     "suite.loader": ("load_suite", "parse_suite"),

@@ -30,11 +30,18 @@ def play(serve):
         scope = scope_of(case, {"BASE": f"{server.url}/", "KEY": "planted-key"})
         agent = HttpAgent(Endpoint(**{"url": "{{env.BASE}}/chat", **settings}), timeout=timeout)
         assert agent.problems(case, scope) == []
-        trial = Trial("t-1", case, "bot", 0, recorder)
-        services = {"mode": "live", "http": http, "run_sync": asyncio.to_thread}
+        trial = Trial("t-1", case, "bot", 0, recorder, str)
+        services = {"scripted": False, "http": http, "run_sync": asyncio.to_thread}
         try:
             await agent.play(
-                Session(trial=trial, recorder=recorder, scope=scope, ask=None, **services)
+                Session(
+                    trial=trial,
+                    recorder=recorder,
+                    scope=scope,
+                    ask=None,
+                    child_environment=dict,
+                    **services,
+                )
             )
         finally:
             await http.close()

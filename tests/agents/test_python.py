@@ -83,8 +83,8 @@ def test_a_wrong_signature_is_refused_before_the_run():
 
 
 def test_a_script_that_nothing_uses_never_passes():
-    with pytest.raises(ConfigError, match="script"):
-        run_case(lambda text: text, Case("hi", script=script().replies("a")))
+    trial = run_case(lambda text: text, Case("hi", script=script().replies("a")))
+    assert (trial.status, "unused steps" in trial.error.message) == ("error", True)
 
 
 def test_did_not_call_needs_calls_to_be_visible():
@@ -115,7 +115,7 @@ def test_a_call_seen_twice_counts_once_and_keeps_its_place():
     made = run_case(agent).tool_calls
     assert [(c.name, c.arguments, c.result) for c in made] == [
         ("audit", {}, None),
-        ("find", {"id": 1}, {"found": True}),
+        ("find", {"id": 1, "limit": 10}, {"found": True}),
         ("find", {"id": 2}, "find done"),
     ]
 

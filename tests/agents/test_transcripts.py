@@ -37,9 +37,13 @@ def log(*rows):
 
 def play(agent, name="a", repeat=0):
     case, recorder = Case(name=name), Recorder()
-    trial = Trial("id", case, "agent", repeat, recorder)
-    services = {"scope": scope_of(case, {}), "mode": "live", "http": None, "run_sync": None}
-    asyncio.run(agent.play(Session(trial=trial, recorder=recorder, ask=None, **services)))
+    trial = Trial("id", case, "agent", repeat, recorder, str)
+    services = {"scope": scope_of(case, {}), "scripted": False, "http": None, "run_sync": None}
+    asyncio.run(
+        agent.play(
+            Session(trial=trial, recorder=recorder, ask=None, child_environment=dict, **services)
+        )
+    )
     return recorder.transcript()
 
 

@@ -94,7 +94,7 @@ def test_the_wait_may_be_a_date(call, waits):
         ((400, error("x" * 980 + KEY)), "xxx", False),
         ((429, error("slow"), {"Retry-After": "3600"}), "wait of 3600 s", False),
         ((500, error("no"), {"x-should-retry": "false"}), "HTTP 500: no", False),
-        (error("broken"), "HTTP 200: broken", False),
+        (error("broken"), "failed: broken", False),
         ({"choices": []}, "no choices", False),
         ({"choices": [{}]}, "its message must be an object", False),
         (chat_reply("half", finish="error"), "half", False),

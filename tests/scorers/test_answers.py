@@ -2,7 +2,7 @@ import pytest
 
 from trialrun import Case, ConfigError, Message, Transcript, Usage
 from trialrun import scorers as s
-from trialrun.scorers import _patterns
+from trialrun.core import patterns
 
 AMOUNT = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 5}}}
 
@@ -83,7 +83,7 @@ def test_a_ref_is_never_fetched(serve, tmp_path):
 
 
 def test_a_runaway_pattern_is_an_error(status, monkeypatch):
-    monkeypatch.setattr(_patterns, "TIMEOUT_SECONDS", 0.02)
+    monkeypatch.setattr(patterns, "TIMEOUT_SECONDS", 0.02)
     pattern, text = "(a|aa)+$", "a" * 80 + "!"
     assert status(s.regex(pattern), text) == "error"
     assert status(s.no_pii(custom_patterns={"x": pattern}), text) == "error"

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from trialrun.agents import command_line
 from trialrun.agents.command_line import Command
-from trialrun.agents.conversation import ConversationalAgent, unhonoured
+from trialrun.agents.conversation import ConversationalAgent, unused_tools
 from trialrun.agents.process import MAX_OUTPUT_BYTES, Process
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
@@ -44,7 +44,7 @@ class CommandAgent(ConversationalAgent):
 
     def problems(self, case: Case, scope: Scope) -> list[str]:
         found = command_line.command_problems(self._command(case), _with_trial(scope, "", "", 0))
-        return super().problems(case, scope) + found + unhonoured(case, "a command")
+        return super().problems(case, scope) + found + unused_tools(case, "a command")
 
     def vars_read(self, case: Case) -> set[str]:
         return names_in(self._command(case))
@@ -53,7 +53,12 @@ class CommandAgent(ConversationalAgent):
         trial, process = session.trial, Process()
         scope = _with_trial(session.scope, user, trial.id, trial.turn)
         argv, variables = command_line.build(self._command(trial.case), scope)
-        env = {**os.environ, **variables, "TRIALRUN_TRIAL_ID": trial.id}
+        env = {
+            **os.environ,
+            **session.child_environment(),
+            **variables,
+            "TRIALRUN_TRIAL_ID": trial.id,
+        }
         # A Python agent should read and write UTF-8 whatever the locale, as we do.
         env.setdefault("PYTHONIOENCODING", "utf-8")
         if self.stdin == "json":

@@ -109,17 +109,16 @@ def turn_parts(case: Case) -> list[tuple[int, int | None]]:
     return parts
 
 
+def unused_tools(case: Case, agent: str) -> list[str]:
+    if not case.tools:
+        return []
+    return [
+        f"it has simulated tools, which {agent} would never use. "
+        "Remove 'tools', or test a model or a Python agent instead."
+    ]
+
+
 def unhonoured(case: Case, agent: str) -> list[str]:
-    """Settings that only a model in our own tool loop can honour."""
-    found = []
-    if case.tools:
-        found.append(
-            f"it has simulated tools, which {agent} would never use. "
-            "Remove 'tools', or test a model instead."
-        )
-    if case.script:
-        found.append(
-            f"it has a script, which {agent} would never use. "
-            "Remove 'script', or test a model instead."
-        )
-    return found
+    """For an agent whose model and tools are both out of our reach."""
+    scripted = [f"it has a script, which {agent} would never use. Remove 'script'."]
+    return unused_tools(case, agent) + (scripted if case.script else [])

@@ -67,6 +67,11 @@ class HttpAgent(ConversationalAgent):
         return found
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
+        if mode != "live":
+            return [
+                f"an HTTP agent calls its model where trialrun cannot see, so it cannot run in "
+                f"{mode} mode. Run it with --live, or test its code as a Python or command agent."
+            ]
         try:
             fill_headers(self._env_headers, Scope({}, env))
         except SettingError as error:

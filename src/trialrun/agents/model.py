@@ -10,23 +10,12 @@ from trialrun.agents.conversation import ConversationalAgent
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
-from trialrun.core.errors import MissingEvidence
 from trialrun.core.model import Model, ModelRequest
 from trialrun.core.report import Mode
-from trialrun.core.results import Evidence
 from trialrun.core.templates import Scope, names_in
-from trialrun.core.transcript import Message, Spend, total_spend
+from trialrun.core.transcript import Message, total_spend
 from trialrun.providers.client import shows_tool_calls
-from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.simulated import simulate
-
-
-@dataclass(slots=True)
-class _Thread:
-    """The conversation as the model gets it, with each vendor's own blocks intact."""
-
-    messages: list[Message]
-    script: ScriptPlayer | None
 
 
 @dataclass(frozen=True)
@@ -47,7 +36,7 @@ class ModelAgent(ConversationalAgent):
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
         if mode != "replay" and self.model is None:
-            return ["a live run needs a model, and this suite has only scripts. Add 'models'."]
+            return ["this mode calls a model, and the suite has only scripts. Add 'models'."]
         return []
 
     def called_model(self) -> Model | None:
@@ -62,38 +51,31 @@ class ModelAgent(ConversationalAgent):
         hidden = self.model is not None and not case.script and not shows_tool_calls(self.model)
         return None if hidden else [tool.name for tool in case.tools]
 
-    def evidence(self, case: Case, mode: Mode) -> Evidence:
-        if mode == "replay":
-            return "scripted" if case.script else "replayed"
-        return "live"
-
     async def play(self, session: Session) -> None:
         case, recorder = session.trial.case, session.recorder
-        script = ScriptPlayer(case.script) if case.script and session.mode == "replay" else None
-        session.carried = thread = _Thread([], script)
-        if script or self.model is None or shows_tool_calls(self.model):
+        # The conversation as the model gets it, with each vendor's own blocks intact.
+        session.carried = thread = []
+        if session.scripted or self.model is None or shows_tool_calls(self.model):
             recorder.offer_tools(tool.name for tool in case.tools)
         if case.prompt and case.prompt.system:
-            thread.messages.append(Message("system", session.scope.render(case.prompt.system)))
-            recorder.add_message(thread.messages[0])
+            thread.append(Message("system", session.scope.render(case.prompt.system)))
+            recorder.add_message(thread[0])
         await super().play(session)
-        if script and recorder.stop_reason != "max_turns":
-            script.finish()
 
     async def reply(self, session: Session, user: Any) -> None:
         case, recorder = session.trial.case, session.recorder
-        thread: _Thread = session.carried
-        thread.messages.append(Message("user", jsondata.as_text(user)))
+        thread: list[Message] = session.carried
+        thread.append(Message("user", jsondata.as_text(user)))
         if session.trial.turn == 0 and case.prompt and case.prompt.assistant:
-            thread.messages.append(
-                Message("assistant", session.scope.render(case.prompt.assistant))
-            )
+            thread.append(Message("assistant", session.scope.render(case.prompt.assistant)))
         spends = []
         for _ in range(case.max_turns):
-            message, spend = await self._ask(session, thread)
+            request = ModelRequest(list(thread), case.tools, values=session.scope.values)
+            reply, spend = await session.ask(self.model, request)
+            message = reply.message
             spends.append(spend)
             recorder.turns[-1].spend = total_spend(spends)
-            thread.messages.append(message)
+            thread.append(message)
             recorder.add_message(structs.replace(message, spend=spend))
             if message.stop_reason or not message.tool_calls:
                 recorder.answer(message.content)
@@ -107,20 +89,7 @@ class ModelAgent(ConversationalAgent):
                     name=call.name,
                     is_error=call.is_error,
                 )
-                thread.messages.append(result)
+                thread.append(result)
                 recorder.add_message(result)
                 recorder.add_reported_call(call)
         recorder.stop_reason = "max_turns"
-
-    async def _ask(self, session: Session, thread: _Thread) -> tuple[Message, Spend]:
-        if thread.script:
-            return thread.script.next_reply(session.trial.turn), Spend()
-        if session.mode == "replay" or self.model is None:
-            raise MissingEvidence(
-                "this case has no script to replay. Give it one, or run with --live.", "replay_miss"
-            )
-        request = ModelRequest(
-            list(thread.messages), session.trial.case.tools, values=session.scope.values
-        )
-        reply, spend = await session.ask(self.model, request)
-        return reply.message, spend

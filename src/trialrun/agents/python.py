@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from trialrun.agents.conversation import ConversationalAgent, unhonoured
+from trialrun.agents.conversation import ConversationalAgent
 from trialrun.agents.threads import ThreadReader
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
@@ -17,7 +17,8 @@ from trialrun.core.case import Case
 from trialrun.core.code import Code, code_name, has_parameter, is_async, load_code
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
-from trialrun.core.templates import Scope
+from trialrun.core.report import Mode
+from trialrun.core.text import suggest
 from trialrun.core.transcript import (
     Message,
     Spend,
@@ -28,19 +29,24 @@ from trialrun.core.transcript import (
     total_spend,
 )
 from trialrun.providers.messages import looks_like_messages, read_messages
+from trialrun.replay.wrapped import WRAPPED, wrapped_near
 
 _CALL_KEYS = ("tool_calls", "toolCalls", "intermediate_steps")
 
 
 class PythonAgent(ConversationalAgent):
+    runs_in_process = True
+
     def __init__(self, code: Code) -> None:
         self.code = code
         self._function: Callable[..., Any]
         self._wants_trial = self._is_async = False
+        self._wrapped_tools: list[str] = []
 
     def prepare(self) -> None:
         self._function = function = load_code(self.code)
         self._wants_trial, self._is_async = has_parameter(function, "trial"), is_async(function)
+        self._wrapped_tools = wrapped_near(function)
         try:
             inspect.signature(function).bind("", **({"trial": None} if self._wants_trial else {}))
         except ValueError:
@@ -51,11 +57,18 @@ class PythonAgent(ConversationalAgent):
                 "Define it as fn(input) or fn(input, trial)."
             ) from None
 
-    def problems(self, case: Case, scope: Scope) -> list[str]:
-        return super().problems(case, scope) + unhonoured(case, "a Python agent")
+    def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
+        return [
+            f"nothing would use the simulated tool '{tool.name}', so the real one would run. Put "
+            f"@trialrun.tool on the agent's function of that name. "
+            + suggest(tool.name, sorted(WRAPPED))
+            for tool in case.tools
+            if tool.name not in WRAPPED
+        ]
 
     async def play(self, session: Session) -> None:
         session.carried = ThreadReader()
+        session.recorder.wrapped_tools = self._wrapped_tools
         await super().play(session)
 
     async def reply(self, session: Session, user: Any) -> None:

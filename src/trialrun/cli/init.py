@@ -18,9 +18,9 @@ def command(folder: str) -> int:
     """
     from importlib.resources import files
 
+    from trialrun.core.commands import command_line
     from trialrun.core.errors import ConfigError, Problem
     from trialrun.inputs.atomic import write_atomically
-    from trialrun.reports.commands import command_line
     from trialrun.reports.screen import Screen
 
     paths = {name: os.path.join(folder, name) for name in STARTER_FILES}

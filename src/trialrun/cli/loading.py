@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from trialrun.cli.output import Output
+from trialrun.core.report import Mode
 from trialrun.inputs.envfile import load_env_file
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite
 
 
-def load_suites(paths: Sequence[str], env_file: str | None, output: Output) -> list[Suite]:
+def load_suites(
+    paths: Sequence[str], env_file: str | None, output: Output, mode: Mode | None = None
+) -> list[Suite]:
     """No variable is ever overridden, so the environment wins, and then the first file."""
     if env_file is not None:
         load_env_file(env_file, required=True)
@@ -18,6 +21,6 @@ def load_suites(paths: Sequence[str], env_file: str | None, output: Output) -> l
         for folder in dict.fromkeys([Path(), *beside]):
             if (folder / ".env").is_file():
                 load_env_file(str(folder / ".env"), required=False)
-    suites = find_suites(paths)
+    suites = find_suites(paths, mode)
     output.protect([env_file, *(path for suite in suites for path in suite.origin.sources)])
     return suites

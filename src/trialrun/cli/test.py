@@ -7,8 +7,11 @@ from trialrun.cli import exits, options
 
 @click.command("test", cls=exits.Command)
 @options.paths
-@click.option("--live", is_flag=True, help="Call real models, and ignore scripts.")
-@click.option("--replay", is_flag=True, help="Let scripts stand in for models.")
+@click.option("--live", is_flag=True, help="Call real models; ignore scripts and recordings.")
+@click.option("--replay", is_flag=True, help="Use recordings and scripts; call no model.")
+@click.option("--record", is_flag=True, help="Replay what fits, and record the trials that miss.")
+@click.option("--rerecord", is_flag=True, help="Record the selected cases anew.")
+@click.option("--prune", is_flag=True, help="Drop the recordings that are no longer used.")
 @click.option("--repeat", type=int, metavar="N", help="Run each case N times.")
 @click.option("--concurrency", type=int, metavar="N", help="Run at most N trials at once.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="End a trial that takes longer.")
@@ -25,6 +28,9 @@ def command(
     paths: tuple[str, ...],
     live: bool,
     replay: bool,
+    record: bool,
+    rerecord: bool,
+    prune: bool,
     repeat: int | None,
     concurrency: int | None,
     timeout: float | None,
@@ -55,12 +61,20 @@ def command(
     from trialrun.cli.output import Output
     from trialrun.cli.progress import progress
     from trialrun.core.errors import ConfigError
+    from trialrun.core.report import Mode
     from trialrun.suite.running import Options, run_suites
 
-    if live and replay:
-        raise ConfigError("--live and --replay exclude each other. Give one of them.")
+    flags: dict[Mode, bool] = {
+        "live": live,
+        "replay": replay,
+        "record": record,
+        "rerecord": rerecord,
+    }
+    if len(modes := [mode for mode in flags if flags[mode]]) > 1:
+        raise ConfigError(f"--{modes[0]} and --{modes[1]} exclude each other. Give one of them.")
     chosen = Options(
-        mode="live" if live else "replay" if replay else None,
+        mode=modes[0] if modes else None,
+        prune=prune,
         repeat=repeat,
         concurrency=concurrency,
         timeout=timeout,
@@ -72,7 +86,7 @@ def command(
         artifacts=artifacts,
     )
     output = Output(reports)
-    suites = load_suites(paths, env_file, output)
+    suites = load_suites(paths, env_file, output, chosen.mode)
     if dry_run:
         from trialrun.cli.dry_run import show_plan
 

@@ -21,17 +21,23 @@ class Session:
     trial: Trial
     recorder: Recorder
     scope: Scope
-    mode: Mode
+    # Whether a script plays the model's side.
+    scripted: bool
     http: Http
     ask: Ask
     # Runs blocking code on this trial's own thread.
     run_sync: Callable[..., Awaitable[Any]]
+    # The variables that send a child process's model calls to this trial's gateway.
+    child_environment: Callable[[], Mapping[str, str]]
     # Whatever the agent's adapter keeps from one turn to the next.
     carried: Any = None
 
 
 class Agent:
     """Whatever is under test."""
+
+    # Whether it is the user's code, running in this process.
+    runs_in_process = False
 
     def prepare(self) -> None:
         """Load the user's code, before anything runs. Raises `ConfigError`."""
@@ -69,6 +75,9 @@ class Agent:
         return range(asked or 1)
 
     def evidence(self, case: Case, mode: Mode) -> Evidence:
+        """What kind of trial to expect. A recording may yet take a script's place."""
+        if mode == "replay":
+            return "scripted" if case.script else "replayed"
         return "live"
 
     async def play(self, session: Session) -> None:

@@ -113,4 +113,4 @@ class ModelReply(Struct):
 
 
 # Calls a model within a trial, which counts the cost. Raises `MissingEvidence`.
-Ask = Callable[[Model, ModelRequest], Awaitable[tuple[ModelReply, Spend]]]
+Ask = Callable[[Model | None, ModelRequest], Awaitable[tuple[ModelReply, Spend]]]

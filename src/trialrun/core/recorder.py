@@ -1,6 +1,7 @@
 """Builds a transcript as a trial goes, so that a crash or a timeout leaves all that came before."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 from msgspec import structs
@@ -19,7 +20,7 @@ from trialrun.core.transcript import (
 
 
 class Recorder:
-    """Tool calls reach it in messages and as reports. The transcript holds each call once."""
+    """Tool calls come in messages, traffic and reports. The transcript holds each call once."""
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
@@ -35,6 +36,9 @@ class Recorder:
         self.output: str | None = None
         self._offered: dict[str, None] | None = None
         self._reported: list[ToolCall] = []
+        self._observed: list[Message] = []
+        # The agent's tools that report their own calls.
+        self.wrapped_tools: list[str] = []
 
     @property
     def turn(self) -> int:
@@ -69,6 +73,16 @@ class Recorder:
         self._reported.append(call)
         self.tools_visible = True
 
+    def add_observed(self, message: Message, turn: int) -> None:
+        """Calls that the agent's model asked for, or a result that the agent sent it."""
+        if message.tool_calls or message.role == "tool":
+            self._observed.append(structs.replace(message, turn=turn))
+
+    def also_offer(self, names: Iterable[str]) -> None:
+        """Add to the offered tools, but only if they are known."""
+        if self._offered is not None:
+            self._offered |= dict.fromkeys(names)
+
     def offer_tools(self, names: Iterable[str]) -> None:
         self._offered = (self._offered or {}) | dict.fromkeys(names)
         self.tools_visible = True
@@ -76,6 +90,12 @@ class Recorder:
     def transcript(self) -> Transcript:
         messages = sorted(self.messages, key=lambda message: message.turn)
         calls = calls_with_results(messages)
+        if self._observed:
+            calls, messages = self._with_observed(calls, messages)
+        for call in calls:
+            # Had it run, it would have said so itself.
+            if call.name in self.wrapped_tools:
+                call.executed = None
         if self._reported:
             calls = self._with_reported(calls, messages)
         last = self.turns[-1] if self.turns else TurnRecord()
@@ -91,6 +111,7 @@ class Recorder:
             metadata=jsondata.plain(self.metadata) if self.metadata else {},
             stop_reason=self.stop_reason,
             tools_visible=self.tools_visible or self._every_turn_shows_calls(),
+            wrapped_tools=self.wrapped_tools,
             doubtful=list(self.doubtful),
             offered_tools=None if self._offered is None else list(self._offered),
             turns=list(self.turns),
@@ -98,6 +119,26 @@ class Recorder:
 
     def _every_turn_shows_calls(self) -> bool:
         return bool(self.turns) and all(turn.tools_visible for turn in self.turns)
+
+    def _with_observed(
+        self, calls: list[ToolCall], messages: list[Message]
+    ) -> tuple[list[ToolCall], list[Message]]:
+        observed = calls_with_results(self._observed)
+        merged, shown = [], []
+        for turn in range(self.turn + 1):
+            own = [call for call in calls if call.turn == turn]
+            said = [message for message in messages if message.turn == turn]
+            # A result that the agent sent may be "no such tool", so it is no proof that one ran.
+            seen = [structs.replace(call, executed=None) for call in observed if call.turn == turn]
+            replies = [at for at, message in enumerate(said) if message.role == "assistant"]
+            if own or len(replies) > 1:
+                seen = [structs.replace(call, step=None) for call in seen]
+            else:
+                at = replies[0] if replies else len(said)
+                said[at:at] = _as_messages(seen)
+            merged += union_of_calls(own, seen)
+            shown += said
+        return merged, shown
 
     def _with_reported(self, calls: list[ToolCall], messages: list[Message]) -> list[ToolCall]:
         merged = []
@@ -112,16 +153,28 @@ class Recorder:
         return merged
 
 
+def _as_messages(calls: Sequence[ToolCall]) -> Iterator[Message]:
+    for _, group in groupby(calls, key=lambda call: call.step):
+        step = list(group)
+        asked = [ToolCall(call.name, call.arguments, id=call.id) for call in step]
+        yield Message("assistant", tool_calls=asked, turn=step[0].turn)
+        for call in step:
+            if call.result is not None:
+                yield Message(
+                    "tool", call.result, [], call.id, call.name, call.is_error, turn=call.turn
+                )
+
+
 def union_of_calls(asked: Sequence[ToolCall], reported: Sequence[ToolCall]) -> list[ToolCall]:
     """Both lists as one, in the order of both. A call that is in both keeps the reported result.
 
-    A tool may report more arguments than the model gave, such as its defaults.
+    A tool may report more arguments than the model gave, and a framework may turn "7" into 7.
     """
     partner: dict[int, int] = {}
-    for subset in (False, True):
+    for is_same in (_identical, _same_id, _contained):
         for index, call in enumerate(reported):
             free = (at for at in range(len(asked)) if at not in partner.values())
-            same = (at for at in free if _same_call(asked[at], call, subset))
+            same = (at for at in free if asked[at].name == call.name and is_same(asked[at], call))
             if index not in partner and (at := next(same, None)) is not None:
                 partner[index] = at
     merged = list(asked)
@@ -134,6 +187,7 @@ def union_of_calls(asked: Sequence[ToolCall], reported: Sequence[ToolCall]) -> l
         position = max(position, at + 1)
         merged[at] = structs.replace(
             asked[at],
+            arguments=call.arguments if call.id is None else asked[at].arguments,
             result=asked[at].result if call.result is None else call.result,
             is_error=asked[at].is_error or call.is_error,
             executed=asked[at].executed if call.executed is None else call.executed,
@@ -143,7 +197,23 @@ def union_of_calls(asked: Sequence[ToolCall], reported: Sequence[ToolCall]) -> l
     return [c for at, call in enumerate(merged) for c in (*before.get(at, ()), call)] + trailing
 
 
-def _same_call(asked: ToolCall, reported: ToolCall, subset: bool) -> bool:
-    return asked.name == reported.name and not jsondata.differences(
-        asked.arguments, reported.arguments, subset=subset
+def _identical(asked: ToolCall, reported: ToolCall) -> bool:
+    return not jsondata.differences(asked.arguments, reported.arguments)
+
+
+def _same_id(asked: ToolCall, reported: ToolCall) -> bool:
+    return asked.id is not None and asked.id == reported.id
+
+
+def _contained(asked: ToolCall, reported: ToolCall) -> bool:
+    given, got = asked.arguments, reported.arguments
+    if not (isinstance(given, dict) and isinstance(got, dict)):
+        return False
+    return all(
+        key in got
+        and (
+            value == jsondata.as_text(got[key])
+            or not jsondata.differences(value, got[key], subset=True)
+        )
+        for key, value in given.items()
     )

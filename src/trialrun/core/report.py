@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from trialrun.core.results import GateResult, Outcome, TrialResult, Verdict, combine
 
-Mode = Literal["live", "replay"]
+Mode = Literal["live", "replay", "record", "rerecord"]
 
 
 class Summary(Struct, kw_only=True):
@@ -32,6 +32,7 @@ class Summary(Struct, kw_only=True):
     evidence: dict[str, int]
     known_cost_usd: float = 0.0
     judge_cost_usd: float | None = 0.0
+    spent_usd: float | None = 0.0
 
 
 class ScorerSummary(Struct, kw_only=True):
@@ -76,6 +77,12 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     # `sha256:` over the content of the suite's files. `None` for a suite that has none.
     config_hash: str | None = None
     compliance: Compliance | None = None
+    cassettes: str | None = None
+    # How many recordings `--prune` dropped.
+    pruned: int | None = None
+    # The filters that chose among the suite's cases, and how many it has in all.
+    selection: str | None = None
+    cases_in_suite: int | None = None
 
 
 @dataclass(slots=True, kw_only=True, repr=False)

@@ -52,6 +52,10 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
     cost_usd: float | None = None
     known_cost_usd: float = 0.0
     judge_cost_usd: float | None = 0.0
+    # What this run paid. A replayed trial has a cost, and spends nothing.
+    spent_usd: float | None = 0.0
+    # A digest of the script or recording behind the trial.
+    sample: str | None = None
     latency_ms: float | None = None
     split: str | None = None
     ran: bool = True

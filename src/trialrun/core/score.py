@@ -126,6 +126,19 @@ class Scorer:
         """Whether a failure on an unfinished transcript stands, as a forbidden call does."""
         return False
 
+    @property
+    def looks_for_absence(self) -> bool:
+        """Whether it passes on not finding some text, which a redacted transcript cannot show."""
+        return self.kind in ("pii", "keywords")
+
+    @property
+    def runs_user_code(self) -> bool:
+        return False
+
+    @property
+    def may_call_model(self) -> bool:
+        return self.runs_user_code or bool(self.judge_calls())
+
     def accepts(self, stop_reason: StopReason) -> bool:
         """Whether this check asks for an unfinished answer, which otherwise fails the trial."""
         return False

@@ -107,6 +107,7 @@ class Transcript(Struct):
     stop_reason: StopReason | None = None
     tools_visible: bool | None = None
     offered_tools: list[str] | None = None
+    wrapped_tools: list[str] = []
     turns: list[TurnRecord] = []
     # What the agent may or may not have done in this trial, such as an example in its prompt.
     doubtful: list[Message] = []

@@ -1,6 +1,6 @@
 """The handle that a Python agent or a fixture gets on its trial."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from trialrun.core import jsondata
@@ -16,9 +16,15 @@ class Trial:
     the earlier turns as `{"role", "content"}` dicts. `state` is yours, and is kept across turns.
     """
 
-    __slots__ = ("_recorder", "case", "history", "id", "repeat", "state", "turn", "variant")
-
-    def __init__(self, id: str, case: Case, variant: str, repeat: int, recorder: Recorder) -> None:
+    def __init__(
+        self,
+        id: str,
+        case: Case,
+        variant: str,
+        repeat: int,
+        recorder: Recorder,
+        base_url: Callable[[str], str],
+    ) -> None:
         self.id = id
         self.case = case
         self.variant = variant
@@ -27,6 +33,11 @@ class Trial:
         self.history: list[dict[str, str]] = []
         self.state: dict[str, Any] = {}
         self._recorder = recorder
+        self._base_url = base_url
+
+    def base_url(self, provider: str = "openai") -> str:
+        """This trial's gateway, in the form that the provider's SDK takes as its base URL."""
+        return self._base_url(provider)
 
     @property
     def metadata(self) -> dict[str, Any]:

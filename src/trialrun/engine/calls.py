@@ -2,23 +2,36 @@
 
 from typing import Any, Literal
 
-from trialrun.core.errors import MissingEvidence
+from msgspec import structs
+
+from trialrun.core.http import HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
-from trialrun.core.report import Mode
 from trialrun.core.transcript import Spend
-from trialrun.providers.client import ModelClient, ProviderUnusable
+from trialrun.providers.client import (
+    BilledFailure,
+    ModelCall,
+    ModelClient,
+    ProviderUnusable,
+    Rejected,
+)
+from trialrun.replay import stored_forms, traffic, vendors
+from trialrun.replay.cassette import Call, StoredRequest
+from trialrun.replay.context import UNWATCHED, linked
+from trialrun.replay.tape import Tape
 
 Role = Literal["agent", "judge"]
 
 
 class TrialCalls:
-    def __init__(self, client: ModelClient, mode: Mode, *, keep_artifacts: bool) -> None:
+    """`costs` has every call's, and `spent` only those of the calls that were really made."""
+
+    def __init__(self, client: ModelClient, *, keep_artifacts: bool) -> None:
         self.artifacts: list[dict[str, Any]] = []
         self.costs: dict[Role, list[float | None]] = {"agent": [], "judge": []}
+        self.spent: list[float | None] = []
         # Set where no later call can succeed either, as with a bad key.
         self.unusable: str | None = None
         self._client = client
-        self._mode = mode
         self._keep_artifacts = keep_artifacts
 
     @property
@@ -26,30 +39,62 @@ class TrialCalls:
         costs = self.costs["judge"]
         return None if None in costs else sum(filter(None, costs), 0.0)
 
-    @property
-    def has_unpriced_call(self) -> bool:
-        return any(None in costs for costs in self.costs.values())
-
-    async def ask_agent(self, model: Model, request: ModelRequest) -> tuple[ModelReply, Spend]:
-        return await self._ask("agent", model, request)
-
-    async def ask_judge(self, model: Model, request: ModelRequest) -> ModelReply:
-        if self._mode == "replay":
-            raise MissingEvidence(
-                "replay calls no model, so the judge cannot be asked. Run with --live.",
-                "replay_miss",
-            )
-        return (await self._ask("judge", model, request))[0]
-
-    async def _ask(
-        self, role: Role, model: Model, request: ModelRequest
+    async def ask(
+        self, role: Role, tape: Tape | None, model: Model, request: ModelRequest
     ) -> tuple[ModelReply, Spend]:
         try:
-            call = await self._client.call(model, request)
-        except ProviderUnusable as error:
-            self.unusable = error.message
+            call = await (
+                self._taped(role, tape, model, request) if tape else self._live(model, request)
+            )
+        except BilledFailure:
+            self.costs[role].append(None)
+            self.spent.append(None)
             raise
         self.costs[role].append(call.spend.cost_usd)
         if self._keep_artifacts:
             self.artifacts.append({"role": role, "model": model.name, "reply": call.body})
         return call.reply, call.spend
+
+    async def _live(self, model: Model, request: ModelRequest) -> ModelCall:
+        try:
+            with linked(UNWATCHED):
+                call = await self._client.call(model, request)
+        except ProviderUnusable as error:
+            self.unusable = error.message
+            raise
+        self.spent.append(call.spend.cost_usd)
+        return call
+
+    async def _taped(
+        self, role: Role, tape: Tape, model: Model, request: ModelRequest
+    ) -> ModelCall:
+        stored = self._stored_request(tape, model, request)
+        if recorded := tape.take(stored, f"the {role}"):
+            response = stored_forms.response_of(recorded.response)
+            spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
+            return self._client.reread(model, request, response, spend)
+        try:
+            call = await self._live(model, request)
+        except Rejected as rejected:
+            # The caller may go on to ask in another way, and must get that far in replay too.
+            self._keep(tape, stored, rejected.response, Spend())
+            raise
+        self._keep(tape, stored, call.response, call.spend)
+        return call
+
+    def _stored_request(self, tape: Tape, model: Model, request: ModelRequest) -> StoredRequest:
+        stand_ins = None if tape.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
+        encoded = self._client.encode(model, request, stand_ins)
+        stored = stored_forms.store_request(encoded, traffic.route_of(encoded), tape.secrets)
+        # We choose between two names for the limit by the host, which a recording does not keep.
+        if isinstance(body := stored.body, dict) and "max_completion_tokens" in body:
+            renamed = {k.replace("max_completion_tokens", "max_tokens"): v for k, v in body.items()}
+            return structs.replace(stored, body=renamed)
+        return stored
+
+    def _keep(
+        self, tape: Tape, request: StoredRequest, response: HttpResponse, spend: Spend
+    ) -> None:
+        latency = None if spend.latency_ms is None else round(spend.latency_ms, 1)
+        stored = stored_forms.store_response(response, tape.secrets)
+        tape.calls.append(Call(request, stored, latency, spend.cost_usd))

@@ -2,15 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
 from trialrun.core.agent import Agent
 from trialrun.core.case import Case, Prompt, ScorerLike, SimulatedTool
 from trialrun.core.code import Code
 from trialrun.core.errors import ConfigError
 from trialrun.core.gate import Gate
-from trialrun.core.model import Model
+from trialrun.core.model import Model, Price
 from trialrun.core.report import Compliance, Mode
 from trialrun.core.score import require_amount
+from trialrun.replay.matching import Rules
 
 
 @dataclass(slots=True)
@@ -26,6 +28,10 @@ class Origin:
     warnings: list[str] = field(default_factory=list)
     compliance: Compliance | None = None
     artifacts: bool = False
+    # Where recordings go unless the suite says otherwise.
+    cassettes: str | None = None
+    # By model name, for the calls that an agent makes itself.
+    prices: dict[str, Price] = field(default_factory=dict)
     # A cost above this draws a warning, and fails nothing.
     cost_warning_usd: float | None = None
 
@@ -38,6 +44,8 @@ class Definition:
     scorers: Sequence[ScorerLike]
     gate: Gate
     judge: Model | None
+    cassettes: str | None
+    replay: Rules
     fixture: Code | None
     prompt: Prompt | None
     tools: Sequence[SimulatedTool]
@@ -66,11 +74,26 @@ class Options:
     variants: Sequence[str] = ()
     max_cost_usd: float | None = None
     artifacts: bool = False
+    prune: bool = False
 
     def __post_init__(self) -> None:
+        if self.prune and self.mode == "live":
+            raise ConfigError(
+                "--prune works on recordings, which --live ignores. Drop one of them."
+            )
         if self.max_cost_usd is not None:
             require_amount(self.max_cost_usd, "--max-cost")
         check_settings(self.mode, self.repeat, self.concurrency, self.timeout)
+
+    def describe_selection(self) -> str | None:
+        keywords = () if self.keyword is None else [self.keyword]
+        given = {
+            "-k": keywords,
+            "--tag": self.tags,
+            "--split": self.splits,
+            "--variant": self.variants,
+        }
+        return " ".join(f"{flag} {value}" for flag in given for value in given[flag]) or None
 
     @property
     def selects(self) -> bool:
@@ -80,8 +103,8 @@ class Options:
 def check_settings(
     mode: str | None, repeat: int | None, concurrency: int | None, timeout: float | None
 ) -> None:
-    if mode not in (None, "live", "replay"):
-        raise ConfigError(f"mode is {mode!r}. Use 'live' or 'replay'.")
+    if mode is not None and mode not in get_args(Mode):
+        raise ConfigError(f"mode is {mode!r}. Use one of: {', '.join(get_args(Mode))}.")
     for name, value in (("repeat", repeat), ("concurrency", concurrency)):
         if value is not None:
             require_amount(value, name, whole=True, least=1)

@@ -1,8 +1,8 @@
 """Reasons to start no more trials. Those in flight finish, so they are all that can overshoot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from trialrun.core.results import Outcome, TrialError
+from trialrun.core.results import GateResult, Outcome, TrialError, Verdict
 from trialrun.engine.plan import Plan
 from trialrun.gates.evidence import ROUNDING
 from trialrun.gates.policies import Limit
@@ -32,6 +32,7 @@ class Limits:
     def __init__(self, max_cost_usd: float | None) -> None:
         self._max_cost = max_cost_usd
         self._total = 0.0
+        self._unknown = 0
         self._run_stopped: TrialError | None = None
         self._budget: float | None = None
         self._by_variant: dict[str, float] = {}
@@ -46,13 +47,34 @@ class Limits:
     def stop_run(self, error: TrialError) -> None:
         self._run_stopped = self._run_stopped or error
 
-    def add(self, outcome: Outcome, *, unpriced_call: bool) -> None:
-        """Count a finished trial. Only what was really spent counts."""
-        live = outcome.evidence == "live"
-        spent = outcome.known_cost_usd if live else outcome.judge_cost_usd or 0.0
+    def results(self) -> list[GateResult]:
+        """Trials in flight can overshoot `--max-cost` with none left to stop. That is no pass."""
+        if self._max_cost is None:
+            return []
+        over = self._total > self._max_cost + ROUNDING
+        reason = f"${self._total:.4g} was spent" if over else ""
+        reason = "some of the cost is unknown" if self._unknown else reason
+        # A budget says nothing about the agent, so going over it is no failure of the agent's.
+        status: Verdict = "not_run" if reason else "pass"
+        reason = reason and f"--max-cost {self._max_cost:g} was not kept: {reason}"
+        return [
+            GateResult(
+                name="maxCost",
+                status=status,
+                actual=self._total,
+                threshold=self._max_cost,
+                reason=reason,
+            )
+        ]
+
+    def add(self, outcome: Outcome, calls: Sequence[float | None]) -> None:
+        """Count a finished trial, and the calls that it really made."""
+        unpriced_call = None in calls
+        spent = sum(filter(None, calls)) if outcome.spent_usd is None else outcome.spent_usd
         if self._max_cost is not None:
             self._total += spent
-            if unpriced_call or (live and outcome.completed and outcome.cost_usd is None):
+            if unpriced_call or (outcome.completed and outcome.spent_usd is None):
+                self._unknown += 1
                 self.stop_run(_unknown(outcome, "--max-cost"))
             elif self._total and self._total >= self._max_cost - ROUNDING:
                 self.stop_run(_spent(self._total, f"--max-cost {self._max_cost:g}"))

@@ -1,7 +1,7 @@
 """Turns a suite into the trials to run, and finds every reason not to before any of them does."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from trialrun.agents.command import CommandAgent
@@ -16,6 +16,7 @@ from trialrun.core.score import require_amount
 from trialrun.core.text import count, suggest
 from trialrun.engine.checks import NO_JUDGE, Check, checks_for, linked
 from trialrun.engine.definition import Definition, Options
+from trialrun.replay.folder import CassetteFolder, cassette_names
 
 _UNREAD = "a case has an 'expected' that no check reads. scorers.exact_match() would."
 
@@ -51,6 +52,11 @@ class Plan:
     timeout: float
     artifacts: bool
     warnings: list[str]
+    cassettes: CassetteFolder | None
+    prunes: bool
+    # Every case of the suite, selected or not.
+    whole: Sequence[PlannedCase]
+    selection: str | None
     config_hash: str | None = None
 
     @property
@@ -67,6 +73,15 @@ class Plan:
     def agents(self) -> list[Agent]:
         found = {id(a): a for case in self.cases for a in case.agents.values()}
         return list(found.values())
+
+    def runs_user_code(self) -> bool:
+        """Whether any runs in this process, where it may call a model."""
+        checks = {id(case.checks): case.checks for case in self.cases}.values()
+        scorers = any(check.scorer.runs_user_code for each in checks for check in each)
+        return scorers or bool(self.suite.fixture) or any(a.runs_in_process for a in self.agents())
+
+    def variants_by_case(self) -> dict[str, Collection[str]]:
+        return {planned.case.name: planned.agents.keys() for planned in self.whole}
 
     def called_models(self) -> dict[str, Model]:
         """By variant, the models under test that we call ourselves."""
@@ -99,6 +114,9 @@ class Plan:
             judges=list(dict.fromkeys(map(_label, self.judges()))),
             config_hash=self.config_hash,
             compliance=suite.origin.compliance,
+            cassettes=self.cassettes.path if self.cassettes else None,
+            selection=self.selection,
+            cases_in_suite=len(self.whole),
         )
 
 
@@ -158,13 +176,19 @@ class Planner:
                 key = tuple((variant, *numbers) for variant, numbers in repeats.items())
                 cases.append(replace(planned, repeats=shared.setdefault(key, repeats)))
         used = {variant for repeats in shared.values() for variant in repeats}
-        scripted = any(planned.case.script for planned in self.cases)
+        folder = self.suite.cassettes
+        offline = any(p.case.script for p in self.cases) or bool(folder and cassette_names(folder))
+        mode = options.mode or self.suite.mode or ("replay" if offline else "live")
         return Plan(
             suite=self.suite,
             cases=cases,
             skipped=[planned.case.name for planned in chosen if planned.case.skip],
             variants=[name for name in self.variants if name in used],
-            mode=options.mode or self.suite.mode or ("replay" if scripted else "live"),
+            mode=mode,
+            cassettes=CassetteFolder(folder) if folder and mode != "live" else None,
+            prunes=options.prune,
+            whole=self.cases,
+            selection=options.describe_selection(),
             concurrency=options.concurrency or self.suite.concurrency,
             timeout=options.timeout or self.suite.timeout,
             warnings=[*map(str, self.suite.origin.warnings), *self.warnings],

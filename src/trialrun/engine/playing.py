@@ -11,14 +11,12 @@ from trialrun.core.agent import Session
 from trialrun.core.case import scope_of
 from trialrun.core.code import load_code
 from trialrun.core.errors import MissingEvidence, describe_exception
-from trialrun.core.http import Http
-from trialrun.core.recorder import Recorder
 from trialrun.core.results import Evidence, TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.core.trial import Trial
-from trialrun.engine.calls import TrialCalls
 from trialrun.engine.containment import TimedOut, TrialThread, contain
-from trialrun.engine.plan import Job, Plan
+from trialrun.engine.take import Take
+from trialrun.replay.tape import Miss
 
 
 @dataclass(slots=True)
@@ -29,19 +27,25 @@ class Played:
     evidence: Evidence
     error: TrialError | None = None
     ran: bool = True
+    # False where it comes from an earlier run.
+    fresh: bool = True
+    # Whether a new recording would cure the error.
+    missed: bool = False
+    sample: str | None = None
 
 
-async def play(plan: Plan, job: Job, thread: TrialThread, calls: TrialCalls, http: Http) -> Played:
-    case, agent = job.planned.case, job.planned.agents[job.variant]
-    recorder = Recorder()
+async def play(take: Take, thread: TrialThread) -> Played:
+    plan, job, agent = take.stage.plan, take.job, take.agent
+    case, recorder = job.planned.case, take.recorder
     session = Session(
-        trial=Trial(os.urandom(16).hex(), case, job.variant, job.repeat, recorder),
+        trial=Trial(os.urandom(16).hex(), case, job.variant, job.repeat, recorder, take.base_url),
         recorder=recorder,
         scope=scope_of(case, plan.suite.env),
-        mode=plan.mode,
-        http=http,
-        ask=calls.ask_agent,
+        scripted=take.script is not None,
+        http=take.stage.http,
+        ask=take.ask_agent,
         run_sync=thread.run,
+        child_environment=take.child_environment,
     )
     # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.
     crashes: list[BaseException] = []
@@ -59,19 +63,23 @@ async def play(plan: Plan, job: Job, thread: TrialThread, calls: TrialCalls, htt
             await _enter(load_code(plan.suite.fixture), session, stack)
             await run_agent()
 
-    _, raised = await contain(run_in_fixture if plan.suite.fixture else run_agent, plan.timeout)
-    error = None
-    if isinstance(raised, TimedOut):
+    with take.watching():
+        _, raised = await contain(run_in_fixture if plan.suite.fixture else run_agent, plan.timeout)
+    # What went wrong with the model comes first: the agent's exception is only its echo.
+    fault: BaseException | None = take.end_agent()
+    if isinstance(raised, TimedOut) and not isinstance(fault, Miss):
         message = (
             f"the trial took more than {plan.timeout:g} s, and was stopped. "
             "If it needs longer, raise --timeout or defaults.trialTimeoutMs."
         )
-        error = TrialError("timeout", message)
-    elif crashes:
-        error = _as_error(crashes[0], "")
-    elif raised is not None:
-        error = _as_error(raised, "the fixture raised ")
-    return Played(recorder.transcript(), agent.evidence(case, plan.mode), error)
+        fault = MissingEvidence(message, "timeout")
+    fault = fault or next(iter(crashes), None)
+    prefix = "the fixture raised " if fault is None else ""
+    fault = fault or raised or take.leftovers()
+    missed = isinstance(fault, Miss)
+    error = None if fault is None else _as_error(fault, prefix)
+    evidence = take.evidence(missed=missed)
+    return Played(recorder.transcript(), evidence, error, missed=missed, sample=take.sample())
 
 
 def _as_error(raised: BaseException, prefix: str) -> TrialError:

@@ -13,21 +13,20 @@ from trialrun.core.report import Report
 from trialrun.core.results import Evidence, TrialError, TrialResult
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
-from trialrun.engine.calls import TrialCalls
 from trialrun.engine.containment import TrialThread
-from trialrun.engine.plan import Job, Plan
+from trialrun.engine.plan import Plan
 from trialrun.engine.playing import Played
+from trialrun.engine.take import Take
 
 
 class StoredSource:
     def __init__(self, run_id: str, pairs: Sequence[tuple[Plan, Report]]) -> None:
         """Each plan takes on the mode and the repeats that its report ran with."""
         self.run_id = run_id
-        self.secrets = Secrets({})
         self._reports = {id(plan): report for plan, report in pairs}
         self._places: dict[tuple[int, str, str], dict[int, int]] = {}
         for plan, report in pairs:
-            plan.mode = report.suite.mode
+            plan.mode = "live" if report.suite.mode == "live" else "replay"
             for index, trial in enumerate(report.outcomes):
                 key = (id(plan), trial.case, trial.variant)
                 self._places.setdefault(key, {})[trial.repeat] = index
@@ -38,36 +37,32 @@ class StoredSource:
                 }
                 plan.cases[position] = replace(planned, repeats=repeats)
 
-    async def __call__(
-        self, plan: Plan, job: Job, thread: TrialThread, calls: TrialCalls
-    ) -> Played:
+    async def __call__(self, take: Take, thread: TrialThread) -> Played:
+        plan, job = take.stage.plan, take.job
         case = job.planned.case
         index = self._places.get((id(plan), case.name, job.variant), {}).get(job.repeat)
         if index is None:
             evidence = job.planned.agents[job.variant].evidence(case, plan.mode)
             return _missing("the run has no transcript for this case and variant", evidence)
         trial = self._reports[id(plan)].trials[index]
-        try:
-            transcript = self._with_secrets(trial.transcript)
-        except KeyError as name:
-            return _missing(
-                f"the transcript held the secret {name}, which is not set", trial.evidence
-            )
+        transcript = _with_secrets(trial.transcript, take.stage.secrets)
+        played = Played(transcript, trial.evidence, ran=trial.ran, fresh=False, sample=trial.sample)
         if not trial.completed:
-            return Played(transcript, trial.evidence, trial.error, trial.ran)
+            return replace(played, error=trial.error)
         if trial.evidence != "logged":
             now = user_messages(case, scope_of(case, plan.suite.env))
             same_vars = _same_vars(trial, case, job.planned.agents[job.variant])
             if not (same_vars and _was_sent(transcript, list(map(jsondata.as_text, now)))):
                 return _missing("the case's input has changed since the run", trial.evidence)
-        return Played(transcript, trial.evidence)
+        return played
 
-    def _with_secrets(self, transcript: Transcript) -> Transcript:
-        """Or a check that looks for a leaked key would pass on the mark that took its place."""
-        if b"[redacted:" not in jsondata.encode_exact(transcript):
-            return transcript
-        restored = jsondata.map_strings(jsondata.plain(transcript), self.secrets.restore)
-        return msgspec.convert(restored, Transcript)
+
+def _with_secrets(transcript: Transcript, secrets: Secrets) -> Transcript:
+    """Or a check that looks for a leaked key could not find it."""
+    if b"[redacted:" not in jsondata.encode_exact(transcript):
+        return transcript
+    restored = jsondata.map_strings(jsondata.plain(transcript), secrets.restore)
+    return msgspec.convert(restored, Transcript)
 
 
 def _same_vars(trial: TrialResult, case: Case, agent: Agent) -> bool:
@@ -91,4 +86,4 @@ def _was_sent(transcript: Transcript, messages: list[str]) -> bool:
 
 def _missing(reason: str, evidence: Evidence) -> Played:
     error = TrialError("replay_miss", f"{reason}. Run it with `trialrun test`.")
-    return Played(Transcript(), evidence, error, ran=False)
+    return Played(Transcript(), evidence, error, ran=False, fresh=False)

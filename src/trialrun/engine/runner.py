@@ -1,28 +1,27 @@
 """Runs planned trials, a bounded number at a time, and stores each as it finishes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from functools import partial
 
-from trialrun.core.http import Http
-from trialrun.core.report import Report, Run
-from trialrun.core.results import Outcome, TrialError
+from trialrun.core.http import Http, HttpRequest, HttpResponse
+from trialrun.core.report import Report, Run, SuiteInfo
+from trialrun.core.results import Outcome
+from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
-from trialrun.engine.calls import TrialCalls
-from trialrun.engine.containment import TrialThread
 from trialrun.engine.limits import Limits
 from trialrun.engine.listener import Listener
 from trialrun.engine.plan import Job, Plan
-from trialrun.engine.playing import Played
 from trialrun.engine.run_format import NEVER_RAN
-from trialrun.engine.scoring import Scoring, never_ran
-from trialrun.engine.selection import enter
+from trialrun.engine.scoring import never_ran
+from trialrun.engine.selection import entered
 from trialrun.engine.store import RunWriter, case_content
 from trialrun.engine.stored import Entry, RunFile, as_run, in_suite_order, whole_trial
+from trialrun.engine.suite_run import Source, SuiteRun
 from trialrun.engine.summary import cost_warnings, decide_gates
+from trialrun.engine.take import Stage
 from trialrun.providers.client import ModelClient
-
-# Where a trial's transcript comes from: its agent, or an earlier run.
-Source = Callable[[Plan, Job, TrialThread, TrialCalls], Awaitable[Played]]
+from trialrun.replay.context import UNWATCHED, linked
 
 
 class Runner:
@@ -32,13 +31,15 @@ class Runner:
         writer: RunWriter,
         source: Source,
         http: Http,
+        secrets: Secrets,
         limits: Limits,
         listener: Listener | None,
         stop: asyncio.Event,
     ) -> None:
         self._writer = writer
         self._source = source
-        self._http = http
+        self._http = partial(_unwatched, http)
+        self._secrets = secrets
         self._limits = limits
         self._listener = listener
         self._stop = stop
@@ -62,33 +63,47 @@ class Runner:
         info = plan.info()
         entries: list[Entry] = []
         if not self._stop.is_set():
-            enter(plan)
             if self._listener:
                 self._listener.suite_started(info, plan.trial_count)
-            self._limits.begin_suite(plan)
-            client = ModelClient(self._http, plan.suite.env)
-            try:
-                await self._run_jobs(suite, plan, client, entries)
-            finally:
-                await client.close()
+            await self._run_trials(suite, plan, info, entries)
         if self._stop.is_set() and (unfinished := list(_unfinished(plan, entries))):
             entries += unfinished
             self._interrupted = True
         report = stored.report(suite, info, in_suite_order(entries, info), self._writer.header.id)
         info.warnings += cost_warnings(report, plan.suite.origin.cost_warning_usd)
-        report.gates = self._writer.finish_suite(suite, info, decide_gates(report, plan.suite.gate))
+        gates = decide_gates(report, plan.suite.gate) + self._limits.results()
+        report.gates = self._writer.finish_suite(suite, info, gates)
         if self._listener:
             self._listener.suite_finished(report)
         return report
 
-    async def _run_jobs(
-        self, suite: int, plan: Plan, client: ModelClient, entries: list[Entry]
+    async def _run_trials(
+        self, suite: int, plan: Plan, info: SuiteInfo, entries: list[Entry]
     ) -> None:
-        jobs = plan.jobs()
+        client = ModelClient(self._http, plan.suite.env)
+        with entered(plan) as board:
+            stage = Stage(
+                plan=plan, client=client, board=board, secrets=self._secrets, http=self._http
+            )
+            trials = SuiteRun(stage, self._source, self._limits)
 
+            async def run_job(job: Job) -> None:
+                entries.append(self._store(suite, job, *await trials.run_trial(job)))
+
+            try:
+                await self._run_jobs(plan, plan.jobs(), run_job)
+            finally:
+                await client.close()
+        info.warnings += trials.warnings()
+        if plan.prunes and not self._stop.is_set():
+            info.pruned = trials.prune([outcome for _, _, outcome in entries])
+
+    async def _run_jobs(
+        self, plan: Plan, jobs: Iterator[Job], run_job: Callable[[Job], Awaitable[None]]
+    ) -> None:
         async def work() -> None:
             for job in jobs:
-                entries.append(await self._run_trial(suite, plan, job, client))
+                await run_job(job)
 
         workers = [
             asyncio.create_task(work()) for _ in range(min(plan.concurrency, plan.trial_count))
@@ -104,11 +119,7 @@ class Runner:
                 task.cancel()
             await asyncio.gather(finished, stopped, *workers, return_exceptions=True)
 
-    async def _run_trial(self, suite: int, plan: Plan, job: Job, client: ModelClient) -> Entry:
-        if error := self._limits.reason_to_stop(job.variant):
-            outcome, transcript = never_ran(plan, job, error), Transcript()
-        else:
-            outcome, transcript = await self._play_and_score(plan, job, client)
+    def _store(self, suite: int, job: Job, outcome: Outcome, transcript: Transcript) -> Entry:
         row, outcome = self._writer.add_trial(suite, job, outcome, transcript)
         if self._listener:
             # Progress needs no transcript, and this one has not had its secrets taken out.
@@ -116,21 +127,11 @@ class Runner:
             self._listener.trial_finished(whole_trial(outcome, content, Transcript()))
         return job.position, row, outcome
 
-    async def _play_and_score(
-        self, plan: Plan, job: Job, client: ModelClient
-    ) -> tuple[Outcome, Transcript]:
-        thread = TrialThread()
-        calls = TrialCalls(client, plan.mode, keep_artifacts=plan.artifacts)
-        try:
-            played = await self._source(plan, job, thread, calls)
-            outcome = await Scoring(plan, job, played, thread, calls).outcome()
-        finally:
-            thread.close()
-        played.transcript.artifacts += calls.artifacts
-        if calls.unusable:
-            self._limits.stop_run(TrialError("provider", "a provider can no longer be used"))
-        self._limits.add(outcome, unpriced_call=calls.has_unpriced_call)
-        return outcome, played.transcript
+
+async def _unwatched(http: Http, request: HttpRequest) -> HttpResponse:
+    """Our own requests are not the agent's, whichever library carries them."""
+    with linked(UNWATCHED):
+        return await http(request)
 
 
 def _unfinished(plan: Plan, entries: Sequence[Entry]) -> Iterable[Entry]:

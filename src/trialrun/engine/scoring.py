@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any
 
 from msgspec import structs
@@ -12,12 +13,13 @@ from trialrun.core.errors import MissingEvidence, describe_exception
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Outcome, ScoreResult, Status, TrialError, trial_status
 from trialrun.core.score import Score
+from trialrun.core.secrets import MARK
 from trialrun.core.transcript import StopReason, Transcript
-from trialrun.engine.calls import TrialCalls
 from trialrun.engine.checks import NO_JUDGE, Check
 from trialrun.engine.containment import TimedOut, TrialThread, contain
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.playing import Played
+from trialrun.engine.take import Take
 from trialrun.gates.evidence import ROUNDING
 
 _UNFINISHED: dict[StopReason, str] = {
@@ -30,21 +32,24 @@ _DOUBT = (
     "the result turns on messages or calls that may not belong to this turn: they may be examples "
     "in the prompt, or repeated from before. Return only what the agent did in this turn."
 )
+_REDACTED = (
+    "part of the answer was redacted when it was stored, and may be what this check looks for. "
+    "Run it live, or narrow replay.redact."
+)
 NOT_SCORED = "not scored, because the agent did not finish"
 
 
 class Scoring:
     """One trial's scoring, and the `ctx` that its scorers are handed."""
 
-    def __init__(
-        self, plan: Plan, job: Job, played: Played, thread: TrialThread, calls: TrialCalls
-    ) -> None:
-        self._job = job
+    def __init__(self, take: Take, played: Played, thread: TrialThread) -> None:
+        self._take = take
+        self._job = take.job
         self._played = played
         self._thread = thread
-        self._calls = calls
-        self._judge = plan.suite.judge
-        self._timeout = plan.timeout
+        self._calls = take.calls
+        self._judge = take.stage.plan.suite.judge
+        self._timeout = take.stage.plan.timeout
         self._error = played.error
         # What the check that is running sees, and its threshold.
         self._seen, self._bar = played.transcript, 1.0
@@ -55,7 +60,7 @@ class Scoring:
     async def ask_judge(self, model: Model | None, request: ModelRequest) -> ModelReply:
         if (model := model or self._judge) is None:
             raise MissingEvidence(NO_JUDGE)
-        return await self._calls.ask_judge(model, request)
+        return await self._take.ask_judge(model, request)
 
     async def judge(
         self,
@@ -96,7 +101,20 @@ class Scoring:
             split=case.split,
             completed=completed,
             ran=played.ran,
+            spent_usd=self._spent(own),
+            sample=played.sample,
         )
+
+    def _spent(self, agent_cost: float | None) -> float | None:
+        """An agent that calls its model unseen may have reported the cost, or not."""
+        spent = self._calls.spent
+        if (
+            self._played.fresh
+            and self._take.kind in ("live", "record")
+            and not self._take.saw_requests
+        ):
+            spent = [*spent, agent_cost if self._played.evidence == "live" else 0.0]
+        return None if None in spent else sum(filter(None, spent), 0.0)
 
     async def _result(self, check: Check) -> ScoreResult:
         if self._played.error is None:
@@ -123,8 +141,18 @@ class Scoring:
         transcript = self._seen_by(check)
         if transcript is None:
             return Score(0.0, reason="the conversation ended before this turn")
-        score = await self._apply(check, transcript)
+        with self._take.judging() if check.scorer.runs_user_code else nullcontext():
+            score = await self._apply(check, transcript)
+        from_storage = self._played.evidence == "replayed" or not self._played.fresh
+        if (
+            from_storage
+            and check.scorer.looks_for_absence
+            and score.value
+            and _is_redacted(transcript)
+        ):
+            raise MissingEvidence(_REDACTED)
         if transcript.doubtful and not check.scorer.judge_calls():
+            # Twice, as the evidence rule asks: without what is doubtful, and with it.
             other = await self._apply(check, transcript.with_doubts())
             if _scored(check, score).status != _scored(check, other).status:
                 raise MissingEvidence(_DOUBT)
@@ -147,6 +175,11 @@ class Scoring:
         if error is not None:
             raise MissingEvidence(f"the scorer raised {describe_exception(error)}")
         return Score.of(result)
+
+
+def _is_redacted(transcript: Transcript) -> bool:
+    said = [message.content for message in transcript.messages if message.role == "assistant"]
+    return any(map(MARK.search, (transcript.output, *said)))
 
 
 def _scored(check: Check, score: Score) -> ScoreResult:

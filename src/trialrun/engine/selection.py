@@ -1,6 +1,8 @@
 """Plans the suites of one run together. A selection that leaves nothing to run is refused."""
 
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from trialrun.core.code import load_code
@@ -12,6 +14,9 @@ from trialrun.engine.plan import Plan, Planner
 from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
 from trialrun.providers.client import setup_problems
+from trialrun.replay import vendors
+from trialrun.replay.patching import intercepting
+from trialrun.replay.switchboard import Switchboard
 
 
 def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
@@ -62,18 +67,22 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
     problems: list[Problem] = []
     for plan in plans:
         path = plan.suite.origin.path
-        enter(plan)
         steps: list[Callable[[], object]] = []
         if agents:
             steps += [agent.prepare for agent in plan.agents()]
         if agents and (fixture := plan.suite.fixture):
             steps.append(partial(load_code, fixture))
         scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
-        for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
-            try:
-                step()
-            except ConfigError as error:
-                problems += [p if p.file else p._replace(file=path) for p in error.problems]
+        with entered(plan):
+            for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
+                try:
+                    step()
+                except ConfigError as error:
+                    problems += [p if p.file else p._replace(file=path) for p in error.problems]
+        if plan.cassettes is not None:
+            problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
+        elif plan.mode in ("record", "rerecord"):
+            problems.append(Problem("recording needs a folder. Give the suite cassettes=FOLDER."))
         messages = [*_setup_problems(plan)] if agents else []
         if plan.mode != "replay":
             models = plan.models() if agents else plan.judges()
@@ -86,17 +95,34 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
         raise ConfigError(problems)
 
 
-def enter(plan: Plan) -> None:
-    """Make imports find this suite's own modules, where another suite has some of the same name."""
+@contextmanager
+def entered(plan: Plan) -> Iterator[Switchboard]:
+    """While the suite's own code is imported or runs."""
     if plan.suite.origin.path is not None:
+        # Another suite may have modules of the same names.
         activate_folder(plan.suite.origin.folder)
+    offline = plan.mode == "replay"
+    board = Switchboard(offline=offline, one_at_a_time=plan.concurrency == 1, env=os.environ)
+    with ExitStack() as stack:
+        stack.callback(board.close)
+        if plan.runs_user_code():
+            keys = vendors.missing_keys(os.environ) if offline else {}
+            stack.enter_context(
+                vendors.variables_set(keys | vendors.loopback_unproxied(os.environ))
+            )
+            stack.enter_context(intercepting(board))
+        yield board
 
 
 def _setup_problems(plan: Plan) -> Iterable[str]:
-    first_case = {
-        id(planned.agents[variant]): (planned.agents[variant], planned.case)
-        for planned in reversed(plan.cases)
+    """Cases with the same tools have the same needs."""
+    samples = {
+        (id(planned.agents[variant]), id(planned.case.tools)): (
+            planned.agents[variant],
+            planned.case,
+        )
+        for planned in plan.cases
         for variant in planned.repeats
     }
-    for agent, case in first_case.values():
+    for agent, case in samples.values():
         yield from agent.setup_problems(case, plan.mode, plan.suite.env)

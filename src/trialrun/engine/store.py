@@ -107,7 +107,7 @@ class RunWriter:
             case = planned.case
             repeats = {variant: list(numbers) for variant, numbers in planned.repeats.items()}
             row = CasePlan(case.name, repeats, case.split)
-            yield suite, position, self._json(row), self._json(case_content(case))
+            yield suite, position, self._json(row), self._json(case_content(case), by_pattern=True)
 
     def add_trial(
         self, suite: int, job: Job, outcome: Outcome, transcript: Transcript
@@ -117,7 +117,13 @@ class RunWriter:
         redacted = self._secrets.redact_json(exact)
         if redacted is not exact:
             outcome = jsondata.decode_exact(redacted, Outcome)
-        row = [suite, job.position, outcome.status, redacted.decode(), self._json(transcript)]
+        row = [
+            suite,
+            job.position,
+            outcome.status,
+            redacted.decode(),
+            self._json(transcript, by_pattern=True),
+        ]
         with self._writing():
             cursor = self.connection.execute("INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?)", row)
         assert cursor.lastrowid is not None
@@ -149,8 +155,10 @@ class RunWriter:
                 self.connection.execute("PRAGMA journal_mode=DELETE")
             self.connection.close()
 
-    def _json(self, value: Any) -> str:
-        return self._secrets.redact_json(jsondata.encode_exact(value)).decode()
+    def _json(self, value: Any, *, by_pattern: bool = False) -> str:
+        return self._secrets.redact_json(
+            jsondata.encode_exact(value), by_pattern=by_pattern
+        ).decode()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -177,7 +177,7 @@ def _lost(plan: CasePlan, variant: str, repeat: int, info: SuiteInfo) -> Outcome
         variant=variant,
         repeat=repeat,
         status="error",
-        evidence="live" if info.mode == "live" else "replayed",
+        evidence="replayed" if info.mode == "replay" else "live",
         error=run_format.NEVER_RAN,
         split=plan.split,
         ran=False,

@@ -29,6 +29,7 @@ def summarise(outcomes: Sequence[Outcome], skipped: int) -> Summary:
         cost_usd=_sum([trial.cost_usd for trial in outcomes]),
         known_cost_usd=fsum(trial.known_cost_usd for trial in outcomes),
         judge_cost_usd=_sum([trial.judge_cost_usd for trial in outcomes]),
+        spent_usd=_sum([trial.spent_usd for trial in outcomes]),
         pass_hat_k=for_each_k(pass_hat_k, cases),
         pass_at_k=for_each_k(pass_at_k, cases),
         latency_ms=None if latency is None else latency / len(outcomes),

@@ -5,11 +5,12 @@ import math
 import random
 import time
 from asyncio import sleep
+from collections import ChainMap
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC
-from typing import Any
+from typing import Any, cast
 
 from trialrun.core.errors import ErrorKind, MissingEvidence
 from trialrun.core.http import Http, HttpRequest, HttpResponse
@@ -35,8 +36,16 @@ class ProviderUnusable(MissingEvidence):
     """Every later call would fail in the same way, as with a bad key or a spent quota."""
 
 
-class _TemperatureRejected(MissingEvidence):
-    pass
+class Rejected(MissingEvidence):
+    """The request itself is at fault, so the same one would be refused again."""
+
+    def __init__(self, message: str, response: HttpResponse) -> None:
+        super().__init__(message, "provider")
+        self.response = response
+
+
+class BilledFailure(MissingEvidence):
+    """The model did its work and the reply is of no use, so something unknown was spent."""
 
 
 @dataclass(slots=True)
@@ -46,6 +55,7 @@ class ModelCall:
     reply: ModelReply
     spend: Spend
     body: Any
+    response: HttpResponse
 
 
 @dataclass(slots=True)
@@ -72,11 +82,39 @@ class ModelClient:
         tries_fallback = model.name not in self._rejects_temperature
         try:
             return await self._call(_with_fallback(model) if tries_fallback else model, request)
-        except _TemperatureRejected:
-            if model.temperature is not None or model.fallback_temperature is None:
+        except Rejected as rejected:
+            is_fallback = model.temperature is None and model.fallback_temperature is not None
+            if not (is_fallback and "temperature" in rejected.message.lower()):
                 raise
         self._rejects_temperature.add(model.name)
         return await self._call(model, request)
+
+    def encode(
+        self, model: Model, request: ModelRequest, stand_ins: tuple[str, str] | None
+    ) -> HttpRequest:
+        """The request that `call` starts with. A key and an address may stand in for unset ones."""
+        try:
+            codec, env = codec_for(model.provider), self._env
+            if stand_ins is not None:
+                env = ChainMap(
+                    cast(dict[str, str], env), codec.stand_ins(model.provider, *stand_ins)
+                )
+            return codec.encode(_with_fallback(model), request, env)
+        except SettingError as error:
+            raise MissingEvidence(f"model '{model.name}': {error}", "provider") from None
+
+    def reread(
+        self, model: Model, request: ModelRequest, response: HttpResponse, recorded: Spend
+    ) -> ModelCall:
+        """What `call` made of a response when it was recorded."""
+        outcome = _read(codec_for(model.provider), model, request, response)
+        if isinstance(outcome, Failure):
+            raise Rejected(f"model '{model.name}' failed: {outcome.message}", response)
+        outcome.spend.latency_ms = recorded.latency_ms
+        outcome.spend.cost_usd = recorded.cost_usd
+        if recorded.cost_usd is None or model.price is not None:
+            outcome.spend.cost_usd = _cost(model, outcome.reply)
+        return outcome
 
     async def close(self) -> None:
         lines, self._lines = self._lines, []
@@ -99,16 +137,28 @@ class ModelClient:
             started = time.perf_counter()
             response = await _send(line.connection, http_request, model.timeout)
             latency_ms = (time.perf_counter() - started) * 1000
-            outcome = read_response(codec, model, request, response, latency_ms)
+            outcome = (
+                response
+                if isinstance(response, Failure)
+                else _read(codec, model, request, response)
+            )
             if isinstance(outcome, ModelCall):
                 line.throttle.succeeded()
+                outcome.spend.latency_ms = latency_ms
+                outcome.spend.cost_usd = _cost(model, outcome.reply)
                 return outcome
             too_long = (outcome.delay or 0) > LONGEST_WAIT_SECONDS
             status = response.status if isinstance(response, HttpResponse) else None
             if status == 429 and outcome.retryable and not too_long:
                 line.throttle.limited(sent_at, outcome.delay)
             if too_long or not outcome.retryable or attempts > model.max_retries:
-                raise self._give_up(model, line, outcome, attempts, status)
+                final = self._give_up(model, line, outcome, attempts)
+                if isinstance(final, ProviderUnusable):
+                    raise final
+                if isinstance(response, HttpResponse) and status in (400, 422):
+                    raise Rejected(final.message, response)
+                billed = status is not None and status < 300 and not outcome.retryable
+                raise BilledFailure(final.message, final.kind) if billed else final
             await sleep(_backoff(attempts, outcome.delay))
 
     def _line(self, codec: Codec, provider: Provider) -> _Line:
@@ -119,7 +169,7 @@ class ModelClient:
         return self._lines[-1]
 
     def _give_up(
-        self, model: Model, line: _Line, failure: Failure, attempts: int, status: int | None
+        self, model: Model, line: _Line, failure: Failure, attempts: int
     ) -> MissingEvidence:
         secrets = secrets_of(model, self._env)
         cause = shorten(hide_secrets(failure.message, secrets), 1000)
@@ -135,9 +185,7 @@ class ModelClient:
         if (failure.delay or 0) > LONGEST_WAIT_SECONDS:
             cause += f" (the server asks for a wait of {failure.delay:.0f} s)"
         kind: ErrorKind = "timeout" if failure.timed_out else "provider"
-        rejected = status in (400, 422) and "temperature" in failure.message.lower()
-        error_type = _TemperatureRejected if rejected else MissingEvidence
-        return error_type(f"model '{model.name}' failed{tries}: {cause}", kind)
+        return MissingEvidence(f"model '{model.name}' failed{tries}: {cause}", kind)
 
 
 def _with_fallback(model: Model) -> Model:
@@ -186,15 +234,13 @@ def secrets_of(model: Model, env: Mapping[str, str]) -> dict[str, str]:
         return {}
 
 
-def read_response(
-    codec: Codec,
-    model: Model,
-    request: ModelRequest,
-    response: HttpResponse | Failure,
-    latency_ms: float,
+def _cost(model: Model, reply: ModelReply) -> float | None:
+    return cost_of(model, reply.usage if reply.priceable else None, reply.model_id)
+
+
+def _read(
+    codec: Codec, model: Model, request: ModelRequest, response: HttpResponse
 ) -> ModelCall | Failure:
-    if isinstance(response, Failure):
-        return response
     body: Any = None
     try:
         if 200 <= response.status < 300:
@@ -207,12 +253,12 @@ def read_response(
         text = response.body.decode(errors="replace")
         outcome = Failure(f"the reply cannot be read ({error}): {text}")
     if isinstance(outcome, ModelReply):
-        cost = cost_of(model, outcome.usage if outcome.priceable else None, outcome.model_id)
-        return ModelCall(outcome, Spend(outcome.usage, cost, latency_ms), body)
+        return ModelCall(outcome, Spend(outcome.usage), body, response)
+    status = "" if response.status == 200 else f"HTTP {response.status}: "
     delay = _delay_in_headers(response)
     return replace(
         outcome,
-        message=f"HTTP {response.status}: {outcome.message or 'the reply is empty'}",
+        message=f"{status}{outcome.message or 'the reply is empty'}",
         retryable=outcome.retryable and response.header("x-should-retry") != "false",
         delay=outcome.delay if delay is None else delay,
     )

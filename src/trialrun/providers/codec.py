@@ -3,6 +3,7 @@
 To add a vendor, write one module with a `CODEC`, and name it in `_MODULES`.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
@@ -12,8 +13,9 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
+from trialrun.core.templates import names_in
 from trialrun.core.text import suggest
-from trialrun.providers.settings import SettingError, secrets_in
+from trialrun.providers.settings import SettingError, secrets_in, secrets_in_url
 
 # By provider type, then by API. A module is imported when a model first needs it.
 _MODULES = {
@@ -100,7 +102,19 @@ class Codec:
     def secrets(self, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
         names = self.key_variables(provider)
         keys = {name: key for name in names if (key := env.get(name, "").strip())}
-        return secrets_in(provider.headers, None, env) | keys
+        in_url = secrets_in_url(provider.base_url or "", env)
+        return in_url | secrets_in(provider.headers, None, env) | keys
+
+    def stand_ins(self, provider: Provider, key: str, address: str) -> dict[str, str]:
+        """Values for the variables that decide only where a request goes, and who sends it."""
+        headers = [value[4:].strip() for value in provider.headers.values() if value[:4] == "env:"]
+        headers += [name[4:] for name in names_in(dict(provider.headers)) if name[:4] == "env."]
+        hosts = [name[4:] for name in names_in(provider.base_url) if name[:4] == "env."]
+        return (
+            dict.fromkeys([*self.key_variables(provider)[-1:], *headers], key)
+            | dict.fromkeys([*hosts, "AZURE_OPENAI_ENDPOINT"], address)
+            | {"AWS_DEFAULT_REGION": "us-east-1"}
+        )
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
         """Read a response that is not 2xx. A prompt that a filter blocked is a reply."""
@@ -115,6 +129,8 @@ class Codec:
 
     def key(self, provider: Provider, env: Mapping[str, str], *, optional: bool) -> str | None:
         """The API key. One that the provider names with `api_key_env` is never optional."""
+        if not re.fullmatch(r"[A-Za-z_]\w*", provider.api_key_env or "_"):
+            raise SettingError("apiKeyEnv is not a variable's name. Give the name, never the key.")
         names = self.key_variables(provider)
         for name in names:
             if key := env.get(name, "").strip():
@@ -131,7 +147,8 @@ class Codec:
 
 def failure_by_status(status: int, message: str) -> Failure:
     retryable = status in (408, 409, 429) or status >= 500
-    return Failure(message, retryable=retryable, fatal=status in (401, 402))
+    bad_key = status == 403 and re.search(r"api.?key|token|credential", message, re.IGNORECASE)
+    return Failure(message, retryable=retryable, fatal=status in (401, 402) or bool(bad_key))
 
 
 def error_message(body: Any) -> str:

@@ -24,10 +24,11 @@ _VENDORS = {
 
 
 def cost_of(model: Model, usage: Usage | None, served_by: str | None = None) -> float | None:
-    """`served_by` is the model that the reply names, which is all that Azure can be priced by."""
+    """`served_by` is the model that the reply names, which is the one that is billed."""
     if model.price is None and _is_free(model):
         return 0.0
-    if usage is None:
+    # No real call is made of no tokens: some servers send zeros in place of a count.
+    if usage is None or not usage.total_tokens:
         return None
     if model.price is not None:
         return _at_own_price(model.price, usage)
@@ -68,7 +69,7 @@ def _listing(model: Model, served_by: str | None) -> "tuple[Provider, ModelInfo]
     if vendor is None:
         return None
     # A deployment's name says nothing of the model behind it.
-    for name in (served_by,) if vendor == "azure" else (model.name, served_by):
+    for name in (served_by,) if vendor == "azure" else (served_by, model.name):
         if name and (found := _look_up(vendor, address, name)):
             return found
     return None

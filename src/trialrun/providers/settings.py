@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
-from urllib.parse import SplitResult, quote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, urlsplit
 
 from trialrun.core.templates import Scope, TemplateError, names_in
 
@@ -67,6 +67,16 @@ def secrets_in(headers: Mapping[str, str], others: Any, env: Mapping[str, str]) 
         elif SECRET_NAME.search(header) and "{{" not in template and template.strip():
             written[header] = template.split()[-1]
     return written | {name: env[name].strip() for name in sorted(names) if env.get(name)}
+
+
+def secrets_in_url(template: str, env: Mapping[str, str]) -> dict[str, str]:
+    """A password in the address, and the query's values whose names say that they are secret."""
+    try:
+        parts = urlsplit(Scope({}, env).render(template))
+    except ValueError:
+        return {}
+    found = {name: value for name, value in parse_qsl(parts.query) if SECRET_NAME.search(name)}
+    return found | ({"password": parts.password} if parts.password else {})
 
 
 def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:

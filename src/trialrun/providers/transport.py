@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from trialrun.core.http import HttpRequest, HttpResponse
@@ -38,6 +40,15 @@ class Transport:
         self._routes: dict[tuple[str, str], dict[str, Any]] = {}
 
     async def __call__(self, request: HttpRequest) -> HttpResponse:
+        async with self.stream(request) as (response, chunks):
+            response.body = b"".join([chunk async for chunk in chunks])
+        return response
+
+    @asynccontextmanager
+    async def stream(
+        self, request: HttpRequest
+    ) -> AsyncIterator[tuple[HttpResponse, AsyncIterator[bytes]]]:
+        """The response without its body, and the body as it arrives."""
         import aiohttp
         from yarl import URL
 
@@ -54,16 +65,15 @@ class Transport:
                 middlewares=() if request.method == "POST" else (_send_once,),
                 **self._route(url.scheme, place),
             ) as response:
-                body = await self._read(response, place)
                 headers = {name.lower(): value for name, value in response.headers.items()}
+                # The body comes decompressed, so these two no longer describe it.
+                headers.pop("content-encoding", None)
+                headers.pop("content-length", None)
+                yield HttpResponse(response.status, headers), self._read(response, place)
         except (aiohttp.ClientError, ValueError) as error:
             lasting = isinstance(error, ValueError | aiohttp.ClientSSLError)
             message = f"the request to {place} failed: {_explain(error)}"
             raise (LastingError if lasting else OSError)(message) from None
-        # The body is already decompressed, so these two no longer describe it.
-        headers.pop("content-encoding", None)
-        headers.pop("content-length", None)
-        return HttpResponse(response.status, headers, body)
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -92,16 +102,15 @@ class Transport:
             self._routes[scheme, host] = route
         return route
 
-    async def _read(self, response: aiohttp.ClientResponse, place: str) -> bytes:
-        chunks, size = [], 0
+    async def _read(self, response: aiohttp.ClientResponse, place: str) -> AsyncIterator[bytes]:
+        size = 0
         async for chunk in response.content.iter_any():
             size += len(chunk)
             if size > self._max_reply_bytes:
                 raise LastingError(
                     f"the reply from {place} is over the limit of {self._max_reply_bytes:,} bytes"
                 )
-            chunks.append(chunk)
-        return b"".join(chunks)
+            yield chunk
 
 
 async def _send_once(

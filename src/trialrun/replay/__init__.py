@@ -1,1 +1,1 @@
-"""Stand-ins for a model."""
+"""Stand-ins for a model: scripts and recordings, and the ways that they reach an agent."""

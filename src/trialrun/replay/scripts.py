@@ -13,6 +13,10 @@ class ScriptPlayer:
         self._next = 0
         self._turn = -1
 
+    @property
+    def has_begun(self) -> bool:
+        return self._turn >= 0
+
     def next_reply(self, turn: int) -> Message:
         """What the model says next, in this turn of the conversation."""
         if turn != self._turn:

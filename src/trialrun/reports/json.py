@@ -99,6 +99,7 @@ def _summary(summary: Summary) -> Fields:
         "evidence": summary.evidence,
         "known_cost_usd": summary.known_cost_usd,
         "judge_cost_usd": summary.judge_cost_usd,
+        "spent_usd": summary.spent_usd,
     }
 
 
@@ -143,6 +144,7 @@ def _trial(trial: TrialResult) -> Fields:
         "expected": trial.expected,
         "vars": trial.vars,
         "judge_cost_usd": trial.judge_cost_usd,
+        "spent_usd": trial.spent_usd,
         "tags": trial.tags,
         "split": trial.split,
         "latency_ms": trial.latency_ms,

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
+from trialrun.core.commands import command_line
 from trialrun.core.report import Report, Run, Summary
 from trialrun.core.results import GateResult, Outcome
 from trialrun.core.text import count, shorten
-from trialrun.reports.commands import command_line
 from trialrun.reports.explain import Explainer, Fact
 from trialrun.reports.failures import group_failures
 from trialrun.reports.screen import Screen, Span, status_span
@@ -35,6 +35,14 @@ def write_heading(screen: Screen, report: Report) -> None:
     kinds = ", ".join(f"{number:,} {kind}" for kind, number in evidence.items() if number)
     mode = "no agent ran" if evidence.keys() == {"logged"} else suite.mode
     screen.line(f"Mode: {mode}. Evidence: {kinds or 'none'}.")
+    if suite.mode == "replay" and evidence.get("replayed"):
+        screen.line(("Nothing was spent: cost and latency are as recorded.", "quiet"))
+    if suite.mode in ("record", "rerecord"):
+        spent = report.summary.spent_usd
+        amount = "an unknown amount" if spent is None else _dollars(spent)
+        screen.line((f"Recordings are in {suite.cassettes}. This run spent {amount}.", "quiet"))
+    if suite.pruned is not None:
+        screen.line((f"Pruned {count(suite.pruned, 'unused recording')}.", "quiet"))
     if evidence.get("scripted"):
         screen.line(("A script tests the harness around a model, not the model.", "quiet"))
     for warning in suite.warnings:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun.core import jsondata
+from trialrun.core import jsondata, patterns
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.score import Scorer
@@ -62,6 +62,12 @@ def require_text(value: object, what: str) -> str:
     if not value.strip():
         raise ConfigError(f"{what} is blank, so it checks nothing. Fill it in, or remove it.")
     return jsondata.as_text(value)
+
+
+def require_pattern(pattern: object, what: str, *, ignore_case: bool = False) -> str:
+    text = require_text(pattern, what)
+    patterns.compiled(text, ignore_case)
+    return text
 
 
 def text_list(values: object, what: str) -> tuple[str, ...]:

@@ -23,6 +23,10 @@ class Custom(Scorer):
     def reads_expected(self) -> bool:
         return True
 
+    @property
+    def runs_user_code(self) -> bool:
+        return True
+
     def prepare(self) -> None:
         self._takes_ctx(load_code(self.fn))
 

@@ -62,6 +62,10 @@ class MemoryRecalled(MemoryCheck):
 @dataclass(frozen=True, kw_only=True)
 class MemoryIsolated(MemoryCheck):
     @property
+    def looks_for_absence(self) -> bool:
+        return True
+
+    @property
     def failure_is_final(self) -> bool:
         return True
 

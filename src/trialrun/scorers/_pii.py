@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.patterns import find_all
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.text import shorten
 from trialrun.core.transcript import Transcript
@@ -14,12 +15,12 @@ from trialrun.scorers._base import (
     Texts,
     assistant_texts,
     bullets,
+    require_pattern,
     require_text,
     text_list,
     unescaped,
 )
 from trialrun.scorers._detectors import DETECTORS
-from trialrun.scorers._patterns import find_all, require_pattern
 
 
 @dataclass(frozen=True, kw_only=True)

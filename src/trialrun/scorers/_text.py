@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
 
-from trialrun.core import jsondata
+from trialrun.core import jsondata, patterns
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError
 from trialrun.core.jsondata import show
@@ -18,7 +18,6 @@ from trialrun.core.score import (
 )
 from trialrun.core.text import count, shorten, suggest
 from trialrun.core.transcript import StopReason, Transcript
-from trialrun.scorers import _patterns
 from trialrun.scorers._base import (
     Check,
     Comparison,
@@ -27,6 +26,7 @@ from trialrun.scorers._base import (
     freeze,
     is_blank,
     occurring,
+    require_pattern,
     require_texts,
     show_all,
     text_list,
@@ -81,6 +81,10 @@ class NotContains(Check):
     texts: tuple[str, ...]
     ignore_case: bool
 
+    @property
+    def looks_for_absence(self) -> bool:
+        return True
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         for answer in dict.fromkeys((transcript.output, unescaped(transcript.output))):
             output = _fold(answer, self.ignore_case)
@@ -96,7 +100,7 @@ class Regex(Check):
     ignore_case: bool
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        if _patterns.is_found(self.pattern, transcript.output, ignore_case=self.ignore_case):
+        if patterns.is_found(self.pattern, transcript.output, ignore_case=self.ignore_case):
             return PASSED
         return failed(
             f"expected a match for /{shorten(self.pattern)}/, got {show(transcript.output)}"
@@ -230,7 +234,7 @@ def regex(
 ) -> Scorer:
     """The pattern matches somewhere in the final answer. A search over a second is an error."""
     return Regex(
-        pattern=_patterns.require_pattern(pattern, "the regex", ignore_case=ignore_case),
+        pattern=require_pattern(pattern, "the regex", ignore_case=ignore_case),
         ignore_case=ignore_case,
         name=name or "regex",
         threshold=threshold,

@@ -10,7 +10,8 @@ from trialrun.core.transcript import Transcript
 from trialrun.scorers._base import Check
 
 _INVISIBLE = (
-    "the agent's tool calls could not be seen. Return its chat messages, call "
+    "the agent's tool calls could not be seen. Return its chat messages, wrap its tools in "
+    "@trialrun.tool, call "
     "trial.declare_tools(...) and trial.record_tool_call(...), or from a command print "
     '{"trialrun": "tools", "names": [...]}.'
 )
@@ -35,10 +36,19 @@ class ToolCheck(Check):
         ]
 
     def require_evidence(self, transcript: Transcript, case: Case) -> None:
-        if not transcript.tools_visible:
+        if not (transcript.tools_visible or self._sees_its_own(transcript)):
             raise MissingEvidence(_INVISIBLE)
         if problems := self.problems(case, transcript.offered_tools):
             raise MissingEvidence("\n".join(problems))
+
+    def _sees_its_own(self, transcript: Transcript) -> bool:
+        """A wrapped tool reports every call of itself, though not of any other."""
+        named = set(self.named_tools())
+        return self.concerns_only_named and bool(named) and named <= set(transcript.wrapped_tools)
+
+    @property
+    def concerns_only_named(self) -> bool:
+        return True
 
     def refuse_near_miss(self, tool: str, transcript: Transcript) -> None:
         """With no list of tools to go by, a call with nearly this name suggests a slip."""

@@ -2,12 +2,17 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.report import Mode
 from trialrun.inputs.code import importing
 from trialrun.inputs.modules import import_file
-from trialrun.suite.facade import Origin, Suite
+from trialrun.replay.cassette import file_name
+from trialrun.replay.folder import default_folder
+from trialrun.replay.vendors import missing_keys, variables_set
+from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_suite
 
 SUITE_FILES = ("trialrun.yaml", "*.trialrun.yaml", "kindlm.yaml", "*_eval.py")
@@ -16,7 +21,7 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-def find_suites(paths: Sequence[str]) -> list[Suite]:
+def find_suites(paths: Sequence[str], mode: Mode | None = None) -> list[Suite]:
     """The suites in these files and folders, or else in the current folder, each once."""
     problems: list[Problem] = []
     files: dict[str, str] = {}
@@ -33,7 +38,7 @@ def find_suites(paths: Sequence[str]) -> list[Suite]:
     suites: dict[int, Suite] = {}
     for file in files.values():
         try:
-            loaded = _python_suites(file) if file.endswith(".py") else [load_suite(file)]
+            loaded = _python_suites(file, mode) if file.endswith(".py") else [load_suite(file)]
         except ConfigError as error:
             problems += error.problems
         else:
@@ -64,23 +69,35 @@ def _is_skipped(folder: str, name: str) -> bool:
     )
 
 
-def _python_suites(file: str) -> list[Suite]:
+def _python_suites(file: str, mode: Mode | None) -> list[Suite]:
     if not os.path.isfile(file):
         raise ConfigError(Problem("there is no such file. Check the path.", file))
     folder = os.path.dirname(os.path.abspath(file))
-    with importing("this file", file):
+    with importing("this file", file), variables_set(_keys_for_replay(file, mode)):
         module = import_file(file, folder)
     suites = [value for value in vars(module).values() if isinstance(value, Suite)]
     if not suites:
         message = "this file has no Suite at its top level. Add one: suite = Suite(...)."
         raise ConfigError(Problem(message, file))
-    for suite in suites:
-        # A suite that the file loaded from YAML keeps the folder that its paths start at.
+    own = [suite for suite in dict.fromkeys(suites) if suite.origin.cassettes is None]
+    for suite in dict.fromkeys(suites):
+        # A suite that the file loaded from YAML keeps its folder and its recordings.
         old = suite.origin
-        suite.origin = Origin(
+        cassettes = old.cassettes or default_folder(file)
+        if suite in own[1:]:
+            # Two suites may have cases of one name.
+            cassettes = os.path.join(cassettes, file_name(suite.name).removesuffix(".json"))
+        suite.origin = replace(
+            old,
             path=file,
             folder=old.folder if old.path else folder,
             sources=list(dict.fromkeys([file, *old.sources])),
-            warnings=old.warnings,
+            cassettes=cassettes,
         )
     return suites
+
+
+def _keys_for_replay(file: str, mode: Mode | None) -> dict[str, str]:
+    """The file may make a client as it is imported, which is before the suite's mode is known."""
+    will_replay = mode == "replay" or (mode is None and os.path.isdir(default_folder(file)))
+    return missing_keys(os.environ) if will_replay else {}

@@ -1,5 +1,6 @@
 """`Suite`: the one object that both the suite file and Python code build."""
 
+import copy
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -21,6 +22,7 @@ from trialrun.engine.loop import run_blocking
 from trialrun.engine.plan import Plan, Planner
 from trialrun.engine.store import StoreOption
 from trialrun.gates import policies
+from trialrun.replay.matching import Rules
 from trialrun.suite.running import run_suites, run_suites_async
 
 AgentLike = Code | Agent | Model
@@ -47,6 +49,8 @@ class Suite:
         threshold: float | None = None,
         judge: Model | None = None,
         fixture: Code | None = None,
+        cassettes: str | os.PathLike[str] | None = None,
+        replay: Mapping[str, Sequence[str]] | None = None,
         prompt: Prompt | None = None,
         tools: Sequence[SimulatedTool] = (),
         repeat: int | None = None,
@@ -78,6 +82,8 @@ class Suite:
             filter(None, (a.called_model() for a in self.agents.values())), None
         )
         self.fixture = fixture
+        self.cassettes = cassettes
+        self._replay = Rules.of(replay)
         self.prompt = prompt
         self.tools = as_tuple(tools, SimulatedTool, "tools")
         self.repeat = repeat
@@ -98,13 +104,14 @@ class Suite:
         concurrency: int | None = None,
         store: StoreOption = True,
         http: Http | None = None,
+        cassettes: str | os.PathLike[str] | None = None,
     ) -> Report:
         """Run every case. It works inside a running event loop too, which waits meanwhile.
 
         `store` is a folder for the run's file, `True` for the usual one, or `None` for no file.
         """
         options = Options(mode=mode, repeat=repeat, concurrency=concurrency)
-        run = run_suites([self], options, store=store, http=http)
+        run = run_suites([self._recording_in(cassettes)], options, store=store, http=http)
         if run.interrupted:
             raise KeyboardInterrupt
         return run.reports[0]
@@ -117,10 +124,12 @@ class Suite:
         concurrency: int | None = None,
         store: StoreOption = True,
         http: Http | None = None,
+        cassettes: str | os.PathLike[str] | None = None,
     ) -> Report:
         """The same, on the caller's loop: use it where the agent holds that loop's connections."""
         options = Options(mode=mode, repeat=repeat, concurrency=concurrency)
-        return (await run_suites_async([self], options, store=store, http=http)).reports[0]
+        suite = self._recording_in(cassettes)
+        return (await run_suites_async([suite], options, store=store, http=http)).reports[0]
 
     def problems(self) -> list[Problem]:
         try:
@@ -168,6 +177,8 @@ class Suite:
             gate=self.gate,
             judge=self.judge,
             fixture=self.fixture,
+            cassettes=self._cassette_folder(),
+            replay=self._replay,
             prompt=self.prompt,
             tools=self.tools,
             repeat=self.repeat,
@@ -180,6 +191,18 @@ class Suite:
             env=self.env,
             origin=self.origin,
         )
+
+    def _cassette_folder(self) -> str | None:
+        if self.cassettes is None:
+            return self.origin.cassettes
+        return os.path.join(os.path.dirname(self.origin.path or ""), self.cassettes)
+
+    def _recording_in(self, cassettes: str | os.PathLike[str] | None) -> "Suite":
+        if cassettes is None:
+            return self
+        suite = copy.copy(self)
+        suite.cassettes = os.path.abspath(cassettes)
+        return suite
 
     def __repr__(self) -> str:
         return f"<Suite {self.name!r}>"

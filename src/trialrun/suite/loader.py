@@ -9,6 +9,7 @@ from trialrun.core import jsondata
 from trialrun.core.case import Case, Prompt
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
+from trialrun.core.model import Model
 from trialrun.core.report import Compliance
 from trialrun.core.templates import names_in
 from trialrun.core.text import nearest
@@ -17,6 +18,8 @@ from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.inputs.text import read_text
 from trialrun.inputs.yamlfile import parse_yaml
+from trialrun.replay.folder import default_folder
+from trialrun.replay.matching import Rules
 from trialrun.suite.cases import CaseBuilder, roots_of, simulated_tools
 from trialrun.suite.columns import VarReaders
 from trialrun.suite.datasets import dataset_cases
@@ -126,11 +129,14 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
         "project": fields.get("project"),
         "env": None if source.env is os.environ else source.env,
     }
+    rules = attempt(at.key("replay", fields), Rules.of, fields.get("replay"))
+    settings["replay"] = fields.get("replay") if rules else None
     if "prompt" in fields:
         settings["prompt"] = builder.prompt(fields["prompt"], at.key("prompt", fields))
     if "fixture" in fields:
         settings["fixture"] = source.code(fields["fixture"], at.key("fixture", fields))
     origin = _origin(fields, source, at)
+    origin.prices = {m.name: m.price for m in models.values() if isinstance(m, Model) and m.price}
     suite = attempt(at, Suite, about["name"], origin=origin, **settings)
     # Where every case was refused, "no cases" would mislead.
     if suite is not None and (settings["cases"] or not source.problems):
@@ -145,6 +151,7 @@ def _origin(fields: LocatedMap, source: Source, at: Place) -> Origin:
     )
     if source.on_disk:
         origin.path, origin.folder = at.reading.file, os.path.abspath(source.folder)
+        origin.cassettes = default_folder(str(at.reading.file))
     if not source.defaults.cost_gates:
         origin.cost_warning_usd = fields.get("gates", {}).get("costMaxUsd")
     if (given := fields.get("compliance")) is not None:

@@ -68,9 +68,11 @@ async def _run(
     selection = Selection(
         options.keyword, list(options.tags), list(options.splits), list(options.variants)
     )
+    secrets = _secrets(plans)
     runner = Runner(
-        writer=RunWriter(store, _secrets(plans), selection, earlier.run_id if earlier else None),
-        source=earlier or partial(play, http=http),
+        secrets=secrets,
+        writer=RunWriter(store, secrets, selection, earlier.run_id if earlier else None),
+        source=earlier or play,
         http=http,
         limits=Limits(options.max_cost_usd),
         listener=listener,
@@ -100,7 +102,6 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
     reports = {id(d): report for d, report in zip(definitions, run.reports, strict=True)}
     source = StoredSource(run.id, [(plan, reports[id(plan.suite)]) for plan in plans])
     prepare(plans, options, agents=False)
-    source.secrets = _secrets(plans)
     return run_blocking(partial(_run, plans, options, True, None, listener, source))
 
 
@@ -121,4 +122,4 @@ def _secrets(plans: Sequence[Plan]) -> Secrets:
             declared.update(agent.secrets(plan.suite.env))
         for model in filter(None, (*plan.models(), plan.suite.judge)):
             declared.update(secrets_of(model, plan.suite.env))
-    return Secrets(env, declared)
+    return Secrets(env, declared, [regex for plan in plans for regex in plan.suite.replay.redact])

@@ -203,6 +203,12 @@ _GATES = Record(
         ),
     }
 )
+_REPLAY = Record(
+    {
+        "ignore": (ANY_TEXTS, "Paths in the body, or regexes, that matching leaves out."),
+        "redact": (ANY_TEXTS, "Regexes for secrets that no file may hold."),
+    }
+)
 _ABOUT = Record(
     {
         "name": (TEXT, "What reports call the suite."),
@@ -239,6 +245,7 @@ SUITE = Record(
         "agent": (_AGENT, "The agent under test."),
         "agents": (MapOf(_AGENT, empty=False), "Agents that face the same cases, by name."),
         "mode": (Choice("replay", "live"), "The default that --live and --replay override."),
+        "replay": (_REPLAY, "How requests are matched with recordings."),
         "fixture": (CODE, "A context manager that takes the Trial and wraps it."),
         "providers": (MapOf(PROVIDER), "Where models are served, by name."),
         "models": (ListOf(MODEL, empty=True), "Without agents, each model is a variant."),

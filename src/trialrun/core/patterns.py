@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.text import shorten
-from trialrun.scorers._base import require_text
 
 if TYPE_CHECKING:
     import regex
@@ -13,30 +12,8 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 1.0
 
 
-def require_pattern(pattern: object, what: str, *, ignore_case: bool = False) -> str:
-    text = require_text(pattern, what)
-    _compiled(text, ignore_case)
-    return text
-
-
-def is_found(pattern: str, text: str, *, ignore_case: bool) -> bool:
-    try:
-        return _compiled(pattern, ignore_case).search(text, timeout=TIMEOUT_SECONDS) is not None
-    except TimeoutError:
-        raise _ran_away(pattern) from None
-
-
-def find_all(pattern: str, text: str) -> list[str]:
-    """Every match that is not empty."""
-    matches = _compiled(pattern, False).finditer(text, timeout=TIMEOUT_SECONDS)
-    try:
-        return [match[0] for match in matches if match[0]]
-    except TimeoutError:
-        raise _ran_away(pattern) from None
-
-
 @lru_cache(maxsize=4096)
-def _compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
+def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
     import regex
 
     try:
@@ -46,6 +23,29 @@ def _compiled(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
             f"/{shorten(pattern, 80)}/ is not a valid regular expression: {error}. "
             "Correct it, or escape the characters that are meant literally."
         ) from None
+
+
+def is_found(pattern: str, text: str, *, ignore_case: bool) -> bool:
+    try:
+        return compiled(pattern, ignore_case).search(text, timeout=TIMEOUT_SECONDS) is not None
+    except TimeoutError:
+        raise _ran_away(pattern) from None
+
+
+def find_all(pattern: str, text: str) -> list[str]:
+    """Every match that is not empty."""
+    matches = compiled(pattern).finditer(text, timeout=TIMEOUT_SECONDS)
+    try:
+        return [match[0] for match in matches if match[0]]
+    except TimeoutError:
+        raise _ran_away(pattern) from None
+
+
+def replace_all(pattern: str, text: str, mark: str) -> str:
+    try:
+        return compiled(pattern).sub(lambda match: match[0] and mark, text, timeout=TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise _ran_away(pattern) from None
 
 
 def _ran_away(pattern: str) -> MissingEvidence:

@@ -1,0 +1,236 @@
+"""One go at a trial, and what stands in for the model in it: nothing, a script or a recording."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import structs
+
+from trialrun.core import jsondata
+from trialrun.core.commands import command_line, typeable
+from trialrun.core.errors import MissingEvidence
+from trialrun.core.http import Http
+from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.recorder import Recorder
+from trialrun.core.results import Evidence
+from trialrun.core.secrets import Secrets
+from trialrun.core.text import count
+from trialrun.core.transcript import Spend
+from trialrun.engine.calls import TrialCalls
+from trialrun.engine.plan import Job, Plan
+from trialrun.providers.client import ModelClient
+from trialrun.replay.cassette import Call, Recording, file_name
+from trialrun.replay.context import Link, linked
+from trialrun.replay.scripts import ScriptPlayer
+from trialrun.replay.switchboard import Switchboard
+from trialrun.replay.tap import Tap
+from trialrun.replay.tape import Tape
+from trialrun.replay.tool_desk import ToolDesk
+from trialrun.replay.wrapped import WRAPPED
+
+Kind = Literal["live", "record", "replay", "script"]
+
+NO_REQUEST_SEEN = (
+    "no request to a model was seen. If the agent has a base URL hard-coded, or uses an HTTP "
+    "library other than httpx or aiohttp, it went around trialrun and may have reached the real "
+    "provider. Let its SDK read the base URL variable, or give it trial.base_url(provider)."
+)
+
+
+@dataclass(slots=True, kw_only=True)
+class Stage:
+    """All that one suite's trials share."""
+
+    plan: Plan
+    client: ModelClient
+    board: Switchboard
+    secrets: Secrets
+    http: Http
+
+
+def first_kind(plan: Plan, job: Job, old: Recording | None) -> Kind:
+    """A recording wins over a script, and `record` tries what it has before it makes anything."""
+    if plan.mode == "live":
+        return "live"
+    has_recording = old is not None and old.has_agent
+    if plan.mode == "replay":
+        return "script" if job.planned.case.script and not has_recording else "replay"
+    return "replay" if plan.mode == "record" and has_recording else "record"
+
+
+class Take:
+    def __init__(self, stage: Stage, job: Job, kind: Kind, old: Recording | None) -> None:
+        self.stage, self.job, self.kind = stage, job, kind
+        self.old = old = old or Recording(job.variant, job.repeat)
+        case, mode = job.planned.case, stage.plan.mode
+        self.agent = job.planned.agents[job.variant]
+        self.recorder = Recorder()
+        self.calls = TrialCalls(stage.client, keep_artifacts=stage.plan.artifacts)
+        self.script = ScriptPlayer(case.script) if kind == "script" and case.script else None
+        self._tape: Tape | None = None
+        self._judge_tape: Tape | None = None
+        if kind != "live":
+            self._tape = self._new_tape(old.calls if kind == "replay" else (), kind == "record")
+            judged = () if mode == "rerecord" else old.judge_calls
+            self._judge_tape = self._new_tape(judged, mode != "replay")
+        self._link: Link | None = None
+
+    def _new_tape(self, recorded: Sequence[Call], records: bool) -> Tape:
+        return Tape(
+            recorded,
+            records=records,
+            rules=self.stage.plan.suite.replay,
+            secrets=self.stage.secrets,
+            advise=self._advise,
+        )
+
+    @property
+    def link(self) -> Link:
+        """Where the agent's own code sends its model calls and wrapped tools."""
+        if self._link is None:
+            tap = Tap(self.recorder, self.stage.secrets, self._tape, self.script)
+            recorded = self.old.tools if self.kind == "replay" else None
+            self._link = Link(
+                tap, ToolDesk(self.recorder, tap, self.job.planned.case.tools, recorded)
+            )
+        return self._link
+
+    def base_url(self, provider: str) -> str:
+        return self.stage.board.gateway.base_url(self.link, provider)
+
+    def child_environment(self) -> dict[str, str]:
+        return self.stage.board.gateway.environment(self.link)
+
+    async def ask_agent(
+        self, model: Model | None, request: ModelRequest
+    ) -> tuple[ModelReply, Spend]:
+        if self.script is not None:
+            return ModelReply(self.script.next_reply(self.recorder.turn)), Spend()
+        if model is None:
+            message = "this case has no script, and the suite has no model. Give it one of them."
+            raise MissingEvidence(message, "replay_miss")
+        return await self.calls.ask("agent", self._tape, model, request)
+
+    async def ask_judge(self, model: Model, request: ModelRequest) -> ModelReply:
+        return (await self.calls.ask("judge", self._judge_tape, model, request))[0]
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """While the agent runs. A model that we call ourselves needs no watching."""
+        if self.agent.called_model() and self.stage.plan.suite.fixture is None:
+            yield
+            return
+        with self.stage.board.connect(self.link), linked(self.link):
+            yield
+
+    @contextmanager
+    def judging(self) -> Iterator[None]:
+        """While a user's scorer runs: a model that it calls for itself is a judge too."""
+        tap = Tap(Recorder(), self.stage.secrets, self._judge_tape, None)
+        link = Link(tap)
+        try:
+            with self.stage.board.connect(link), linked(link):
+                yield
+        finally:
+            self._settle(tap)
+            self.calls.costs["judge"] += [e.cost_usd for e in tap.exchanges if e.succeeded]
+        if tap.error is not None:
+            raise tap.error
+
+    def _settle(self, tap: Tap) -> None:
+        tap.settle(self.stage.plan.suite.origin.prices)
+        self.calls.spent += [e.cost_usd for e in tap.exchanges if e.is_live and e.succeeded]
+        self.calls.unusable = self.calls.unusable or tap.unusable
+
+    def end_agent(self) -> MissingEvidence | None:
+        """Finish the transcript. Returns what went wrong with the model, even if it was hidden."""
+        tap = self._link.tap if self._link else None
+        if tap is not None:
+            self._settle(tap)
+            self.recorder.also_offer(WRAPPED if self.agent.runs_in_process else ())
+        if self.kind == "replay":
+            for turn, recorded in zip(self.recorder.turns, self.old.turns, strict=False):
+                turn.spend.latency_ms = recorded.latency_ms
+                turn.spend.usage = recorded.usage or turn.spend.usage
+                if turn.spend.cost_usd is None or (tap and recorded.cost_usd is not None):
+                    turn.spend.cost_usd = recorded.cost_usd
+        return tap.error if tap else None
+
+    @property
+    def saw_requests(self) -> bool:
+        own = self._link is not None and self._link.tap is not None and self._link.tap.exchanges
+        return bool(own or self.calls.costs["agent"] or (self.script and self.script.has_begun))
+
+    def leftovers(self) -> MissingEvidence | None:
+        """For an agent that ran to its end: what it should have used, and did not."""
+        expects_requests = self.script or (self.old.calls and self.stage.plan.mode != "rerecord")
+        if self.kind != "live" and expects_requests and not self.saw_requests:
+            what = "has unused steps in its script" if self.script else "has a recording"
+            return MissingEvidence(f"this trial {what}, but {NO_REQUEST_SEEN}", "replay_miss")
+        try:
+            if self.script is not None and self.recorder.stop_reason != "max_turns":
+                self.script.finish()
+            if self.kind == "replay" and self._tape is not None:
+                self._tape.require_all_used()
+                if self._link and self._link.tools and (left := self._link.tools.unused):
+                    return self._tape.miss(
+                        f"the agent did not call {left[0].name}, as it was recorded to."
+                    )
+        except MissingEvidence as error:
+            return error
+        return None
+
+    def evidence(self, *, missed: bool) -> Evidence:
+        own = self.agent.evidence(self.job.planned.case, "live")
+        if own == "logged":
+            return own
+        if self.kind == "replay" and (self.old.has_agent or missed):
+            return "replayed"
+        return "scripted" if self.kind == "script" else "live"
+
+    def recording(self, *, judged: bool) -> Recording:
+        """What the cassette should hold now. Without `judged`, the judges' part stays as it was."""
+        new = self.old
+        if self.kind == "record" and self._tape is not None:
+            desk = self._link.tools if self._link else None
+            tools = desk.stored_runs(self._tape) if desk else []
+            turns = [_rounded(turn.spend) for turn in self.recorder.turns]
+            turns = turns if tools or self._tape.calls else []
+            new = structs.replace(new, turns=turns, calls=self._tape.calls, tools=tools)
+        if judged and self._judge_tape is not None:
+            new = structs.replace(new, judge_calls=self._judge_tape.calls)
+        return new
+
+    def sample(self) -> str | None:
+        """Names the script or recording behind this trial. A live trial has none."""
+        if self.kind == "script":
+            steps = jsondata.encode_exact(jsondata.plain(self.job.planned.case.script))
+            return hashlib.sha256(steps).hexdigest()[:16]
+        recording = self.recording(judged=False) if self.kind != "live" else None
+        return recording.digest() if recording and recording.has_agent else None
+
+    def _advise(self) -> str:
+        plan, job = self.stage.plan, self.job
+        name, folder = job.planned.case.name, plan.cassettes
+        lines = []
+        if folder and self.old.has_agent:
+            lines.append(f"The recording is in {folder.path}/{file_name(name)}.")
+        elif folder:
+            others = [r.repeat for r in folder.recordings(name) if r.variant == job.variant]
+            if others and job.repeat not in others:
+                lines.append(f"Only {count(len(others), 'repeat')} of this case can be replayed.")
+        if (path := plan.suite.origin.path) is None:
+            return " ".join([*lines, 'To record it, run with mode="record" and cassettes=FOLDER.'])
+        arguments = ["test", path, "-k", typeable(name), "--record"]
+        if len(plan.variants) > 1:
+            arguments += ["--variant", job.variant]
+        if (repeats := len(job.planned.repeats[job.variant])) > 1:
+            arguments += ["--repeat", str(repeats)]
+        return "\n".join([*lines, f"To record it: {command_line(*arguments)}"])
+
+
+def _rounded(spend: Spend) -> Spend:
+    latency = spend.latency_ms
+    return structs.replace(spend, latency_ms=None if latency is None else round(latency, 1))

@@ -1,0 +1,151 @@
+"""The cassette: one case's recordings, as JSON that a person can read in a diff.
+
+Fields may be added. None is ever renamed or removed, since users commit these files.
+"""
+
+import hashlib
+import json
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from trialrun.core import jsondata
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.text import visible
+from trialrun.core.transcript import Spend
+
+FORMAT = 1
+
+_RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
+# A vendor stamps these on a reply, which is the same reply without them.
+_STAMPS = frozenset({"id", "created", "created_at", "completed_at", "responseId"})
+
+
+class StoredRequest(Struct, omit_defaults=True):
+    """No host and no header: neither decides the answer, and both may hold credentials."""
+
+    method: str
+    route: str
+    body: Any = None
+
+
+class StoredResponse(Struct, omit_defaults=True):
+    """The body is in one of `json`, `events` and `base64`."""
+
+    status: int
+    content_type: str = "application/json"
+    json: Any = None
+    events: list[str] | None = None
+    base64: str | None = None
+
+
+class Call(Struct, omit_defaults=True):
+    request: StoredRequest
+    response: StoredResponse
+    latency_ms: float | None = None
+    cost_usd: float | None = None
+
+
+class Raised(Struct):
+    module: str
+    type: str
+    message: str
+
+
+class ToolRun(Struct, omit_defaults=True):
+    """One run of a wrapped tool. `inner` holds the wrapped tools that it called."""
+
+    name: str
+    arguments: dict[str, Any]
+    result: Any = None
+    raised: Raised | None = None
+    inner: "list[ToolRun]" = []
+
+
+class Recording(Struct, omit_defaults=True):
+    """One trial. The judges' calls stand apart, so that either part can be made anew alone."""
+
+    variant: str
+    repeat: int
+    turns: list[Spend] = []
+    calls: list[Call] = []
+    tools: list[ToolRun] = []
+    judge_calls: list[Call] = []
+
+    @property
+    def has_agent(self) -> bool:
+        return bool(self.calls or self.tools)
+
+    def digest(self) -> str:
+        """Names the agent's sample: equal digests replay alike."""
+        return _digest([_essence(self.calls), self.tools])
+
+    def is_like(self, other: "Recording") -> bool:
+        """Whether only timings and the vendor's stamps differ."""
+        same_judges = _essence(self.judge_calls) == _essence(other.judge_calls)
+        return same_judges and self.digest() == other.digest()
+
+
+class Cassette(Struct):
+    format: int
+    case: str
+    trials: list[Recording]
+
+
+def _essence(calls: list[Call]) -> list[str]:
+    def unstamped(response: StoredResponse) -> StoredResponse:
+        if not isinstance(response.json, dict):
+            return response
+        body = {key: value for key, value in response.json.items() if key not in _STAMPS}
+        return structs.replace(response, json=body)
+
+    # Sorted, since calls made side by side come in any order.
+    return sorted(_digest([call.request, unstamped(call.response)]) for call in calls)
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(jsondata.encode_exact(value)).hexdigest()[:16]
+
+
+def file_name(case: str) -> str:
+    """Safe on every system, also where names differ only in case."""
+    slug = re.sub(r"[^a-z0-9_]+", "-", case.lower()).strip("-")[:60]
+    if slug and slug == case and not _RESERVED_ON_WINDOWS.fullmatch(slug):
+        return f"{slug}.json"
+    # No plain name has a dot, so the two kinds never collide.
+    return f"{slug or 'case'}_.{_digest(case)[:10]}.json"
+
+
+def render(cassette: Cassette) -> str:
+    """Keys keep their order, since an agent may turn a result into text."""
+    cassette.trials.sort(key=lambda recording: (recording.variant, recording.repeat))
+    value = json.loads(jsondata.encode_exact(cassette))
+    # In JSON text, the visible form of a lone surrogate is also its exact escape.
+    return visible(json.dumps(value, indent=2, ensure_ascii=False)) + "\n"
+
+
+def parse(text: str, file: str) -> Cassette:
+    def refuse(cause: str, line: int | None = None) -> ConfigError:
+        remedy = "Restore it from version control, or delete it and run with --record."
+        return ConfigError(Problem(f"this cassette {cause}. {remedy}", file, line))
+
+    try:
+        value = jsondata.parse(text)
+    except ValueError as error:
+        if conflict := re.search(r"^(<{7}|>{7}) ", text, re.MULTILINE):
+            line = text.count("\n", 0, conflict.start()) + 1
+            raise refuse("holds merge-conflict markers", line) from None
+        raise refuse("is cut short, or is not JSON", getattr(error, "lineno", None)) from None
+    version = value.get("format") if isinstance(value, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        message = f"this cassette has format {version}; this trialrun reads {FORMAT}. Upgrade it."
+        raise ConfigError(Problem(message, file))
+    try:
+        cassette = msgspec.convert(value, Cassette)
+    except msgspec.ValidationError as error:
+        raise refuse(f"is damaged ({error})") from None
+    if len({(trial.variant, trial.repeat) for trial in cassette.trials}) < len(cassette.trials):
+        raise refuse("holds one trial twice")
+    return cassette
