@@ -46,9 +46,10 @@ async def _handle(gateway: Gateway, transport: Transport, got: web.Request) -> w
         return web.Response(status=404, text="trialrun: no running trial has this address.")
     link, url = resolved
     headers = {k.lower(): v for k, v in got.headers.items() if k.lower() not in _NOT_PASSED_ON}
-    address = url or f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
-    request = HttpRequest(got.method, address, headers, await got.read())
-    route = traffic.route_of(request)
+    # The route goes by what the agent asked for, so that the upstream's address does not count.
+    asked = f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
+    route = traffic.route_of(HttpRequest(got.method, asked))
+    request = HttpRequest(got.method, url or asked, headers, await got.read())
     fate = Switchboard.route(link, request, route) or Passage(Exchange(0, route, None))
     if isinstance(fate, Answer):
         return await _send(got, fate)
