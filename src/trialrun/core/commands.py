@@ -5,9 +5,9 @@ import shlex
 import sys
 
 
-def command_line(*arguments: str) -> str:
+def command_line(*arguments: str, program: str = "trialrun") -> str:
     quote = _quote_for_windows if sys.platform == "win32" else shlex.quote
-    return " ".join(map(quote, ["trialrun", *arguments]))
+    return " ".join(map(quote, [program, *arguments]))
 
 
 def _quote_for_windows(argument: str) -> str:

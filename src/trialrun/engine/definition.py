@@ -12,6 +12,7 @@ from trialrun.core.gate import Gate
 from trialrun.core.model import Model, Price
 from trialrun.core.report import Compliance, Mode
 from trialrun.core.score import require_amount
+from trialrun.core.text import count
 from trialrun.replay.matching import Rules
 
 
@@ -34,6 +35,8 @@ class Origin:
     prices: dict[str, Price] = field(default_factory=dict)
     # A cost above this draws a warning, and fails nothing.
     cost_warning_usd: float | None = None
+    # What a miss tells the user to run, where `trialrun test` could not record it.
+    record_command: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -72,6 +75,8 @@ class Options:
     tags: Sequence[str] = ()
     splits: Sequence[str] = ()
     variants: Sequence[str] = ()
+    # Whole names of cases, for a caller that has chosen them itself.
+    names: frozenset[str] = frozenset()
     max_cost_usd: float | None = None
     artifacts: bool = False
     prune: bool = False
@@ -93,11 +98,15 @@ class Options:
             "--split": self.splits,
             "--variant": self.variants,
         }
-        return " ".join(f"{flag} {value}" for flag in given for value in given[flag]) or None
+        parts = [f"{flag} {value}" for flag in given for value in given[flag]]
+        if self.names:
+            parts.append(f"{count(len(self.names), 'case')} by name")
+        return " ".join(parts) or None
 
     @property
     def selects(self) -> bool:
-        return self.keyword is not None or bool(self.tags or self.splits or self.variants)
+        filters = (self.tags, self.splits, self.variants, self.names)
+        return self.keyword is not None or any(filters)
 
 
 def check_settings(

@@ -206,6 +206,8 @@ class Planner:
             else options.keyword.casefold() in case.name.casefold()
         ):
             return False
+        if options.names and case.name not in options.names:
+            return False
         if options.tags and {*case.tags, *self.suite.tags}.isdisjoint(options.tags):
             return False
         return not options.splits or case.split in options.splits

@@ -44,6 +44,7 @@ class Selection(Struct, omit_defaults=True):
     tags: list[str] = []
     splits: list[str] = []
     variants: list[str] = []
+    names: list[str] = []
 
 
 class Header(Struct, omit_defaults=True):

@@ -221,6 +221,8 @@ class Take:
             others = [r.repeat for r in folder.recordings(name) if r.variant == job.variant]
             if others and job.repeat not in others:
                 lines.append(f"Only {count(len(others), 'repeat')} of this case can be replayed.")
+        if command := plan.suite.origin.record_command:
+            return "\n".join([*lines, f"To record it: {command}"])
         if (path := plan.suite.origin.path) is None:
             return " ".join([*lines, 'To record it, run with mode="record" and cassettes=FOLDER.'])
         arguments = ["test", path, "-k", typeable(name), "--record"]

@@ -66,7 +66,11 @@ async def _run(
     transport = Transport()
     http = http or transport
     selection = Selection(
-        options.keyword, list(options.tags), list(options.splits), list(options.variants)
+        options.keyword,
+        list(options.tags),
+        list(options.splits),
+        list(options.variants),
+        sorted(options.names),
     )
     secrets = _secrets(plans)
     runner = Runner(
@@ -95,6 +99,7 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
         tags=selection.tags,
         splits=selection.splits,
         variants=selection.variants,
+        names=frozenset(selection.names),
     )
     chosen = [_suite_named(report.name, report.suite.path, suites) for report in run.reports]
     definitions = [suite.definition() for suite in chosen]
