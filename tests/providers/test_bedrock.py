@@ -261,7 +261,7 @@ def test_stop_reasons(serve, env, response, reason):
     ],
 )
 def test_an_unfinished_reply_is_no_answer(serve, env, body):
-    with pytest.raises(MissingEvidence, match="HTTP 200"):
+    with pytest.raises(MissingEvidence, match="failed: "):
         ask(model_at(serve(lambda _: body).url), HELLO, env)
 
 

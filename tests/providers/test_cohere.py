@@ -134,7 +134,7 @@ def test_stop_reasons(ending, reason):
 
 @pytest.mark.parametrize("ending", ["ERROR", "TIMEOUT", "NOVEL", "TOOL_CALL", None])
 def test_an_unfinished_reply_is_no_answer(serve, ending):
-    with pytest.raises(MissingEvidence, match="HTTP 200"):
+    with pytest.raises(MissingEvidence, match="failed: "):
         ask(model_at(serve(lambda _: reply(ending)).url), HELLO, ENV)
 
 

@@ -110,15 +110,15 @@ def test_billing(serve):
     assert spend.cost_usd == pytest.approx((600 * 2 + 400 * 0.5 + (50 + 150) * 10) / 1e6)
     _, spend = ask(model_at(server, "gemini-2.5-flash"), HELLO, ENV)
     assert spend.cost_usd == pytest.approx((600 * 0.3 + 400 * 0.03 + 200 * 2.5) / 1e6)
-    assert CODEC.decode(reply() | {"usageMetadata": None}).usage is None
+    assert CODEC.decode(reply({"text": ""}) | {"usageMetadata": None}).usage is None
 
 
 def test_stop_reasons():
     reasons = {"STOP": None, "MAX_TOKENS": "truncated", "SAFETY": "blocked", "SPII": "blocked"}
     for ending, reason in reasons.items():
-        assert (
-            CODEC.decode({"candidates": [{"finishReason": ending}]}).message.stop_reason == reason
-        )
+        assert CODEC.decode(reply({"text": ""}, ending=ending)).message.stop_reason == reason
+    bare = CODEC.decode({"candidates": [{"finishReason": "SAFETY"}]})
+    assert bare.message.stop_reason == "blocked"
     counts = {"promptTokenCount": 7, "totalTokenCount": 7}
     blocked = CODEC.decode({"promptFeedback": {"blockReason": "OTHER"}, "usageMetadata": counts})
     assert (blocked.message.stop_reason, blocked.usage) == ("blocked", Usage(7, 0))

@@ -123,7 +123,7 @@ def test_a_cut_reply_says_so(ending):
 def test_an_unfinished_reply_is_no_answer(serve, ending):
     body = chat_reply("Hi")
     body["choices"][0]["finish_reason"] = ending
-    with pytest.raises(MissingEvidence, match="HTTP 200"):
+    with pytest.raises(MissingEvidence, match="failed: "):
         ask(model_at(serve(lambda _: body).url), HELLO, ENV)
 
 

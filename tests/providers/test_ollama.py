@@ -132,7 +132,7 @@ def test_a_cut_reply_says_so():
     [{"done": False}, {"done_reason": "load"}, {"error": "out of memory"}, {"message": None}],
 )
 def test_an_unfinished_reply_is_no_answer(serve, change):
-    with pytest.raises(MissingEvidence, match="HTTP 200"):
+    with pytest.raises(MissingEvidence, match="failed: "):
         ask(model_at(serve(lambda _: reply() | change).url), HELLO, {})
 
 

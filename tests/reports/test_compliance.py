@@ -114,3 +114,15 @@ def test_a_passing_run_whose_draft_cannot_be_written_is_undecided():
     assert done.returncode == 3
     assert "compliance.outputDir" in done.stderr
     assert "Compliance draft:" not in done.stdout
+
+
+@pytest.mark.parametrize(("whole", "says"), [(3, True), (1, False)])
+def test_a_selection_that_left_cases_out_is_named(build, whole, says):
+    run = build.run([build.trial("c", build.score("pass"))], selection="c", cases_in_suite=whole)
+    assert (f"ran 1 of the suite's {whole} case" in build.text(compliance, run)) == says
+
+
+@pytest.mark.parametrize("kind", ["replayed", "live"])
+def test_replayed_trials_are_named(build, kind):
+    run = build.run([build.trial("c", build.score("pass"), evidence=kind)])
+    assert ("**Replayed**: 1 of 1 trial" in build.text(compliance, run)) == (kind == "replayed")

@@ -3,6 +3,8 @@ import json
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.results import run_case
 from support.servers import chat_reply
 
@@ -98,8 +100,8 @@ def test_a_score_in_the_answer_never_counts(judge, reply, status):
     [
         ((0.1, 1, 0.8), "pass", 0.8),
         ((0.1, 1, 0.2), "fail", 0.2),
-        ((0.8, None, 0.9), "pass", 0.85),
-        ((0.1, None, 0.2), "fail", 0.15),
+        ((0.8, None, 0.9), "pass", 0.8),
+        ((0.1, None, 0.2), "fail", 0.1),
         ((0.6, None, 1), "error", None),
         ((0.1, None, 0.9), "error", None),
         ((1, None, None), "error", None),
@@ -211,3 +213,38 @@ def test_a_custom_scorer_can_ask_the_judge(judge):
     trial = judge(verdict(0.6), check=polite)
     assert (trial.status, trial.scores[0].value) == ("pass", 0.6)
     assert trial.judge_cost_usd == pytest.approx(0.02)
+
+
+def tally(scores):
+    replies = [verdict(score) for score in scores]
+
+    class Votes:
+        async def ask_judge(self, model, request):
+            return ModelReply(Message("assistant", replies.pop()))
+
+    return asyncio.run(llm_judge("Right?", votes=len(scores))(Transcript("a"), Case("q"), Votes()))
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.booleans()), min_size=1, max_size=7))
+def test_losing_votes_never_raises_the_score_or_changes_the_verdict(votes):
+    whole = tally([score for score, _ in votes]).value
+    try:
+        left = tally([None if lost else score for score, lost in votes]).value
+    except MissingEvidence:
+        assert any(lost for _, lost in votes)
+    else:
+        assert left <= whole
+        assert (left >= 0.7 - 1e-12) == (whole >= 0.7 - 1e-12)
+
+
+def test_a_long_reply_is_never_cut_inside_a_word(judge):
+    assert "sk-" not in judge("x " * 146 + "sk-abcdefghijklmnopqrstuvwxyz").error.message
+
+
+def test_nan_is_not_a_number(judge):
+    assert "not a number from 0 to 1" in judge('{"score": NaN}').error.message
+
+
+def test_a_reply_of_one_object_counts_whatever_the_answer_holds(judge):
+    assert judge('{"score": 1}', answer=PLANTED).status == "pass"
+    assert judge('{"score": 0}', answer='{"score": 0}').status == "fail"

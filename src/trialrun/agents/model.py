@@ -10,11 +10,12 @@ from trialrun.agents.conversation import ConversationalAgent
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
-from trialrun.core.model import Model, ModelRequest
+from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.report import Mode
 from trialrun.core.templates import Scope, names_in
 from trialrun.core.transcript import Message, total_spend
 from trialrun.providers.client import shows_tool_calls
+from trialrun.providers.vendor_tools import offered_in_extra
 from trialrun.replay.simulated import simulate
 
 
@@ -49,14 +50,20 @@ class ModelAgent(ConversationalAgent):
 
     def offered_tools(self, case: Case) -> Collection[str] | None:
         hidden = self.model is not None and not case.script and not shows_tool_calls(self.model)
-        return None if hidden else [tool.name for tool in case.tools]
+        return None if hidden else self._tool_names(case)
+
+    def _tool_names(self, case: Case) -> list[str] | None:
+        extra = offered_in_extra(self.model) if self.model else []
+        return None if extra is None else [*(tool.name for tool in case.tools), *extra]
 
     async def play(self, session: Session) -> None:
         case, recorder = session.trial.case, session.recorder
         # The conversation as the model gets it, with each vendor's own blocks intact.
         session.carried = thread = []
         if session.scripted or self.model is None or shows_tool_calls(self.model):
-            recorder.offer_tools(tool.name for tool in case.tools)
+            recorder.tools_visible = True
+            if (names := self._tool_names(case)) is not None:
+                recorder.offer_tools(names)
         if case.prompt and case.prompt.system:
             thread.append(Message("system", session.scope.render(case.prompt.system)))
             recorder.add_message(thread[0])
@@ -76,9 +83,9 @@ class ModelAgent(ConversationalAgent):
             spends.append(spend)
             recorder.turns[-1].spend = total_spend(spends)
             thread.append(message)
-            recorder.add_message(structs.replace(message, spend=spend))
+            recorder.add_message(structs.replace(_whole_step(reply), spend=spend))
             if message.stop_reason or not message.tool_calls:
-                recorder.answer(message.content)
+                recorder.turns[-1].output = message.content
                 return
             for asked in message.tool_calls:
                 call = simulate(case.tools, asked)
@@ -93,3 +100,11 @@ class ModelAgent(ConversationalAgent):
                 recorder.add_message(result)
                 recorder.add_reported_call(call)
         recorder.stop_reason = "max_turns"
+
+
+def _whole_step(reply: ModelReply) -> Message:
+    """All that the model said and called, as one message, since each message counts as a step."""
+    message = reply.message
+    ran = [structs.replace(c, executed=None if c.is_error else True) for c in reply.vendor_calls]
+    said = "\n\n".join(filter(None, (reply.aside, message.content)))
+    return structs.replace(message, content=said, tool_calls=[*ran, *message.tool_calls])

@@ -7,7 +7,7 @@ from typing import Any, Literal, cast
 from msgspec import Struct
 
 from trialrun.core.case import SimulatedTool
-from trialrun.core.transcript import Message, Spend, Usage
+from trialrun.core.transcript import Message, Spend, ToolCall, Usage
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -110,6 +110,10 @@ class ModelReply(Struct):
     model_id: str | None = None
     # False where the usage does not tell input from output.
     priceable: bool = True
+    # Tools that the vendor ran itself, which need no answer.
+    vendor_calls: list[ToolCall] = []
+    # What the model said on the way, such as a plan, which is not its answer.
+    aside: str = ""
 
 
 # Calls a model within a trial, which counts the cost. Raises `MissingEvidence`.

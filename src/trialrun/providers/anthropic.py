@@ -9,7 +9,7 @@ from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, Spend, Usage
-from trialrun.providers import openai_chat, shapes, vendors
+from trialrun.providers import openai_chat, shapes, vendors, wire_shared
 from trialrun.providers.codec import Failure, error_message, failure_by_status
 from trialrun.providers.settings import SettingError, fill_headers
 from trialrun.providers.shapes import Fields
@@ -75,7 +75,10 @@ class MessagesCodec(vendors.JsonErrorCodec):
         text = shapes.text_of([b for b in blocks if not (is_call(b) or is_result(b))])
         stop_reason = STOP_REASONS.get(ending)
         message = Message("assistant", text, calls, stop_reason=stop_reason, native=blocks)
-        return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
+        theirs = [b for b in blocks if is_result(b) or (is_call(b) and b["type"] != "tool_use")]
+        ran = wire_shared.calls_in(read_message({"role": "assistant", "content": theirs}))
+        usage = read_usage(fields.get("usage"))
+        return ModelReply(message, usage, shapes.id_at(fields, "model"), vendor_calls=ran)
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply, prefill = self.decode(body), vendors.prefill_of(request).rstrip()

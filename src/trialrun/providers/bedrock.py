@@ -10,8 +10,8 @@ from trialrun.core.case import SimulatedTool
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import anthropic, shapes, vendors
+from trialrun.core.transcript import Message, StopReason, ToolCall, Usage
+from trialrun.providers import anthropic, shapes, vendors, wire_shared
 from trialrun.providers import bedrock_connection as aws
 from trialrun.providers.codec import Codec, Connection, Failure, failure_by_status
 from trialrun.providers.settings import (
@@ -23,7 +23,7 @@ from trialrun.providers.settings import (
 )
 from trialrun.providers.shapes import Fields
 
-_ENDINGS: Mapping[str, StopReason | None] = {
+ENDINGS: Mapping[str, StopReason | None] = {
     "end_turn": None,
     "tool_use": None,
     "stop_sequence": None,
@@ -76,20 +76,20 @@ class BedrockCodec(Codec):
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         ending = shapes.text_at(fields, "stopReason")
-        if ending not in _ENDINGS:
+        if ending not in ENDINGS:
             raise ValueError(f"it is unfinished: its stopReason is {ending or 'missing'}")
         output = shapes.fields_of(fields.get("output")) or {}
-        given = output.get("message") or ({} if _ENDINGS[ending] else None)
+        given = output.get("message") or ({} if ENDINGS[ending] else None)
         blocks = shapes.need_list(
             shapes.need_fields(given, "its message").get("content"), "content"
         )
         native = {"role": "assistant", "content": blocks}
-        message = Message("assistant", stop_reason=_ENDINGS[ending], native=native)
+        message = Message("assistant", stop_reason=ENDINGS[ending], native=native)
         for block in blocks:
             _read_block(block, message)
         if ending == "tool_use" and not message.tool_calls:
             raise ValueError("it ends for a tool call, but holds none")
-        return ModelReply(message, _read_usage(fields.get("usage")))
+        return ModelReply(message, _read_usage(fields.get("usage")), vendor_calls=_ran(blocks))
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply = self.decode(body)
@@ -111,7 +111,7 @@ class BedrockCodec(Codec):
         bad_key = status == 403 and (kind != "AccessDeniedException" or _BAD_KEY.search(text))
         if bad_key or (status == 429 and _DAILY_CAP.search(text)):
             return Failure(message, fatal=True)
-        return failure_by_status(status, message)
+        return Failure(message) if status == 403 else failure_by_status(status, message)
 
     def connect(self, provider: Provider, env: Mapping[str, str], http: Http) -> Connection:
         return aws.BedrockConnection(provider, env, http)
@@ -197,11 +197,26 @@ def _read_block(block: Fields, message: Message) -> None:
         elif kind == "toolUse":
             use = shapes.need_fields(value, kind)
             if use.get("type") != "server_tool_use":
-                call_id = shapes.id_at(use, "toolUseId")
-                call = shapes.tool_call(use.get("name"), use.get("input"), call_id)
-                message.tool_calls.append(call)
+                message.tool_calls.append(_read_call(use))
         elif kind not in _SILENT_BLOCKS and value is not None:
             raise ValueError(f"its content has an unknown block '{kind}', which may be a tool call")
+
+
+def _read_call(use: Fields) -> ToolCall:
+    return shapes.tool_call(use.get("name"), use.get("input"), shapes.id_at(use, "toolUseId"))
+
+
+def _ran(blocks: Sequence[Fields]) -> list[ToolCall]:
+    """The tools that ran on the server, with their results."""
+    read = []
+    for block in blocks:
+        if (use := wire_shared.object_at(block, "toolUse")).get("type") == "server_tool_use":
+            read.append(Message("assistant", tool_calls=[_read_call(use)]))
+        if result := wire_shared.object_at(block, "toolResult"):
+            text, call_id = shapes.result_text(result.get("content")), result.get("toolUseId")
+            failed = result.get("status") == "error"
+            read.append(Message("tool", text, tool_call_id=call_id, is_error=failed))
+    return wire_shared.calls_in(read)
 
 
 def _read_usage(usage: Any) -> Usage | None:

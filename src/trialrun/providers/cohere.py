@@ -15,7 +15,7 @@ from trialrun.providers.settings import fill_headers
 
 DEFAULT_BASE_URL = "https://api.cohere.com"
 
-_ENDINGS: Mapping[str, StopReason | None] = {
+ENDINGS: Mapping[str, StopReason | None] = {
     "COMPLETE": None,
     "STOP_SEQUENCE": None,
     "TOOL_CALL": None,
@@ -43,15 +43,16 @@ class CohereCodec(Codec):
     def decode(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         ending = shapes.text_at(fields, "finish_reason")
-        if ending not in _ENDINGS:
+        if ending not in ENDINGS:
             raise ValueError(f"it is unfinished: its finish_reason is {ending or 'missing'}")
-        given = fields.get("message") or ({} if _ENDINGS[ending] else None)
+        given = fields.get("message") or ({} if ENDINGS[ending] else None)
         native = {**shapes.need_fields(given, "its message"), "role": "assistant"}
         message = openai_chat.read_message(native)
         if ending == "TOOL_CALL" and not message.tool_calls:
             raise ValueError("it ends for a tool call, but holds none")
-        message.native, message.stop_reason = native, _ENDINGS[ending] or message.stop_reason
-        return ModelReply(message, _read_usage(fields.get("usage")))
+        message.native, message.stop_reason = native, ENDINGS[ending] or message.stop_reason
+        plan = shapes.text_at(native, "tool_plan")
+        return ModelReply(message, _read_usage(fields.get("usage")), aside=plan)
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
         failure = super().classify(response)

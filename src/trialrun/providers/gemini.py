@@ -10,11 +10,12 @@ from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
 from trialrun.core.text import fold_name
-from trialrun.core.transcript import Message, Usage
+from trialrun.core.transcript import Message, ToolCall, Usage
 from trialrun.providers import openai_chat, shapes, vendors
 from trialrun.providers.codec import Failure, error_message, failure_by_status
 from trialrun.providers.settings import fill, fill_headers, percent_encode
 from trialrun.providers.shapes import Fields
+from trialrun.providers.wire import wire_for
 
 DEFAULT_BASE_URL = "https://generativelanguage.googleapis.com"
 # `v1` lacks some model names, such as those that end in `-latest`.
@@ -79,11 +80,13 @@ class GeminiCodec(vendors.JsonErrorCodec):
             return Failure(f"{problem}: {detail}" if detail else problem)
         content = shapes.need_fields(candidates[0].get("content") or {}, "its content")
         parts = shapes.need_list(content.get("parts"), "parts")
+        if ending == "STOP" and not parts:
+            raise ValueError("it has no content")
         # Tools that Google ran itself are not ours to answer.
         ours = [part for part in parts if _SERVER_TOOL_KEYS.isdisjoint(part)]
         message = read_content({"role": "model", "parts": ours})[0]
         message.native, message.stop_reason = parts, STOP_REASONS.get(ending)
-        return ModelReply(message, usage, served_by)
+        return ModelReply(message, usage, served_by, vendor_calls=_ran(candidates[0], parts))
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply, prefill = self.decode(body), vendors.prefill_of(request)
@@ -96,6 +99,14 @@ class GeminiCodec(vendors.JsonErrorCodec):
 
 
 CODEC = GeminiCodec()
+
+
+def _ran(candidate: Fields, parts: list[Fields]) -> list[ToolCall]:
+    """The tools that Google ran, read as they are in an agent's own traffic."""
+    theirs = [part for part in parts if not _SERVER_TOOL_KEYS.isdisjoint(part)]
+    body = {"candidates": [{**candidate, "content": {"parts": theirs}}]}
+    seen = (wire := wire_for("gemini")) and wire.read_reply(body)
+    return seen.message.tool_calls if isinstance(seen, ModelReply) else []
 
 
 def read_failure(status: int, body: Fields) -> Failure:

@@ -11,7 +11,15 @@ from trialrun.core.http import HttpRequest
 from trialrun.core.model import Endpoint, Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message, StopReason
-from trialrun.providers import generic_http, generic_values, openai_chat, shapes
+from trialrun.providers import (
+    anthropic,
+    bedrock,
+    cohere,
+    gemini,
+    generic_http,
+    generic_values,
+    openai_chat,
+)
 from trialrun.providers.codec import Codec, Failure, error_message
 from trialrun.providers.settings import SettingError, secrets_in
 
@@ -20,13 +28,19 @@ _ENDING_PATHS = (
     *("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"),
     *("choices.0.finish_reason", "candidates.0.finishReason", "incomplete_details.reason"),
 )
-_ENDINGS: shapes.StopReasons = {
+_ENDINGS: Mapping[str, StopReason | None] = {
+    **dict.fromkeys(openai_chat.FINISHED),
     **openai_chat.STOP_REASONS,
-    "max_tokens": "truncated",
+    **anthropic.STOP_REASONS,
+    **bedrock.ENDINGS,
+    **{word.lower(): reason for word, reason in {**gemini.STOP_REASONS, **cohere.ENDINGS}.items()},
     "max_output_tokens": "truncated",
-    "safety": "blocked",
-    "refusal": "refused",
 }
+# A `status` may be about anything, such as an order, so only these words count against a reply.
+_UNFINISHED_STATUSES = frozenset(
+    {"failed", "failure", "error", "errored", "cancelled", "canceled", "aborted", "expired"}
+    | {"timeout", "timed_out", "incomplete", "queued", "in_progress"}
+)
 
 
 class HttpCodec(Codec):
@@ -67,7 +81,12 @@ class HttpCodec(Codec):
                 "the server ran its own tools, so it is an agent, not a model. "
                 "Move these settings to 'agent: {http: ...}'."
             )
-        message.stop_reason = message.stop_reason or _stop_reason(body)
+        message.stop_reason = message.stop_reason or _stop_reason(body, message)
+        if not message.stop_reason and endpoint.response_path != "status":
+            _require_finished_status(body)
+        if reply.usage and reply.priceable and not endpoint.output_tokens_path:
+            usual = openai_chat.read_usage(body.get("usage")) if isinstance(body, dict) else None
+            reply.usage.output_tokens = (usual or reply.usage).output_tokens
         _ready_for_next_step(message)
         return ModelReply(message, reply.usage, reply.model_id, reply.priceable)
 
@@ -121,17 +140,28 @@ def _merged(body: Any, extra: Any) -> Any:
     return body | {key: _merged(body.get(key), value) for key, value in extra.items()}
 
 
-def _stop_reason(body: Any) -> StopReason | None:
+def _stop_reason(body: Any, message: Message) -> StopReason | None:
     for path in _ENDING_PATHS:
         try:
-            ending = jsondata.as_text(jsondata.lookup(body, path)).lower()
+            given = jsondata.lookup(body, path)
         except KeyError:
             continue
+        ending = "" if given is None else jsondata.as_text(given).lower()
         if ending == "error":
             raise ValueError("it reports an error")
-        if ending in _ENDINGS:
+        if ending not in _ENDINGS:
+            raise ValueError(f"its {path} is '{given}', which is not a finished answer")
+        if ending in openai_chat.CALL_ENDINGS and not message.tool_calls:
+            raise ValueError("it ends for a tool call, but holds none")
+        if _ENDINGS[ending]:
             return _ENDINGS[ending]
     return None
+
+
+def _require_finished_status(body: Any) -> None:
+    status = body.get("status") if isinstance(body, dict) else None
+    if isinstance(status, str) and status.lower() in _UNFINISHED_STATUSES:
+        raise ValueError(f"its status is '{status}', which is not a finished answer")
 
 
 def _ready_for_next_step(message: Message) -> None:

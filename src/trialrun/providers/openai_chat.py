@@ -24,9 +24,9 @@ STOP_REASONS: shapes.StopReasons = {
     "content_filter": "blocked",
 }
 # Servers that copy the API have their own words for a finished answer, and some have none.
-_FINISHED = frozenset(
-    {"", "stop", "tool_calls", "tool_call", "function_call", "tool_use"}
-    | {"eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed"}
+CALL_ENDINGS = frozenset({"tool_calls", "tool_call", "function_call", "tool_use"})
+FINISHED = CALL_ENDINGS | frozenset(
+    {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed"}
 )
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _ENTRA_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
@@ -99,12 +99,15 @@ class ChatCodec(OpenAICodec):
         if finish_reason == "error" or choices[0].get("error"):
             return read_failure(200, choices[0])
         stop_reason = STOP_REASONS.get(finish_reason)
-        if not stop_reason and finish_reason.lower() not in _FINISHED:
+        if not stop_reason and finish_reason.lower() not in FINISHED:
             return Failure(f"the reply ends with '{finish_reason}', which is not a finished answer")
         given = choices[0].get("message")
         native = shapes.need_fields({} if stop_reason and given is None else given, "its message")
         native = _with_call_ids({**native, "role": "assistant"})
         message = read_choice(native, finish_reason, STOP_REASONS)
+        is_empty_text = bool(finish_reason) and native.get("content") is not None
+        if not (message.content or message.tool_calls or message.stop_reason or is_empty_text):
+            raise ValueError("it holds neither an answer nor a tool call")
         message.native = native
         return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
 
@@ -213,7 +216,7 @@ def write_tool(tool: SimulatedTool) -> dict[str, Any]:
 
 def read_choice(said: Fields, finish_reason: str, stop_reasons: shapes.StopReasons) -> Message:
     message = read_message({**said, "role": "assistant"})
-    if finish_reason in ("tool_calls", "function_call") and not message.tool_calls:
+    if finish_reason.lower() in CALL_ENDINGS and not message.tool_calls:
         raise ValueError("it ends for a tool call, but holds none")
     message.stop_reason = message.stop_reason or stop_reasons.get(finish_reason)
     return message
@@ -272,9 +275,14 @@ def _is_stray_object(key: str, value: Any) -> bool:
 
 def read_usage(usage: Any, sent: str = "prompt", received: str = "completion") -> Usage | None:
     """Responses has the same counts, under `input` and `output`."""
+    read = shapes.token_count(usage, f"{sent}_tokens")
+    output = shapes.token_count(usage, f"{received}_tokens")
+    if read is not None and output is not None:
+        # Some servers, such as xAI's, count reasoning in the total alone.
+        output = max(output, (shapes.token_count(usage, "total_tokens") or 0) - read)
     return shapes.usage_of(
-        shapes.token_count(usage, f"{sent}_tokens"),
-        shapes.token_count(usage, f"{received}_tokens"),
+        read,
+        output,
         cached=shapes.token_count(usage, f"{sent}_tokens_details", "cached_tokens"),
         written=shapes.token_count(usage, f"{sent}_tokens_details", "cache_write_tokens"),
         reasoning=shapes.token_count(usage, f"{received}_tokens_details", "reasoning_tokens"),

@@ -7,7 +7,7 @@ from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import openai_chat, shapes, vendors
+from trialrun.providers import openai_chat, shapes, vendors, wire_shared
 from trialrun.providers.codec import Failure, error_message
 from trialrun.providers.settings import SettingError
 from trialrun.providers.shapes import Fields
@@ -34,9 +34,18 @@ class ResponsesCodec(openai_chat.OpenAICodec):
         if status != "completed" and not stop_reason:
             ending = f"{status}: {reason}" if reason else status
             return Failure(f"the reply's status is '{ending}', which is not a finished answer")
-        message = _read_output(shapes.need_list(fields.get("output"), "output"))
+        items = shapes.need_list(fields.get("output"), "output")
+        message = _read_output(items)
         message.stop_reason = stop_reason or message.stop_reason
-        return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
+        theirs = [item for item in items if item["type"] not in ("message", "function_call")]
+        asides = [item for item in items if item["type"] == "message" and not _is_answer(item)]
+        return ModelReply(
+            message,
+            read_usage(fields.get("usage")),
+            shapes.id_at(fields, "model"),
+            vendor_calls=wire_shared.calls_in([m for item in theirs for m in read_item(item)]),
+            aside="\n\n".join(read_message({**i, "role": "assistant"}).content for i in asides),
+        )
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply = self.decode(body)

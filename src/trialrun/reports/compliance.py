@@ -33,7 +33,8 @@ were selected. It does not show that a system meets any law or standard.
 
 "Passed" means that the checks ran and passed. {NO_EVIDENCE} and **Incomplete** mark what never
 ran, ended in an error, or was only scripted: a script plays the model's side, and so shows nothing
-of the model."""
+of the model. A replayed trial ran against recorded replies: it shows the model as it answered when
+it was recorded, and not as it answers today."""
 _CLOSING = f"""\
 ## Checking the hashes
 
@@ -86,6 +87,13 @@ class _Draft:
         legal = self.settings.framework == "eu-ai-act"
         yield f"## Suite: {text(self.suite.name)}"
         yield f"All gates together: {verdict_finding(self.report.verdict, self.report.outcomes)}."
+        if self._left_cases_out():
+            yield f"**Incomplete**: {self._selection()}. {NO_EVIDENCE} from any that it left out."
+        if replayed := sum(trial.evidence == "replayed" for trial in self.report.outcomes):
+            yield (
+                f"**Replayed**: {replayed:,} of {count(len(self.report.outcomes), 'trial')} used "
+                "recorded replies of the model, which may be older than this run."
+            )
         if legal:
             yield "The articles are those of the EU AI Act, Regulation (EU) 2024/1689."
         for article, plain, section in (
@@ -97,6 +105,16 @@ class _Draft:
         ):
             yield f"### Article {article}" if legal else f"### {plain}"
             yield from section()
+
+    def _left_cases_out(self) -> bool:
+        known = self.report.summary.cases + len(self.suite.skipped)
+        return bool(self.suite.selection) and self.suite.cases_in_suite != known
+
+    def _selection(self) -> str:
+        whole = self.suite.cases_in_suite
+        among = "the suite's cases" if whole is None else f"the suite's {count(whole, 'case')}"
+        chosen = text(self.suite.selection or "")
+        return f"the selection ({chosen}) ran {self.report.summary.cases:,} of {among}"
 
     def _risks(self) -> Blocks:
         yield _facts({"Risk level, as the suite states it": self._stated("riskLevel")})

@@ -17,8 +17,8 @@ from trialrun.scorers._base import Check, require_text
 from trialrun.scorers._judge_prompt import VERDICT_SCHEMA, Data, Piece, messages_of, pieces_of
 from trialrun.scorers._judge_reply import Unreadable, read_verdict
 
-# A template, or literal pieces between which the agent's answer goes.
-Wording = str | tuple[str, ...]
+# A template, or literal pieces between which the agent's answer goes, unless data stands there.
+Wording = str | tuple[Piece, ...]
 
 # The same allowance as the engine's, when it holds a score against its threshold.
 _ROUNDING = 1e-12
@@ -91,7 +91,7 @@ class Judge(Check):
         try:
             return _Vote(*read_verdict(reply, judged))
         except Unreadable as why:
-            said = shorten(reply.content, 300) if reply.content.strip() else "(nothing)"
+            said = _start_of(reply.content) if reply.content.strip() else "(nothing)"
             message = f"the judge's reply cannot be used: {why}. It replied: {said}"
             return _Vote(error=MissingEvidence(message), reply=reply.content)
 
@@ -114,7 +114,9 @@ class Judge(Check):
             cause = next((error for error in errors if error.kind != "scorer"), errors[0])
             message = cause.message if len(votes) == 1 else f"{obstacle}: {cause.message}"
             raise MissingEvidence(message, cause.kind, details=details)
-        value = _median(scores)
+        # Missing votes count at their worst, so that losing one never raises the score.
+        read = [(0.0, "")] * len(errors) + read
+        value = _median([score for score, _ in read])
         # Of two middle votes, the one that agrees with the result explains it.
         _, reasoning = read[len(read) // 2 if self._passes(value) else (len(read) - 1) // 2]
         return Score(value, reason=reasoning, details=details)
@@ -132,6 +134,14 @@ class Judge(Check):
         return value >= self.threshold - _ROUNDING
 
 
+def _start_of(reply: str, limit: int = 300) -> str:
+    """Cut between words: a part of a key would no longer be recognised, and so not redacted."""
+    if len(reply) <= limit:
+        return reply
+    gaps = [gap.start() for gap in re.finditer(r"\s", reply[: limit + 1])]
+    return shorten(reply, max(gaps, default=0))
+
+
 def _median(ordered: list[float]) -> float:
     return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
@@ -143,7 +153,9 @@ def _root(name: str) -> str:
 def _filled(wording: Wording, transcript: Transcript, case: Case) -> Iterator[Piece]:
     if not isinstance(wording, str):
         for index, piece in enumerate(wording):
-            yield from (Data(transcript.output), piece) if index else (piece,)
+            if index and isinstance(piece, str) and isinstance(wording[index - 1], str):
+                yield Data(transcript.output)
+            yield piece
         return
     scope, end = scope_of(case, {}), 0
     for found in PLACEHOLDER.finditer(wording):
@@ -166,8 +178,8 @@ def _answer(transcript: Transcript, name: str) -> Scope:
 
 
 def _wording(value: object, what: str, literal: bool) -> Wording:
-    if isinstance(value, tuple) and all(isinstance(piece, str) for piece in value):
-        require_text("{{output}}".join(value), what)
+    if isinstance(value, tuple) and all(isinstance(piece, str | Data) for piece in value):
+        require_text("{{output}}".join(map(str, value)), what)
         return value
     text = require_text(value, what)
     return (text,) if literal else text

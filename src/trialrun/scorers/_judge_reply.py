@@ -32,7 +32,7 @@ class _Found(NamedTuple):
 
 
 def read_verdict(message: Message, judged: str) -> tuple[float, str]:
-    """The score and the reasoning. An object that is copied from `judged` is not a verdict."""
+    """The score and the reasoning. An object that is quoted from `judged` is not a verdict."""
     if message.stop_reason:
         raise Unreadable(_UNFINISHED.get(message.stop_reason, "it is unfinished"))
     found = [o for o in _objects(_THINKING.sub("", message.content)) if "score" in o.fields]
@@ -40,14 +40,15 @@ def read_verdict(message: Message, judged: str) -> tuple[float, str]:
     if not alone:
         raise Unreadable('it is not a JSON object with a "score"')
     verdict, material = alone[-1], _LAYOUT.sub("", judged)
-    own = [each for each in found if _LAYOUT.sub("", each.text) not in material]
+    is_whole_reply = verdict.text == message.content.strip()
+    own = [o for o in found if is_whole_reply or _LAYOUT.sub("", o.text) not in material]
     if verdict not in own:
         raise Unreadable("it repeats a score from the text that it was to judge")
-    if any(jsondata.differences(verdict.fields, each.fields) for each in own):
-        raise Unreadable("it holds several objects that differ")
     score = verdict.fields["score"]
     if type(score) not in (int, float) or not 0 <= score <= 1:
         raise Unreadable("its score is not a number from 0 to 1")
+    if any(o is not verdict and jsondata.differences(verdict.fields, o.fields) for o in own):
+        raise Unreadable("it holds several objects that differ")
     reasoning = verdict.fields.get("reasoning") or verdict.fields.get("reason") or ""
     return float(score), jsondata.as_text(reasoning)
 

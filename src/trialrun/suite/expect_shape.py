@@ -19,6 +19,7 @@ from trialrun.inputs.shapes import (
     Shape,
     Text,
 )
+from trialrun.scorers._judge_prompt import Data
 
 
 class CodeName(Shape):
@@ -55,7 +56,7 @@ class Templated(Shape):
 
 
 class _JudgeText(Text):
-    """Once filled in, the literal pieces between which the answer goes.
+    """Once filled in, the literal pieces between which the answer goes, and the input as data.
 
     It is cut first, so that a value which holds `{{output}}` stays text.
     """
@@ -63,14 +64,19 @@ class _JudgeText(Text):
     def check(self, value: Any, at: Place) -> Any:
         if at.reading.scope is None or not isinstance(value, str):
             return super().check(value, at)
-        pieces, start = [], 0
+        pieces: list[Any] = []
+        start = 0
         for found in PLACEHOLDER.finditer(value):
-            if found.groups() == ("output", None):
-                pieces.append(value[start : found.start()])
+            is_input = at.reading.templates and found[1].partition(".")[0] == "input"
+            if is_input or found.groups() == ("output", None):
+                pieces.append(PROSE.check(value[start : found.start()], at))
                 start = found.end()
+            if is_input:
+                text = PROSE.check(found[0], at)
+                pieces.append(text if text is INVALID else Data(text))
         if not pieces:
             return super().check(value, at)
-        filled = tuple(PROSE.check(piece, at) for piece in (*pieces, value[start:]))
+        filled = (*pieces, PROSE.check(value[start:], at))
         return INVALID if INVALID in filled else filled
 
 
