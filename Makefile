@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+NODE_EXAMPLE := examples/node-agent
+# Without npm, the tests that need Node are skipped.
+NODE_PACKAGES := $(if $(shell command -v npm),$(NODE_EXAMPLE)/node_modules/.stamp)
 
 .PHONY: demo test lint constraints
 
 demo: .venv/demo.stamp
-	$(BIN)/trialrun test examples
+	$(BIN)/python examples/demo.py
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp $(NODE_PACKAGES)
 	$(BIN)/pytest -n auto -q
 
 lint: .venv/dev.stamp
@@ -23,10 +26,14 @@ constraints:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/demo.stamp: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e .
+.venv/demo.stamp: Makefile pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e . openai
 	touch $@
 
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev]'
+	touch $@
+
+$(NODE_EXAMPLE)/node_modules/.stamp: $(NODE_EXAMPLE)/package.json
+	cd $(NODE_EXAMPLE) && npm install --silent --no-audit --no-fund --ignore-scripts
 	touch $@

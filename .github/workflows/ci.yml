@@ -19,4 +19,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
+      - uses: actions/setup-node@v4
+        with:
+          node-version: "20"
       - run: bash .ci/run
