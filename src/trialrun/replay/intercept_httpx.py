@@ -12,6 +12,7 @@ from typing import Any
 from trialrun.core.http import HttpRequest
 from trialrun.replay import traffic
 from trialrun.replay.context import CURRENT, UNWATCHED, linked
+from trialrun.replay.intercept_pools import for_this_loop
 from trialrun.replay.switchboard import Switchboard
 from trialrun.replay.tap import Answer, Passage
 
@@ -95,11 +96,11 @@ class _Transport:
     async def handle_async_request(self, request: Any) -> Any:
         fate = self._fate(request, await request.aread()) if _is_of_interest(request) else None
         if fate is None:
-            return await self._inner.handle_async_request(request)
+            return await for_this_loop(self._inner).handle_async_request(request)
         if isinstance(fate, Answer):
             return self._answer(fate)
         with linked(UNWATCHED), _noting_failure(fate):
-            return self._watch(await self._inner.handle_async_request(request), fate)
+            return self._watch(await for_this_loop(self._inner).handle_async_request(request), fate)
 
     def _fate(self, request: Any, body: bytes) -> Answer | Passage | None:
         plain = HttpRequest(request.method, str(request.url), dict(request.headers), body)

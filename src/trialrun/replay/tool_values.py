@@ -1,6 +1,7 @@
 """A wrapped tool's arguments, results and exceptions as JSON, and back again."""
 
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Collection
@@ -15,6 +16,8 @@ from trialrun.replay.wrapped import ToolError
 
 # What these hand to a tool is their own context, which no model chose.
 _FRAMEWORKS = ("agents", "pydantic_ai", "langchain", "langchain_core", "langgraph", "trialrun")
+# LangChain's marks for a parameter that it fills itself, often with a plain dict or string.
+_INJECTED = re.compile(r"RunnableConfig|\bInjected(State|Store|ToolCallId)\b")
 
 
 def arguments_of(
@@ -28,7 +31,7 @@ def arguments_of(
     found: dict[str, Any] = {}
     for name, value in signature.bind(*args, **kwargs).arguments.items():
         parameter = signature.parameters[name]
-        if name in ("self", "cls") or "RunnableConfig" in str(parameter.annotation):
+        if name in ("self", "cls") or _is_injected(parameter.annotation):
             continue
         found |= value if parameter.kind is parameter.VAR_KEYWORD else {name: value}
     return {
@@ -36,6 +39,11 @@ def arguments_of(
         for name, value in found.items()
         if name not in ignored and _is_data(value)
     }
+
+
+def _is_injected(annotation: Any) -> bool:
+    """By its text, since it may be a string. `InjectedToolArg` may hold what a check looks for."""
+    return bool(_INJECTED.search(str(annotation)))
 
 
 def _is_data(value: Any) -> bool:
