@@ -12,6 +12,8 @@ from trialrun.core.secrets import MARK
 from trialrun.core.text import suggest
 
 _PATH = re.compile(r"(\$\.)?([A-Za-z_][\w-]*|\*)(\.([\w-]+|\*)|\[(\d+|\*)?\])*")
+# It only routes a request to a cache, and the OpenAI Agents SDK makes a new one for each run.
+_CACHE_KEY = "prompt_cache_key"
 _CONTEXT = 40
 _ABSENT: Any = object()
 
@@ -50,6 +52,8 @@ class Rules:
 
     def comparable(self, body: Any) -> Any:
         """The body without all that is ignored."""
+        if isinstance(body, dict) and _CACHE_KEY in body:
+            body = _without(body, (_CACHE_KEY,))
         for steps in self.ignored_paths:
             body = _without(body, steps)
         return self._blank(body) if self.ignored_regexes else body
