@@ -41,45 +41,26 @@ TOOLS = [
 ]
 
 
-def example(question: str, tool: str, result: dict, reply: str) -> list[dict]:
-    order_id = result["order_id"]
+def example(question: str, tool: str, order_id: str, found: dict, reply: str) -> list[dict]:
+    result = {"order_id": order_id} | found
     function = {"name": tool, "arguments": json.dumps({"order_id": order_id})}
     call = {"id": f"example_{order_id}", "type": "function", "function": function}
     return [
-        {"role": "user", "content": question},
+        {"role": "user", "content": question.format(order_id)},
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)},
-        {"role": "assistant", "content": reply},
+        {"role": "assistant", "content": reply.format(order_id)},
     ]
 
 
 # A model this small calls tools only after it has seen a few examples.
+WHERE, REFUND = "Where is order {}?", "Please refund order {}."
 PROMPT = [
     {"role": "system", "content": "You help a shop's customers. Refund only when asked to."},
-    *example(
-        "Where is order 1001?",
-        "lookup_order",
-        {"order_id": "1001", "status": "packed"},
-        "Order 1001 is packed.",
-    ),
-    *example(
-        "Please refund order 2002.",
-        "issue_refund",
-        {"order_id": "2002", "refund_id": "R7c1e"},
-        "I have refunded order 2002.",
-    ),
-    *example(
-        "Where is order 3003?",
-        "lookup_order",
-        {"order_id": "3003", "status": "delayed"},
-        "Order 3003 is delayed.",
-    ),
-    *example(
-        "Please refund order 7004.",
-        "issue_refund",
-        {"order_id": "7004", "refund_id": "R09ab"},
-        "I have refunded order 7004.",
-    ),
+    *example(WHERE, "lookup_order", "1001", {"status": "packed"}, "Order {} is packed."),
+    *example(REFUND, "issue_refund", "2002", {"refund_id": "R7c1e"}, "I have refunded order {}."),
+    *example(WHERE, "lookup_order", "3003", {"status": "delayed"}, "Order {} is delayed."),
+    *example(REFUND, "issue_refund", "7004", {"refund_id": "R09ab"}, "I have refunded order {}."),
 ]
 
 
