@@ -18,6 +18,7 @@ from trialrun.gates.policies import (
     probabilistic_pass_rate,
     schema_failures_max,
 )
+from trialrun.gates.regression import no_regression
 
 __all__ = [
     "all_of",
@@ -33,6 +34,7 @@ __all__ = [
     "keyword_failures_max",
     "latency_max_ms",
     "mean",
+    "no_regression",
     "pass_hat_k_min",
     "pass_rate",
     "per_scorer",

@@ -11,7 +11,18 @@ from trialrun.core.version import __version__
 __all__ = ["main"]
 
 # Each is a module here that defines `command`.
-COMMANDS = ("init", "validate", "test", "runs", "show", "rescore", "calibrate", "schema")
+COMMANDS = (
+    "init",
+    "validate",
+    "test",
+    "runs",
+    "show",
+    "rescore",
+    "baseline",
+    "compare",
+    "calibrate",
+    "schema",
+)
 
 
 class LazyGroup(click.Group):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from trialrun.core.report import Run
 
 PASSED, FAILED, BAD_USAGE, UNDECIDED, INTERRUPTED = 0, 1, 2, 3, 130
+FOR_VERDICT = {"pass": PASSED, "fail": FAILED, "not_run": UNDECIDED}
 
 THREAD_GRACE_S = 1.0
 CLEAN_UP_GRACE_S = 10.0
@@ -24,7 +25,7 @@ CLEAN_UP_GRACE_S = 10.0
 def code_of(run: "Run") -> int:
     if run.interrupted:
         return INTERRUPTED
-    return {"pass": PASSED, "fail": FAILED, "not_run": UNDECIDED}[run.verdict]
+    return FOR_VERDICT[run.verdict]
 
 
 class Command(click.Command):

@@ -35,6 +35,9 @@ class Tally(Listener):
         self.total = trial_count
         self.statuses: Counter[str] = Counter()
 
+    def trials_added(self, count: int) -> None:
+        self.total += count
+
     def trial_finished(self, trial: TrialResult) -> None:
         self.statuses[trial.status] += 1
 
@@ -87,7 +90,7 @@ class Bar(Tally):
 
     def trial_finished(self, trial: TrialResult) -> None:
         super().trial_finished(trial)
-        self._bar.update(self._task, advance=1, tally=self.describe())
+        self._bar.update(self._task, advance=1, total=self.total, tally=self.describe())
 
     def suite_finished(self, report: Report) -> None:
         self._bar.remove_task(self._task)

@@ -12,5 +12,9 @@ class Gate:
         raise NotImplementedError
 
     def walk(self) -> Iterator["Gate"]:
-        """This gate and every gate inside it."""
+        """The gates that must all hold for this one to."""
+        yield self
+
+    def parts(self) -> Iterator["Gate"]:
+        """Every gate inside it, whether or not it must hold."""
         yield self

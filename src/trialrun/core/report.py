@@ -1,11 +1,12 @@
 """A report is one suite's results. A run holds the reports of one command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
 
+from trialrun.core.baseline import CaseRecord, Comparison
 from trialrun.core.results import GateResult, Outcome, TrialResult, Verdict, combine
 
 Mode = Literal["live", "replay", "record", "rerecord"]
@@ -33,6 +34,11 @@ class Summary(Struct, kw_only=True):
     known_cost_usd: float = 0.0
     judge_cost_usd: float | None = 0.0
     spent_usd: float | None = 0.0
+    pass_rate_interval: tuple[float, float] | None = None
+    # Re-runs that the regression gate asked for. Only the costs above count them.
+    extra_trials: int = 0
+    # Cases that both passed and failed.
+    flaky_cases: list[str] = []
 
 
 class ScorerSummary(Struct, kw_only=True):
@@ -78,6 +84,12 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     config_hash: str | None = None
     compliance: Compliance | None = None
     cassettes: str | None = None
+    # Where its baseline is, or would go.
+    baseline: str | None = None
+    # The regression gate's settings, and whether it chose how many trials ran.
+    regression_alpha: float | None = None
+    max_repeat: int | None = None
+    in_rounds: bool = False
     # How many recordings `--prune` dropped.
     pruned: int | None = None
     # The filters that chose among the suite's cases, and how many it has in all.
@@ -97,6 +109,13 @@ class Report:
     by_variant: dict[str, Summary] = field(default_factory=dict)
     gates: list[GateResult] = field(default_factory=list)
     run_id: str = ""
+    # One for each variant, where there is a baseline.
+    comparisons: list[Comparison] = field(default_factory=list)
+    # By case, what must be the same for it to pair with the baseline's.
+    hashes: Mapping[str, str] = field(default_factory=dict)
+    # While one variant's gates are decided: its baseline, and the cases left out of this run.
+    baseline: Sequence[CaseRecord] | None = None
+    unselected: Collection[str] = ()
 
     @property
     def name(self) -> str:

@@ -56,10 +56,23 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
     spent_usd: float | None = 0.0
     # A digest of the script or recording behind the trial.
     sample: str | None = None
+    # A re-run that the regression gate asked for. No rate counts it.
+    extra: bool = False
+    # The tools that were called, in order. `None` where that is not known.
+    tools: tuple[str, ...] | None = None
     latency_ms: float | None = None
     split: str | None = None
     ran: bool = True
     completed: bool = True
+
+
+class Reference(Struct):
+    """The baseline's answer and tool sequence for one case and variant."""
+
+    answer: str | None
+    tools: list[str] | None
+    passed: int
+    trials: int
 
 
 class TrialResult(Outcome, omit_defaults=True, kw_only=True, gc=True):
@@ -73,6 +86,7 @@ class TrialResult(Outcome, omit_defaults=True, kw_only=True, gc=True):
     tags: tuple[str, ...] = ()
     # Where the case was written, such as `trialrun.yaml:12`.
     location: str | None = None
+    baseline: Reference | None = None
 
     @property
     def output(self) -> str:

@@ -15,6 +15,7 @@ from trialrun.core.transcript import StopReason, Transcript
 if TYPE_CHECKING:
     from trialrun.core.case import Case
     from trialrun.core.model import Model, ModelReply, ModelRequest
+    from trialrun.core.results import Reference
 
 # The gates that count one kind of check find its scores by these.
 ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift", "finish"]
@@ -56,6 +57,10 @@ ScoreLike = bool | float | Score
 
 class ScoringContext(Protocol):
     """The services that a scorer is handed, since it does no I/O of its own."""
+
+    @property
+    def baseline(self) -> "Reference | None":
+        """The baseline's answer and tool sequence for this case and variant, if it has them."""
 
     async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
         """Run blocking code without holding up the other trials."""

@@ -48,6 +48,7 @@ class Definition:
     gate: Gate
     judge: Model | None
     cassettes: str | None
+    baseline: str | None
     replay: Rules
     fixture: Code | None
     prompt: Prompt | None

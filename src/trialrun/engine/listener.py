@@ -8,6 +8,9 @@ class Listener:
     def suite_started(self, info: SuiteInfo, trial_count: int) -> None:
         """Before the suite's first trial."""
 
+    def trials_added(self, count: int) -> None:
+        """When the regression gate asks for more."""
+
     def trial_finished(self, trial: TrialResult) -> None:
         """After the trial is stored."""
 

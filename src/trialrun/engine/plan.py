@@ -8,14 +8,17 @@ from trialrun.agents.command import CommandAgent
 from trialrun.agents.model import ModelAgent
 from trialrun.core import jsondata
 from trialrun.core.agent import Agent
+from trialrun.core.baseline import CaseRecord
 from trialrun.core.case import Case, scope_of
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import Model
 from trialrun.core.report import Mode, SuiteInfo
+from trialrun.core.results import Reference
 from trialrun.core.score import require_amount
 from trialrun.core.text import count, suggest
 from trialrun.engine.checks import NO_JUDGE, Check, checks_for, linked
 from trialrun.engine.definition import Definition, Options
+from trialrun.gates.regression import regression_in
 from trialrun.replay.folder import CassetteFolder, cassette_names
 
 _UNREAD = "a case has an 'expected' that no check reads. scorers.exact_match() would."
@@ -39,6 +42,7 @@ class Job:
     planned: PlannedCase
     variant: str
     repeat: int
+    extra: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -58,6 +62,12 @@ class Plan:
     whole: Sequence[PlannedCase]
     selection: str | None
     config_hash: str | None = None
+    hashes: dict[str, str] = field(default_factory=dict)
+    # By variant, then case.
+    baseline: dict[str, dict[str, CaseRecord]] | None = None
+    # Whether the regression gate decides the repeats, and whether it can still ask for more.
+    in_rounds: bool = False
+    draws_more: bool = False
 
     @property
     def trial_count(self) -> int:
@@ -80,6 +90,15 @@ class Plan:
         scorers = any(check.scorer.runs_user_code for each in checks for check in each)
         return scorers or bool(self.suite.fixture) or any(a.runs_in_process for a in self.agents())
 
+    def unselected(self) -> set[str]:
+        return {c.case.name for c in self.whole} - {c.case.name for c in self.cases}
+
+    def reference(self, case: str, variant: str) -> Reference | None:
+        if self.baseline is None or (record := self.baseline[variant].get(case)) is None:
+            return None
+        passed = sum(draw.status == "pass" for draw in record.trials)
+        return Reference(record.answer, record.tools, passed, len(record.trials))
+
     def variants_by_case(self) -> dict[str, Collection[str]]:
         return {planned.case.name: planned.agents.keys() for planned in self.whole}
 
@@ -98,7 +117,7 @@ class Plan:
         return [*self.called_models().values(), *self.judges()]
 
     def info(self) -> SuiteInfo:
-        suite = self.suite
+        suite, regression = self.suite, regression_in(self.suite.gate)
         return SuiteInfo(
             name=suite.name,
             variants=self.variants,
@@ -115,6 +134,10 @@ class Plan:
             config_hash=self.config_hash,
             compliance=suite.origin.compliance,
             cassettes=self.cassettes.path if self.cassettes else None,
+            baseline=suite.baseline,
+            regression_alpha=regression.alpha if regression else None,
+            max_repeat=regression.max_repeat if regression else None,
+            in_rounds=self.in_rounds,
             selection=self.selection,
             cases_in_suite=len(self.whole),
         )

@@ -32,6 +32,7 @@ class Played:
     # Whether a new recording would cure the error.
     missed: bool = False
     sample: str | None = None
+    extra: bool = False
 
 
 async def play(take: Take, thread: TrialThread) -> Played:

@@ -27,6 +27,7 @@ class StoredSource:
         self._places: dict[tuple[int, str, str], dict[int, int]] = {}
         for plan, report in pairs:
             plan.mode = "live" if report.suite.mode == "live" else "replay"
+            plan.in_rounds = report.suite.in_rounds
             for index, trial in enumerate(report.outcomes):
                 key = (id(plan), trial.case, trial.variant)
                 self._places.setdefault(key, {})[trial.repeat] = index
@@ -47,6 +48,7 @@ class StoredSource:
         trial = self._reports[id(plan)].trials[index]
         transcript = _with_secrets(trial.transcript, take.stage.secrets)
         played = Played(transcript, trial.evidence, ran=trial.ran, fresh=False, sample=trial.sample)
+        played.extra = trial.extra
         if not trial.completed:
             return replace(played, error=trial.error)
         if trial.evidence != "logged":

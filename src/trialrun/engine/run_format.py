@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from trialrun.core.results import GateResult, TrialError
+from trialrun.core.baseline import Comparison
+from trialrun.core.results import GateResult, Reference, TrialError
 
 FORMAT = 1
 APPLICATION_ID = 0x54524C52  # "TRLR"
@@ -59,12 +60,14 @@ class Header(Struct, omit_defaults=True):
 
 class SuiteResult(Struct):
     gates: list[GateResult]
+    comparisons: list[Comparison] = []
 
 
 class CasePlan(Struct, omit_defaults=True):
     name: str
     repeats: dict[str, list[int]]
     split: str | None = None
+    hash: str = ""
 
 
 class CaseContent(Struct, omit_defaults=True):
@@ -74,3 +77,5 @@ class CaseContent(Struct, omit_defaults=True):
     location: str | None = None
     vars: dict[str, Any] = {}
     command: Any = None
+    # By variant.
+    baselines: dict[str, Reference] = {}

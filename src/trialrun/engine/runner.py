@@ -12,6 +12,7 @@ from trialrun.core.transcript import Transcript
 from trialrun.engine.limits import Limits
 from trialrun.engine.listener import Listener
 from trialrun.engine.plan import Job, Plan
+from trialrun.engine.rounds import next_trials
 from trialrun.engine.run_format import NEVER_RAN
 from trialrun.engine.scoring import never_ran
 from trialrun.engine.selection import entered
@@ -20,6 +21,7 @@ from trialrun.engine.stored import Entry, RunFile, as_run, in_suite_order, whole
 from trialrun.engine.suite_run import Source, SuiteRun
 from trialrun.engine.summary import cost_warnings, decide_gates
 from trialrun.engine.take import Stage
+from trialrun.gates.regression import regression_in
 from trialrun.providers.client import ModelClient
 from trialrun.replay.context import UNWATCHED, linked
 
@@ -66,13 +68,14 @@ class Runner:
             if self._listener:
                 self._listener.suite_started(info, plan.trial_count)
             await self._run_trials(suite, plan, info, entries)
-        if self._stop.is_set() and (unfinished := list(_unfinished(plan, entries))):
-            entries += unfinished
-            self._interrupted = True
+        if self._stop.is_set():
+            entries += (unfinished := list(_unfinished(plan, entries)))
+            self._interrupted |= bool(unfinished) or plan.draws_more
         report = stored.report(suite, info, in_suite_order(entries, info), self._writer.header.id)
         info.warnings += cost_warnings(report, plan.suite.origin.cost_warning_usd)
-        gates = decide_gates(report, plan.suite.gate) + self._limits.results()
-        report.gates = self._writer.finish_suite(suite, info, gates)
+        report.hashes, report.unselected = plan.hashes, plan.unselected()
+        report.gates = decide_gates(report, plan.suite.gate, plan.baseline) + self._limits.results()
+        self._writer.finish_suite(suite, report)
         if self._listener:
             self._listener.suite_finished(report)
         return report
@@ -91,23 +94,41 @@ class Runner:
                 entries.append(self._store(suite, job, *await trials.run_trial(job)))
 
             try:
-                await self._run_jobs(plan, plan.jobs(), run_job)
+                await self._run_jobs(plan, plan.jobs(), plan.trial_count, run_job)
+                while jobs := self._next_round(plan, entries):
+                    if self._listener:
+                        self._listener.trials_added(len(jobs))
+                    await self._run_jobs(plan, iter(jobs), len(jobs), run_job)
             finally:
                 await client.close()
         info.warnings += trials.warnings()
         if plan.prunes and not self._stop.is_set():
             info.pruned = trials.prune([outcome for _, _, outcome in entries])
 
+    def _next_round(self, plan: Plan, entries: Sequence[Entry]) -> list[Job]:
+        gate, outcomes = regression_in(plan.suite.gate), [outcome for _, _, outcome in entries]
+        if not (plan.draws_more and gate and plan.baseline) or self._stop.is_set():
+            return []
+        if not all(trial.ran for trial in outcomes):
+            return []
+        baseline = {variant: list(cases.values()) for variant, cases in plan.baseline.items()}
+        design = gate.design(len(plan.variants), in_rounds=True)
+        places = {planned.case.name: at for at, planned in enumerate(plan.cases)}
+        return [
+            Job(places[case], plan.cases[places[case]], variant, repeat, extra)
+            for variant, (case, repeat, extra) in next_trials(
+                outcomes, baseline, plan.hashes, design
+            )
+        ]
+
     async def _run_jobs(
-        self, plan: Plan, jobs: Iterator[Job], run_job: Callable[[Job], Awaitable[None]]
+        self, plan: Plan, jobs: Iterator[Job], count: int, run_job: Callable[[Job], Awaitable[None]]
     ) -> None:
         async def work() -> None:
             for job in jobs:
                 await run_job(job)
 
-        workers = [
-            asyncio.create_task(work()) for _ in range(min(plan.concurrency, plan.trial_count))
-        ]
+        workers = [asyncio.create_task(work()) for _ in range(min(plan.concurrency, count))]
         finished = asyncio.gather(*workers)
         stopped = asyncio.ensure_future(self._stop.wait())
         try:

@@ -11,7 +11,7 @@ from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence, describe_exception
 from trialrun.core.model import Model, ModelReply, ModelRequest
-from trialrun.core.results import Outcome, ScoreResult, Status, TrialError, trial_status
+from trialrun.core.results import Outcome, Reference, ScoreResult, Status, TrialError, trial_status
 from trialrun.core.score import Score
 from trialrun.core.secrets import MARK
 from trialrun.core.transcript import StopReason, Transcript
@@ -53,6 +53,10 @@ class Scoring:
         self._error = played.error
         # What the check that is running sees, and its threshold.
         self._seen, self._bar = played.transcript, 1.0
+
+    @property
+    def baseline(self) -> Reference | None:
+        return self._take.stage.plan.reference(self._job.planned.case.name, self._job.variant)
 
     async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
         return await self._thread.run(function, *args)
@@ -103,6 +107,10 @@ class Scoring:
             ran=played.ran,
             spent_usd=self._spent(own),
             sample=played.sample,
+            extra=job.extra or played.extra,
+            tools=tuple(c.name for c in transcript.tool_calls)
+            if completed and transcript.tools_visible
+            else None,
         )
 
     def _spent(self, agent_cost: float | None) -> float | None:
@@ -232,6 +240,7 @@ def never_ran(plan: Plan, job: Job, error: TrialError) -> Outcome:
         scores=tuple(unscored(check, NOT_SCORED) for check in job.planned.checks),
         error=error,
         split=job.planned.case.split,
+        extra=job.extra,
         ran=False,
         completed=False,
     )

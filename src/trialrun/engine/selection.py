@@ -8,6 +8,7 @@ from functools import partial
 from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import suggest
+from trialrun.engine.against_baseline import attach_baseline
 from trialrun.engine.definition import Definition, Options
 from trialrun.engine.limits import budget_problems
 from trialrun.engine.plan import Plan, Planner
@@ -79,6 +80,11 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
                     step()
                 except ConfigError as error:
                     problems += [p if p.file else p._replace(file=path) for p in error.problems]
+            try:
+                if not problems:
+                    attach_baseline(plan, fixed=options.repeat is not None or not agents)
+            except ConfigError as error:
+                problems += error.problems
         if plan.cassettes is not None:
             problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
         elif plan.mode in ("record", "rerecord"):

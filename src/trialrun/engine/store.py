@@ -11,8 +11,8 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.report import SuiteInfo
-from trialrun.core.results import GateResult, Outcome
+from trialrun.core.report import Report
+from trialrun.core.results import Outcome
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.core.version import __version__
@@ -106,8 +106,12 @@ class RunWriter:
         for position, planned in enumerate(plan.cases):
             case = planned.case
             repeats = {variant: list(numbers) for variant, numbers in planned.repeats.items()}
-            row = CasePlan(case.name, repeats, case.split)
-            yield suite, position, self._json(row), self._json(case_content(case), by_pattern=True)
+            row = CasePlan(case.name, repeats, case.split, plan.hashes.get(case.name, ""))
+            content = case_content(case)
+            if plan.baseline is not None:
+                known = ((variant, plan.reference(case.name, variant)) for variant in repeats)
+                content.baselines = {variant: found for variant, found in known if found}
+            yield suite, position, self._json(row), self._json(content, by_pattern=True)
 
     def add_trial(
         self, suite: int, job: Job, outcome: Outcome, transcript: Transcript
@@ -129,15 +133,13 @@ class RunWriter:
         assert cursor.lastrowid is not None
         return cursor.lastrowid, outcome
 
-    def finish_suite(
-        self, suite: int, info: SuiteInfo, gates: list[GateResult]
-    ) -> list[GateResult]:
-        """The gates as they were stored."""
-        result = self._json(SuiteResult(gates))
+    def finish_suite(self, suite: int, report: Report) -> None:
+        """Store its gates, and leave them in the report as they were stored."""
+        result = self._json(SuiteResult(report.gates, report.comparisons))
         with self._writing():
             query = "UPDATE suites SET info = ?, result = ? WHERE suite = ?"
-            self.connection.execute(query, [self._json(info), result, suite])
-        return jsondata.decode_exact(result.encode(), SuiteResult).gates
+            self.connection.execute(query, [self._json(report.suite), result, suite])
+        report.gates = jsondata.decode_exact(result.encode(), SuiteResult).gates
 
     def finish(self) -> None:
         now = datetime.now(UTC)

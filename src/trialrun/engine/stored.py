@@ -76,7 +76,9 @@ class RunFile:
         header = self.header()
         reports = []
         for suite, (info, result) in enumerate(self.suites()):
-            report = self.report(suite, info, self._entries(suite, info), header.id)
+            hashes: dict[str, str] = {}
+            report = self.report(suite, info, self._entries(suite, info, hashes), header.id)
+            report.hashes, report.comparisons = hashes, result.comparisons if result else []
             report.gates = result.gates if result else [incomplete("the run did not finish")]
             reports.append(report)
         return as_run(header, reports, self.file)
@@ -85,7 +87,7 @@ class RunFile:
         outcomes = [outcome for _, _, outcome in entries]
         return build_report(info, outcomes, _StoredTrials(self, suite, entries), run_id)
 
-    def _entries(self, suite: int, info: SuiteInfo) -> list[Entry]:
+    def _entries(self, suite: int, info: SuiteInfo, hashes: dict[str, str]) -> list[Entry]:
         with self._reading():
             query = "SELECT id, position, outcome FROM trials WHERE suite = ? ORDER BY id"
             found: dict[tuple[int, str, int], Entry] = {}
@@ -95,6 +97,7 @@ class RunFile:
             query = "SELECT position, plan FROM cases WHERE suite = ? ORDER BY position"
             for position, text in self._connection.execute(query, [suite]):
                 plan = _decode(text, CasePlan)
+                hashes[plan.name] = plan.hash
                 for variant, repeats in plan.repeats.items():
                     for repeat in repeats:
                         if (position, variant, repeat) not in found:
@@ -155,7 +158,9 @@ def in_suite_order(entries: list[Entry], info: SuiteInfo) -> list[Entry]:
 
 
 def whole_trial(outcome: Outcome, content: CaseContent, transcript: Transcript) -> TrialResult:
-    return TrialResult(**structs.asdict(outcome), **structs.asdict(content), transcript=transcript)
+    fields = structs.asdict(outcome) | structs.asdict(content)
+    baseline = fields.pop("baselines").get(outcome.variant)
+    return TrialResult(**fields, transcript=transcript, baseline=baseline)
 
 
 def as_run(header: Header, reports: list[Report], file: Path | None) -> Run:

@@ -1,18 +1,23 @@
 """From outcomes to a report: the counts, then each variant's gates."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import fsum
 from typing import overload
 
+from trialrun.core.baseline import CaseRecord
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report, ScorerSummary, SuiteInfo, Summary
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialResult
 from trialrun.gates.composite import evaluate
+from trialrun.gates.regression import Regression, regression_in
+from trialrun.measures.intervals import rate_interval
 from trialrun.measures.repeats import for_each_k, pass_at_k, pass_hat_k
 
 
-def summarise(outcomes: Sequence[Outcome], skipped: int) -> Summary:
+def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
+    outcomes = [trial for trial in every if not trial.extra]
     statuses = Counter(trial.status for trial in outcomes)
     trials = Counter((trial.case, trial.variant) for trial in outcomes)
     passes = Counter((trial.case, trial.variant) for trial in outcomes if trial.status == "pass")
@@ -26,15 +31,24 @@ def summarise(outcomes: Sequence[Outcome], skipped: int) -> Summary:
         errored=statuses["error"],
         skipped=skipped,
         pass_rate=statuses["pass"] / len(outcomes) if outcomes else None,
-        cost_usd=_sum([trial.cost_usd for trial in outcomes]),
-        known_cost_usd=fsum(trial.known_cost_usd for trial in outcomes),
-        judge_cost_usd=_sum([trial.judge_cost_usd for trial in outcomes]),
-        spent_usd=_sum([trial.spent_usd for trial in outcomes]),
+        cost_usd=_sum([trial.cost_usd for trial in every]),
+        known_cost_usd=fsum(trial.known_cost_usd for trial in every),
+        judge_cost_usd=_sum([trial.judge_cost_usd for trial in every]),
+        spent_usd=_sum([trial.spent_usd for trial in every]),
         pass_hat_k=for_each_k(pass_hat_k, cases),
         pass_at_k=for_each_k(pass_at_k, cases),
+        pass_rate_interval=rate_interval(cases),
+        extra_trials=len(every) - len(outcomes),
+        flaky_cases=_flaky(every),
         latency_ms=None if latency is None else latency / len(outcomes),
         evidence=dict(Counter(trial.evidence for trial in outcomes if trial.ran)),
     )
+
+
+def _flaky(outcomes: Sequence[Outcome]) -> list[str]:
+    failed = {(trial.case, trial.variant) for trial in outcomes if trial.status == "fail"}
+    both = (t.case for t in outcomes if t.status == "pass" and (t.case, t.variant) in failed)
+    return list(dict.fromkeys(both)) if failed else []
 
 
 def _sum(figures: Sequence[float | None]) -> float | None:
@@ -45,7 +59,7 @@ def _sum(figures: Sequence[float | None]) -> float | None:
 def summarise_scorers(outcomes: Sequence[Outcome]) -> dict[str, ScorerSummary]:
     groups: dict[str, list[ScoreResult]] = {}
     for trial in outcomes:
-        for score in trial.scores:
+        for score in () if trial.extra else trial.scores:
             groups.setdefault(score.scorer, []).append(score)
     summaries = {}
     for name, scores in groups.items():
@@ -83,13 +97,23 @@ def build_report(
     )
 
 
-def decide_gates(report: Report, gate: Gate) -> list[GateResult]:
-    """Gates hold for each variant separately, so a good one never carries a bad one."""
-    results = [
-        result
-        for variant in report.suite.variants
-        for result in evaluate(gate, _only(report, variant), variant)
-    ]
+def decide_gates(
+    report: Report, gate: Gate, baseline: Mapping[str, Mapping[str, CaseRecord]] | None = None
+) -> list[GateResult]:
+    """Gates hold for each variant separately, so a good one never carries a bad one.
+
+    With a baseline, by variant and case, this also fills in the report's comparisons.
+    """
+    results = []
+    regression = regression_in(gate) or Regression()
+    for variant in report.suite.variants:
+        part = _only(report, variant)
+        if baseline is not None:
+            part = replace(
+                part, baseline=list(baseline[variant].values()), unselected=report.unselected
+            )
+            report.comparisons.append(regression.judge(*regression.inputs(part))[0])
+        results += evaluate(gate, part, variant)
     if unrun := [trial for trial in report.outcomes if not trial.ran]:
         cause = f": {unrun[0].error.message}" if unrun[0].error else ""
         results.append(
@@ -125,6 +149,7 @@ def _only(report: Report, variant: str) -> Report:
         outcomes=outcomes,
         trials=_Subset(report.trials, places),
         run_id=report.run_id,
+        hashes=report.hashes,
     )
 
 

@@ -226,6 +226,9 @@ class Take:
         if (path := plan.suite.origin.path) is None:
             return " ".join([*lines, 'To record it, run with mode="record" and cassettes=FOLDER.'])
         arguments = ["test", path, "-k", typeable(name), "--record"]
+        if plan.in_rounds:
+            # How many trials a case needs depends on all the others.
+            return "\n".join([*lines, f"To record it: {command_line('test', path, '--record')}"])
         if len(plan.variants) > 1:
             arguments += ["--variant", job.variant]
         if (repeats := len(job.planned.repeats[job.variant])) > 1:

@@ -35,6 +35,10 @@ class AllOf(Gate):
         for gate in self.gates:
             yield from gate.walk()
 
+    def parts(self) -> Iterator[Gate]:
+        for gate in self.gates:
+            yield from gate.parts()
+
 
 @dataclass(frozen=True)
 class AnyOf(AllOf):

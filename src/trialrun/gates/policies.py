@@ -29,14 +29,21 @@ class Limit(Gate):
     bar: Bar
     readings: Callable[[Outcomes], Iterable[Reading]]
     culprits: Callable[[Outcomes], Iterable[str]] | None = None
+    # Re-runs of suspect cases would bias a rate or a mean, but they count toward a total.
+    counts_extra: bool = False
 
     def evaluate(self, report: Report) -> list[GateResult]:
-        result = self.bar.decide(self.readings(report.outcomes))
+        outcomes = report.outcomes if self.counts_extra else _unbiased(report.outcomes)
+        result = self.bar.decide(self.readings(outcomes))
         if result.status == "fail" and self.culprits:
-            names = list(dict.fromkeys(self.culprits(report.outcomes)))
+            names = list(dict.fromkeys(self.culprits(outcomes)))
             more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
             result.reason += f" (in {', '.join(names[:3])}{more})"
         return [result]
+
+
+def _unbiased(outcomes: Outcomes) -> Outcomes:
+    return [trial for trial in outcomes if not trial.extra]
 
 
 def _at_least(name: str, limit: float, figure: str, items: str, *, lowest: bool = False) -> Bar:
@@ -141,7 +148,7 @@ def drift_score_max(max: float) -> Gate:
     bar = _at_most(
         name="driftScoreMax", limit=max, summary=_most, figure="worst drift", items="drift scores"
     )
-    return Limit(bar, drifts)
+    return Limit(bar, drifts, counts_extra=True)
 
 
 def _most(figures: Sequence[float]) -> float:
@@ -158,7 +165,7 @@ def cost_max_usd(max: float) -> Gate:
     bar = _at_most(
         name="costMaxUsd", limit=max, summary=fsum, figure="cost", items="trials", unit=" USD"
     )
-    return Limit(bar, lambda outcomes: map(cost, outcomes))
+    return Limit(bar, lambda outcomes: map(cost, outcomes), counts_extra=True)
 
 
 def latency_max_ms(max: float) -> Gate:
@@ -210,14 +217,14 @@ def _failures_max(name: str, limit: int, word: str, counts: Callable[[ScoreResul
 
     figure, items = f"number of failed {word} checks", f"{word} checks"
     bar = _at_most(name=name, limit=limit, summary=fsum, figure=figure, items=items)
-    return Limit(bar, readings, culprits)
+    return Limit(bar, readings, culprits, counts_extra=True)
 
 
 @dataclass(frozen=True)
 class PerScorer(Gate):
     def evaluate(self, report: Report) -> list[GateResult]:
         groups: dict[tuple[str, float], list[Reading]] = {}
-        for trial in report.outcomes:
+        for trial in _unbiased(report.outcomes):
             for score in trial.scores:
                 groups.setdefault((score.scorer, score.threshold), []).append(read.value(score))
         if not groups:

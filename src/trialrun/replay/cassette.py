@@ -8,16 +8,17 @@ import json
 import re
 from typing import Any
 
-import msgspec
 from msgspec import Struct, structs
 
 from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import visible
 from trialrun.core.transcript import Spend
+from trialrun.inputs.own_formats import parse_own_format
 
 FORMAT = 1
 
+_REMEDY = "Restore it from version control, or delete it and run with --record."
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
 # A vendor stamps these on a reply, which is the same reply without them.
 _STAMPS = frozenset({"id", "created", "created_at", "completed_at", "responseId"})
@@ -127,25 +128,7 @@ def render(cassette: Cassette) -> str:
 
 
 def parse(text: str, file: str) -> Cassette:
-    def refuse(cause: str, line: int | None = None) -> ConfigError:
-        remedy = "Restore it from version control, or delete it and run with --record."
-        return ConfigError(Problem(f"this cassette {cause}. {remedy}", file, line))
-
-    try:
-        value = jsondata.parse(text)
-    except ValueError as error:
-        if conflict := re.search(r"^(<{7}|>{7}) ", text, re.MULTILINE):
-            line = text.count("\n", 0, conflict.start()) + 1
-            raise refuse("holds merge-conflict markers", line) from None
-        raise refuse("is cut short, or is not JSON", getattr(error, "lineno", None)) from None
-    version = value.get("format") if isinstance(value, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        message = f"this cassette has format {version}; this trialrun reads {FORMAT}. Upgrade it."
-        raise ConfigError(Problem(message, file))
-    try:
-        cassette = msgspec.convert(value, Cassette)
-    except msgspec.ValidationError as error:
-        raise refuse(f"is damaged ({error})") from None
+    cassette = parse_own_format(text, file, Cassette, FORMAT, "cassette", _REMEDY)
     if len({(trial.variant, trial.repeat) for trial in cassette.trials}) < len(cassette.trials):
-        raise refuse("holds one trial twice")
+        raise ConfigError(Problem(f"this cassette holds one trial twice. {_REMEDY}", file))
     return cassette

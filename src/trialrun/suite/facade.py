@@ -16,12 +16,14 @@ from trialrun.core.gate import Gate
 from trialrun.core.http import Http
 from trialrun.core.model import Model
 from trialrun.core.report import Mode, Report
+from trialrun.engine.baseline_file import default_path
 from trialrun.engine.definition import Definition, Options, check_settings
 from trialrun.engine.definition import Origin as Origin
 from trialrun.engine.loop import run_blocking
 from trialrun.engine.plan import Plan, Planner
 from trialrun.engine.store import StoreOption
 from trialrun.gates import policies
+from trialrun.gates.regression import regression_in
 from trialrun.replay.matching import Rules
 from trialrun.suite.running import run_suites, run_suites_async
 
@@ -50,6 +52,7 @@ class Suite:
         judge: Model | None = None,
         fixture: Code | None = None,
         cassettes: str | os.PathLike[str] | None = None,
+        baseline: str | os.PathLike[str] | None = None,
         replay: Mapping[str, Sequence[str]] | None = None,
         prompt: Prompt | None = None,
         tools: Sequence[SimulatedTool] = (),
@@ -83,6 +86,8 @@ class Suite:
         )
         self.fixture = fixture
         self.cassettes = cassettes
+        regression = regression_in(self.gate)
+        self.baseline = (regression and regression.baseline) or baseline
         self._replay = Rules.of(replay)
         self.prompt = prompt
         self.tools = as_tuple(tools, SimulatedTool, "tools")
@@ -178,6 +183,7 @@ class Suite:
             judge=self.judge,
             fixture=self.fixture,
             cassettes=self._cassette_folder(),
+            baseline=self._baseline_file(),
             replay=self._replay,
             prompt=self.prompt,
             tools=self.tools,
@@ -196,6 +202,12 @@ class Suite:
         if self.cassettes is None:
             return self.origin.cassettes
         return os.path.join(os.path.dirname(self.origin.path or ""), self.cassettes)
+
+    def _baseline_file(self) -> str | None:
+        path = self.origin.path
+        if self.baseline is None:
+            return None if path is None else default_path(path)
+        return os.path.join(os.path.dirname(path or ""), self.baseline)
 
     def _recording_in(self, cassettes: str | os.PathLike[str] | None) -> "Suite":
         if cassettes is None:

@@ -14,6 +14,7 @@ from trialrun.core.report import Compliance
 from trialrun.core.templates import names_in
 from trialrun.core.text import nearest
 from trialrun.gates import composite, policies
+from trialrun.gates.regression import no_regression
 from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.inputs.text import read_text
@@ -178,7 +179,15 @@ def _gate(bars: Mapping[str, Any], source: Source, at: Place) -> Gate | None:
     every = {"passRateMin": source.defaults.pass_rate, **bars}
     if not source.defaults.cost_gates:
         every.pop("costMaxUsd", None)
-    made = [attempt(at.key(key, bars), _GATES[key], bar) for key, bar in every.items()]
+    made = []
+    if (regression := every.pop("regression", False)) is not False:
+        # It takes the default bar's place, which then holds only for cases that cannot pair.
+        bar = every["passRateMin"] if "passRateMin" in bars else every.pop("passRateMin")
+        given = (
+            {} if regression is True else options(regression, alpha="alpha", max_repeat="maxRepeat")
+        )
+        made.append(attempt(at.key("regression", bars), no_regression, pass_rate_min=bar, **given))
+    made += [attempt(at.key(key, bars), _GATES[key], bar) for key, bar in every.items()]
     return attempt(at, composite.all_of, *(one for one in made if one is not None))
 
 

@@ -183,6 +183,12 @@ _PASS_HAT_K = Record(
     {"k": (POSITIVE, "Trials in a row."), "min": (SHARE, "The lowest chance that passes.")},
     required=("k", "min"),
 )
+_REGRESSION = Record(
+    {
+        "alpha": (SHARE, "The most that an unchanged agent may fail by chance; 0.05 unless set."),
+        "maxRepeat": (POSITIVE, "The most rounds; 5 unless set."),
+    }
+)
 _GATES = Record(
     {
         "passRateMin": (SHARE, "The lowest share of trials that pass; 1.0 unless set."),
@@ -196,6 +202,7 @@ _GATES = Record(
         "latencyMaxMs": (AMOUNT, "The highest mean latency."),
         "deterministicPassRate": (SHARE, "The lowest pass rate of checks that need no model."),
         "probabilisticPassRate": (SHARE, "The lowest pass rate of judge and drift checks."),
+        "regression": (Either(FLAG, _REGRESSION), "No worse than the baseline."),
         "passHatKMin": (_PASS_HAT_K, "The lowest chance that k trials of a case all pass."),
         "evidence": (
             ListOf(Choice("live", "replayed", "scripted", "logged"), single=True),

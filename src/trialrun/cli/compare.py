@@ -1,0 +1,36 @@
+"""`trialrun compare`: the regression gate's verdict on two runs, baselines or variants."""
+
+import click
+
+from trialrun.cli import exits, options
+
+
+@click.command("compare", cls=exits.Command)
+@click.argument("references", nargs=-1, metavar="A B")
+@click.option("--variants", nargs=2, metavar="X Y", help="Compare two variants of one run.")
+@options.report("json")
+def command(
+    references: tuple[str, ...], variants: tuple[str, str] | None, **reports: tuple[str, ...]
+) -> int:
+    """Tell whether B is worse than A.
+
+    Each is a run (an id, a prefix, a file or `latest`) or a baseline file. With --variants, name
+    one run, or none for the latest. It exits as `trialrun test` does.
+    """
+    from trialrun.cli.output import Output
+    from trialrun.core.errors import ConfigError
+    from trialrun.core.results import combine
+    from trialrun.reports import compared
+    from trialrun.suite.baselines import compare_sides, compare_variants, read_sides
+
+    output = Output(reports)
+    output.protect(references)
+    if variants and len(set(references)) < 2:
+        results = compare_variants(read_sides(next(iter(references), "latest")), *variants)
+    elif not variants and len(references) == 2:
+        results = compare_sides(*map(read_sides, references))
+    else:
+        raise ConfigError("give two runs or baselines, or one run and --variants X Y.")
+    verdict = combine(gate.status for result in results for gate in result.gates)
+    compared.write(results, verdict, output.terminal)
+    return output.publish_object(compared.fields(results, verdict), exits.FOR_VERDICT[verdict])

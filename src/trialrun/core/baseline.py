@@ -1,0 +1,82 @@
+"""What a baseline remembers of a run, and how a later run compares with it.
+
+Baseline files and run files hold these, so a field is never renamed or removed.
+"""
+
+from msgspec import Struct
+
+from trialrun.core.results import Evidence, GateResult, Status
+
+# Their cases are frozen, so reports and baselines give nothing of them away.
+SEALED_SPLITS = frozenset({"candidate-sealed", "new-sealed"})
+
+
+class Draw(Struct, omit_defaults=True, gc=False):
+    """One trial. `sample` is the digest of its script or recording, and an error scores `None`."""
+
+    repeat: int
+    status: Status
+    evidence: Evidence
+    scores: dict[str, float | None] = {}
+    sample: str | None = None
+    extra: bool = False
+
+
+class CaseRecord(Struct, omit_defaults=True, gc=False):
+    """One case and variant. `hash` covers its inputs, checks and judge, and not what is tested.
+
+    Cost and latency are means over its trials. A sealed case has only the two digests.
+    """
+
+    case: str
+    variant: str
+    hash: str
+    trials: list[Draw]
+    answer: str | None = None
+    tools: list[str] | None = None
+    answer_digest: str | None = None
+    tools_digest: str | None = None
+    cost_usd: float | None = None
+    latency_ms: float | None = None
+
+
+class ToolChange(Struct):
+    case: str
+    before: list[str]
+    after: list[str]
+
+
+class Comparison(Struct, kw_only=True):
+    """One variant against its baseline. Rates, cost and latency cover only the paired cases.
+
+    Rates are means over cases, with errors as not passed. Cost and latency are for one trial.
+    """
+
+    variant: str
+    paired: int
+    baseline_pass_rate: float | None = None
+    pass_rate: float | None = None
+    change: float | None = None
+    interval: tuple[float, float] | None = None
+    p_value: float | None = None
+    rounds: int = 0
+    detectable_drop: float | None = None
+    broken_cases: list[str] = []
+    suspect_cases: list[str] = []
+    fixed_cases: list[str] = []
+    new_cases: list[str] = []
+    removed_cases: list[str] = []
+    edited_cases: list[str] = []
+    changed_tools: list[ToolChange] = []
+    baseline_cost_usd: float | None = None
+    cost_usd: float | None = None
+    baseline_latency_ms: float | None = None
+    latency_ms: float | None = None
+
+
+class Compared(Struct):
+    """What `trialrun compare` finds for one suite and variant."""
+
+    suite: str
+    comparison: Comparison
+    gates: list[GateResult]

@@ -1,0 +1,109 @@
+"""A case's hash: its inputs, checks and judge. Never the prompt, model or agent, which are tested.
+
+Baselines hold these hashes. A change to how they are made would mark every case as edited.
+"""
+
+import dataclasses
+import hashlib
+import inspect
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any
+
+import msgspec
+
+from trialrun.core import jsondata
+from trialrun.core.case import ABSENT, Case
+from trialrun.core.code import NamedCode, code_name
+from trialrun.core.model import Model
+from trialrun.engine.checks import Check
+
+
+class Fingerprinter:
+    def __init__(self, judge: Model | None) -> None:
+        self._judge = judge
+        # By id, for what many cases share. The plan keeps each of them alive.
+        self._known: dict[int, Any] = {}
+
+    def of(self, case: Case, checks: Sequence[Check]) -> str:
+        users = [turn.user for turn in case.conversation]
+        inputs = [case.input, case.expected, case.vars, case.metadata, users]
+        if (tools := self._known.get(id(case.tools))) is None:
+            # A tool's description is part of the prompt. What it answers is part of the input.
+            answers = [[t.name, t.responses, t.default_response] for t in case.tools]
+            tools = self._known[id(case.tools)] = _digest(self._describe(answers))
+        return _digest([jsondata.plain(inputs), tools, self._checks(checks)])
+
+    def _checks(self, checks: Sequence[Check]) -> str:
+        if (known := self._known.get(id(checks))) is None:
+            described = [[check.part, self._scorer(check.scorer)] for check in checks]
+            if any(None in check.scorer.judge_calls() for check in checks):
+                described.append([None, _digest(self._describe(self._judge))])
+            # Their order makes no difference to the result.
+            known = self._known[id(checks)] = _digest(sorted(described, key=repr))
+        return str(known)
+
+    def _scorer(self, scorer: Any) -> str:
+        if (known := self._known.get(id(scorer))) is None:
+            known = self._known[id(scorer)] = _digest(self._describe(scorer))
+        return str(known)
+
+    def _describe(self, value: Any) -> Any:
+        if value is None or type(value) in (str, bool):
+            return value
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            return jsondata.plain(int(value) if value % 1 == 0 else value)
+        if isinstance(value, list | tuple):
+            return [self._describe(item) for item in value]
+        if isinstance(value, Model):
+            return self._describe([value.provider.type, value.name, value.temperature])
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            # Without defaults, so that a field added later changes no hash.
+            fields = (
+                (name, getattr(value, name), default) for name, default in _fields(type(value))
+            )
+            settings = {
+                name: self._describe(got)
+                for name, got, default in fields
+                if got is not default and got != default
+            }
+            return [type(value).__name__, settings]
+        if isinstance(value, NamedCode) or callable(value):
+            return self._code(value)
+        return repr(value) if value is ABSENT else jsondata.plain(value)
+
+    def _code(self, code: Any) -> Any:
+        function = code.load() if isinstance(code, NamedCode) else code
+        if isinstance(function, partial):
+            return [self._code(function.func), _settings([function.args, function.keywords])]
+        if (
+            known := self._known.get(id(source := getattr(function, "__code__", function)))
+        ) is None:
+            try:
+                known = inspect.getsource(
+                    function if inspect.isroutine(function) else type(function)
+                ).split()
+            except (OSError, TypeError):
+                known = code_name(function)
+            self._known[id(source)] = known = _digest(known)
+        return known
+
+
+def _settings(value: Any) -> Any:
+    """Only plain values: the text of another object may hold an address that changes."""
+    return jsondata.map_strings(jsondata.plain(value), lambda text: text.partition(" at 0x")[0])
+
+
+@cache
+def _fields(kind: type) -> list[tuple[str, Any]]:
+    # Whether a check is critical changes no score.
+    fields = [f for f in dataclasses.fields(kind) if f.compare and f.name != "critical"]
+    return [(field.name, field.default) for field in fields]
+
+
+def _digest(value: Any) -> str:
+    try:
+        data = msgspec.json.encode(value, order="sorted")
+    except UnicodeEncodeError:
+        data = msgspec.json.encode(jsondata.parse(jsondata.encode(value)), order="sorted")
+    return hashlib.sha256(data).hexdigest()[:16]

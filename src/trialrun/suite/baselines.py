@@ -1,0 +1,188 @@
+"""Makes a baseline from a run, and compares two runs or baselines."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from trialrun.core import jsondata
+from trialrun.core.baseline import SEALED_SPLITS, CaseRecord, Compared
+from trialrun.core.commands import command_line
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.report import Report, Run
+from trialrun.core.results import GateResult, Outcome
+from trialrun.core.text import count, suggest
+from trialrun.engine import baseline_file
+from trialrun.engine.against_baseline import of_variant
+from trialrun.engine.baseline_file import SuiteBaseline
+from trialrun.engine.runs import open_run
+from trialrun.gates.assessment import CASE_SHARE
+from trialrun.gates.pairing import pair_up, records_of, representative
+from trialrun.gates.regression import Regression
+from trialrun.measures.power import baseline_repeats_needed
+
+
+def set_baseline(run: Run, *, force: bool, file: str | None = None) -> list[tuple[str, Report]]:
+    """Write each suite's baseline, and return where. If any is refused, none is written."""
+    targets = [(file or report.suite.baseline or "", report) for report in run.reports]
+    refusals = [
+        Problem(message, report.suite.path)
+        for path, report in targets
+        for message in _refusals(report, path, force)
+    ]
+    if refusals:
+        raise ConfigError(refusals)
+    files = {
+        path: baseline_file.read(path).suites if os.path.exists(path) else [] for path, _ in targets
+    }
+    for path, report in targets:
+        files[path] = _updated(files[path], report)
+    for path, suites in files.items():
+        try:
+            baseline_file.write(path, suites)
+        except OSError as error:
+            message = f"the baseline cannot be written: {error.strerror}. The old one is whole."
+            raise ConfigError(Problem(message, path)) from None
+    return targets
+
+
+def _refusals(report: Report, path: str, force: bool) -> list[str]:
+    info = report.suite
+    if not path:
+        return [f"the suite '{info.name}' has no file to put a baseline beside. Give --file."]
+    if path == info.baseline and info.path and not os.path.exists(info.path):
+        return ["the suite is not here. Run this from the folder where the run was made."]
+    alpha = (info.regression_alpha or 0.05) / len(info.variants) * CASE_SHARE
+    needed = baseline_repeats_needed(info.cases_in_suite or report.summary.cases, alpha)
+
+    def rerun(repeat: int) -> str:
+        return f"`{command_line('test', *filter(None, [info.path]), '--repeat', str(repeat))}`"
+
+    if info.in_rounds:
+        return [
+            "this run drew trials in rounds and stopped when they looked good, so it would flatter "
+            f"the agent. Run {rerun(max(needed, 5))} first."
+        ]
+    found = []
+    if errors := sum(trial.error is not None for trial in report.outcomes):
+        found.append(
+            f"this run has errors in {count(errors, 'trial')}. Correct them and run again."
+        )
+    live = [t for t in report.outcomes if t.evidence == "live" and t.sample is None]
+    depth = min((len(record.trials) for record in records_of(live, {})), default=needed)
+    if info.regression_alpha and depth < needed:
+        found.append(
+            f"with {count(depth, 'repeat')}, the regression gate could never tell a broken case "
+            f"from chance. Run {rerun(needed)} or more first."
+        )
+    return [] if force else [f"{message} Or take it as it is, with --force." for message in found]
+
+
+def _updated(suites: list[SuiteBaseline], report: Report) -> list[SuiteBaseline]:
+    info = report.suite
+    is_alone = len(suites) == 1 and not (info.path or ".py").endswith(".py")
+    old = next((suite for suite in suites if suite.name == info.name or is_alone), None)
+    new = _records(report)
+    done = {(record.case, record.variant) for record in new}
+    kept = [
+        record
+        for record in (old.cases if old else ())
+        if (record.case, record.variant) not in done
+        and (info.selection or record.case in info.skipped)
+    ]
+    return [suite for suite in suites if suite is not old] + [SuiteBaseline(info.name, kept + new)]
+
+
+def _records(report: Report) -> list[CaseRecord]:
+    places: dict[tuple[str, str], list[int]] = {}
+    for at, trial in enumerate(report.outcomes):
+        if trial.ran:
+            places.setdefault((trial.case, trial.variant), []).append(at)
+    records = records_of((trial for trial in report.outcomes if trial.ran), report.hashes)
+    for record in records:
+        trials: dict[int, Outcome] = {
+            at: report.outcomes[at] for at in places[record.case, record.variant]
+        }
+        chosen = representative(list(trials.values()))
+        if chosen.completed:
+            record.answer = report.trials[next(at for at in trials if trials[at] is chosen)].output
+        if record.latency_ms is not None:
+            record.latency_ms = round(record.latency_ms, 1)
+        if record.cost_usd is not None:
+            record.cost_usd = round(record.cost_usd, 9)
+        if chosen.split in SEALED_SPLITS:
+            record.answer_digest, record.tools_digest = (
+                _digest(record.answer),
+                _digest(record.tools),
+            )
+            record.answer = record.tools = None
+    return records
+
+
+def _digest(value: object) -> str:
+    return f"sha256:{hashlib.sha256(jsondata.encode_exact(value)).hexdigest()}"
+
+
+@dataclass(slots=True)
+class Side:
+    """One suite of a run or of a baseline file. `report` is there only for a run."""
+
+    name: str
+    records: list[CaseRecord]
+    report: Report | None = None
+
+    @property
+    def variants(self) -> list[str]:
+        return list(dict.fromkeys(record.variant for record in self.records))
+
+
+def read_sides(reference: str) -> list[Side]:
+    """A baseline file, or anything that names a run."""
+    if reference.endswith(".json"):
+        return [Side(suite.name, suite.cases) for suite in baseline_file.read(reference).suites]
+    reports = open_run(reference).reports
+    return [Side(r.name, records_of(r.outcomes, r.hashes), r) for r in reports]
+
+
+def compare_sides(before: Sequence[Side], after: Sequence[Side]) -> list[Compared]:
+    results = []
+    for side in after:
+        alone = before if len(before) == len(after) == 1 else []
+        old = next(iter([each for each in before if each.name == side.name] or alone), None)
+        for variant in side.variants:
+            earlier = of_variant(old.records, variant, side.variants) if old else []
+            results.append(_compare(side, earlier, variant, len(side.variants)))
+    return results
+
+
+def compare_variants(sides: Sequence[Side], before: str, after: str) -> list[Compared]:
+    known = list(dict.fromkeys(variant for side in sides for variant in side.variants))
+    for name in (before, after):
+        if name not in known:
+            raise ConfigError(f"there is no variant '{name}'. {suggest(name, known)}")
+    if before == after:
+        raise ConfigError("--variants names one variant twice. Give two.")
+    return [
+        _compare(side, [r for r in side.records if r.variant == before], after, None)
+        for side in sides
+        if after in side.variants
+    ]
+
+
+def _compare(side: Side, before: list[CaseRecord], variant: str, variants: int | None) -> Compared:
+    """`variants` is `None` for two variants of one run, where rounds have no meaning."""
+    info = side.report.suite if side.report else None
+    gate = Regression(
+        alpha=(info and info.regression_alpha) or 0.05, max_repeat=(info and info.max_repeat) or 5
+    )
+    now = [record for record in side.records if record.variant == variant]
+    before = [structs.replace(r, trials=[d for d in r.trials if not d.extra]) for r in before]
+    selected = info is not None and info.selection is not None
+    pairing = pair_up(before, now, [record.case for record in before] if selected else ())
+    design = gate.design(variants or 1, bool(variants and info and info.in_rounds))
+    comparison, gates = gate.judge(pairing, now, design)
+    if side.report and not all(trial.ran for trial in side.report.outcomes):
+        gates.append(GateResult(name="complete", status="not_run", reason="the run did not finish"))
+    return Compared(side.name, comparison, [structs.replace(g, variant=variant) for g in gates])

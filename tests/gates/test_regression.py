@@ -1,0 +1,199 @@
+"""The gate and its sampler through whole runs of a seeded, noisy agent."""
+
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.servers import chat_reply
+
+from trialrun import Case, ConfigError, Model, Provider, Suite, gate, scorers, script
+from trialrun.core.baseline import CaseRecord, Draw
+from trialrun.engine.runs import open_run
+from trialrun.gates.assessment import Design, assess
+from trialrun.gates.pairing import pair_up
+from trialrun.suite.baselines import set_baseline
+
+CHECK = [scorers.contains("good")]
+
+
+def suite_of(chances, seed=0, **settings):
+    def agent(name, trial):
+        if chances[name] is None:
+            raise RuntimeError("down")
+        return (
+            "good"
+            if random.Random(f"{seed}{name}{trial.repeat}").random() < chances[name]
+            else "bad"
+        )
+
+    async def quick(name, trial):
+        return agent(name, trial)
+
+    defaults = {"agent": quick, "scorers": CHECK, "gate": gate.no_regression("base.json")}
+    cases = [Case(name, name=name) for name in chances]
+    return Suite("s", **{"cases": cases, **defaults, **settings})
+
+
+def baseline_of(suite, repeat=5, force=False, **options):
+    assert suite.run(repeat=repeat, **options).gates[0].status in ("not_run", "pass")
+    set_baseline(open_run(), force=force)
+
+
+def steady(count):
+    return {f"c{n}": 1.0 if n % 3 else 0.7 for n in range(count)}
+
+
+def test_an_unchanged_noisy_agent_passes_and_stops_early():
+    baseline_of(suite_of(steady(60)))
+    report = suite_of(steady(60), seed=1).run()
+    (result,) = report.gates
+    assert (report.verdict, report.summary.failed > 0) == ("pass", True)
+    assert report.summary.trials == 60 * result.details["rounds"] < 300
+    assert 0 < result.details["detectable_drop"] < 0.2
+
+
+def test_one_broken_case_is_named_and_its_reruns_bias_no_rate():
+    chances = {f"c{n}": 1.0 for n in range(100)}
+    baseline_of(suite_of(chances))
+    report = suite_of(chances | {"c7": 0.0}).run()
+    assert (report.verdict, report.gates[0].details["broken_cases"]) == ("fail", ["c7"])
+    assert sum(trial.case == "c7" for trial in report.outcomes) == 9
+    assert (report.summary.pass_rate, report.summary.extra_trials > 0) == (0.99, True)
+    assert open_run().reports[0].comparisons == report.comparisons
+
+
+def test_the_verdict_does_not_depend_on_order_or_concurrency():
+    baseline_of(suite_of(steady(40)))
+    worse = {name: chance * 0.9 for name, chance in steady(40).items()}
+    one = suite_of(worse, seed=2).run(concurrency=1)
+    other = suite_of(dict(reversed(worse.items())), seed=2).run(concurrency=32)
+    assert (one.gates, one.summary.trials) == (other.gates, other.summary.trials)
+
+
+def test_five_broken_cases_against_a_one_repeat_baseline_are_no_pass():
+    chances = {f"c{n}": 1.0 for n in range(300)}
+    with pytest.raises(ConfigError, match="--repeat 3"):
+        baseline_of(suite_of(chances), repeat=1)
+    set_baseline(open_run(), force=True)
+    report = suite_of(chances | {f"c{n}": 0.0 for n in range(5)}).run()
+    assert report.verdict != "pass"
+    assert len(report.gates[0].details["suspect_cases"]) == 5
+
+
+@pytest.mark.parametrize("baseline_repeats", [1, 5])
+@pytest.mark.parametrize("repeat", [None, 1])
+def test_a_two_case_suite_that_fell_to_nothing_is_no_pass(baseline_repeats, repeat):
+    baseline_of(suite_of({"a": 1, "b": 1}), baseline_repeats, force=True)
+    assert suite_of({"a": 0, "b": 0}).run(repeat=repeat).verdict != "pass"
+
+
+def test_new_and_edited_cases_must_pass_and_removed_ones_are_listed():
+    baseline_of(suite_of({"kept": 1, "gone": 1, "edited": 0}))
+    suite = suite_of({"kept": 1, "edited": 1, "new": 0})
+    suite.cases[1].scorers = [scorers.max_length(9)]
+    report = suite.run()
+    (found,) = report.comparisons
+    assert (found.new_cases, found.edited_cases, found.removed_cases) == (
+        ["new"],
+        ["edited"],
+        ["gone"],
+    )
+    assert [result.status for result in report.gates] == ["pass", "fail"]
+    assert suite_of({"other": 1}).run().verdict == "not_run"
+
+
+def test_errors_hide_a_regression_and_are_not_one():
+    baseline_of(suite_of(steady(30)))
+    for down in (steady(30), ["c1"]):
+        assert suite_of(steady(30) | dict.fromkeys(down)).run().verdict == "not_run"
+
+
+def test_falling_scores_are_found_although_every_trial_passes():
+    def with_scores(top, seed):
+        def agent(name, trial):
+            return str(random.Random(f"{seed}{name}{trial.repeat}").uniform(0.6, top))
+
+        return suite_of(steady(30), agent=agent, scorers=[quality])
+
+    def quality(transcript, case):
+        return float(transcript.output)
+
+    baseline_of(with_scores(1.0, 0))
+    assert with_scores(1.0, 1).run().passed
+    assert "scores fell" in with_scores(0.8, 1).run().gates[0].reason
+
+
+def test_a_run_in_rounds_or_with_errors_is_no_baseline():
+    with pytest.raises(ConfigError, match="errors in 5 trials"):
+        baseline_of(suite_of({"a": 1, "b": None}))
+    assert not Path("base.json").exists()
+    baseline_of(suite_of({"a": 1}))
+    suite_of({"a": 1}).run()
+    with pytest.raises(ConfigError, match="in rounds"):
+        set_baseline(open_run(), force=True)
+
+
+def test_recordings_are_deterministic_and_new_ones_are_samples(serve):
+    chance = random.Random(3)
+    server = serve(
+        lambda _: chat_reply(f"{'good' if chance.random() < 0.8 else 'bad'} {chance.random()}")
+    )
+
+    def model_suite(**settings):
+        model = Model("m", provider=Provider(base_url=server.url))
+        return suite_of(steady(20), agent=model, cassettes="tapes", concurrency=1, **settings)
+
+    baseline_of(model_suite(), mode="record")
+    replayed = model_suite().run()
+    assert (replayed.verdict, replayed.summary.trials, len(server.requests)) == ("pass", 100, 100)
+    fresh, again = model_suite().run(mode="rerecord"), model_suite().run(mode="replay")
+    assert (fresh.verdict, fresh.gates[0].details["p_value"] > 0) == ("pass", True)
+    assert (again.gates, again.summary.trials) == (fresh.gates, fresh.summary.trials)
+
+
+def test_one_scripted_trial_that_now_fails_is_a_regression(serve):
+    import httpx
+
+    def scripted(change, reply="good"):
+        def agent(text):
+            body = {"model": "m", "messages": []}
+            answer = httpx.post(
+                "http://127.0.0.1:1/chat/completions", json=body, verify=False
+            ).json()
+            return change(answer["choices"][0]["message"]["content"])
+
+        cases = [Case("hi", name="a", script=script().replies(reply))]
+        return suite_of({}, agent=agent, cases=cases)
+
+    baseline_of(scripted(str), repeat=1)
+    assert scripted(str).run().passed
+    assert scripted(str.upper).run().gates[0].details["broken_cases"] == ["a"]
+    assert scripted(str, "good too").run().verdict == "not_run"
+
+
+statuses = st.lists(st.sampled_from(["pass", "pass", "fail", "error"]), min_size=3, max_size=3)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(statuses, statuses), min_size=1, max_size=8), st.booleans(), st.data())
+def test_an_error_never_turns_the_verdict_into_a_pass(cases, in_rounds, data):
+    def verdict():
+        before, now = (
+            [
+                CaseRecord(
+                    str(at), "v", "h", [Draw(r, s, "live") for r, s in enumerate(case[side])]
+                )
+                for at, case in enumerate(cases)
+            ]
+            for side in (0, 1)
+        )
+        design = Design(alpha=0.4, max_repeat=3, in_rounds=in_rounds)
+        return assess(pair_up(before, now).pairs, design).verdict
+
+    earlier = verdict()
+    data.draw(st.sampled_from(cases))[data.draw(st.integers(0, 1))][
+        data.draw(st.integers(0, 2))
+    ] = "error"
+    assert verdict() != "pass" or earlier == "pass"
