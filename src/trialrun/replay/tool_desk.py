@@ -104,6 +104,7 @@ class ToolDesk:
                 f"the tool {call.name} was called with arguments that were not recorded. The "
                 + matching.describe(difference)
             )
+        message += "\nRecording would really run it, so check first that the call is meant."
         self._tap.note_error(miss := tape.miss(message))
         raise miss
 
