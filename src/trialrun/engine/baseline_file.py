@@ -1,15 +1,14 @@
 """The baseline file: versioned, sorted, and one trial a line, so that a diff shows what changed."""
 
-import json
 import os
 from collections.abc import Iterator
 
+import msgspec
 from msgspec import Struct, structs
 
 from trialrun.core import jsondata
 from trialrun.core.baseline import CaseRecord
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import visible
 from trialrun.inputs.atomic import write_atomically
 from trialrun.inputs.own_formats import parse_own_format
 from trialrun.inputs.text import read_text
@@ -71,4 +70,6 @@ def _lines(record: CaseRecord) -> Iterator[str]:
 
 
 def _text(value: object) -> str:
-    return visible(json.dumps(json.loads(jsondata.encode_exact(value)), ensure_ascii=False))
+    data = jsondata.encode_exact(value)
+    # The formatter refuses a lone surrogate's escape.
+    return (data if b"\\ud" in data else msgspec.json.format(data, indent=0)).decode()

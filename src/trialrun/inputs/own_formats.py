@@ -1,6 +1,7 @@
 """Reads a JSON file that trialrun wrote and a user committed, and says what has become of it."""
 
 import re
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -17,6 +18,11 @@ def parse_own_format(
     def refuse(cause: str, line: int | None = None) -> ConfigError:
         return ConfigError(Problem(f"this {noun} {cause}. {remedy}", file, line))
 
+    with suppress(msgspec.MsgspecError, UnicodeError, RecursionError):
+        found = msgspec.json.decode(text, type=shape)
+        if getattr(found, "format", newest) <= newest:
+            return found
+    # The slow way tells what is wrong, and reads lone surrogates.
     try:
         value = jsondata.parse(text)
     except ValueError as error:
