@@ -49,7 +49,7 @@ class Provider:
     base_url: str | None = None
     organization: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
-    api: Literal["chat", "responses"] = "chat"
+    api: Literal["chat", "responses", "embeddings"] = "chat"
     api_version: str | None = None
     region: str | None = None
     endpoint: Endpoint | None = None
@@ -114,6 +114,8 @@ class ModelReply(Struct):
     vendor_calls: list[ToolCall] = []
     # What the model said on the way, such as a plan, which is not its answer.
     aside: str = ""
+    # From an endpoint for embeddings: one for each message of the request.
+    vectors: list[list[float]] = []
 
 
 # Calls a model within a trial, which counts the cost. Raises `MissingEvidence`.

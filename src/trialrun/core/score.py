@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # The gates that count one kind of check find its scores by these.
 ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift", "finish"]
+# A key in the details of an error that `baseline set` itself puts right.
+NEEDS_BASELINE = "needs_baseline"
 
 
 class Score(Struct, frozen=True):
@@ -78,6 +80,11 @@ class ScoringContext(Protocol):
     ) -> Score:
         """The judge's score for the transcript that is being checked."""
 
+    async def embed(
+        self, texts: Sequence[str], *, model: "Model | str" = "local"
+    ) -> list[list[float]]:
+        """A vector for each text, by a provider's model, `local` or `local:NAME_OR_FOLDER`."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scorer:
@@ -120,6 +127,10 @@ class Scorer:
 
     def judge_calls(self) -> "Sequence[Model | None]":
         """The model of each call that it will make. `None` is the suite's judge."""
+        return ()
+
+    def local_embedders(self) -> Sequence[str]:
+        """The names of those that it will use, so that they are loaded before the run."""
         return ()
 
     @property

@@ -1,7 +1,7 @@
 """Scores one transcript. No check passes on an agent that did not get to the end."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,18 +9,19 @@ from msgspec import structs
 
 from trialrun.core import jsondata
 from trialrun.core.case import Case
-from trialrun.core.errors import MissingEvidence, describe_exception
+from trialrun.core.errors import ConfigError, MissingEvidence, describe_exception
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Outcome, Reference, ScoreResult, Status, TrialError, trial_status
 from trialrun.core.score import Score
 from trialrun.core.secrets import MARK
-from trialrun.core.transcript import StopReason, Transcript
+from trialrun.core.transcript import Message, StopReason, Transcript
 from trialrun.engine.checks import NO_JUDGE, Check
 from trialrun.engine.containment import TimedOut, TrialThread, contain
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.playing import Played
 from trialrun.engine.take import Take
 from trialrun.gates.evidence import ROUNDING
+from trialrun.providers.embed import Vector, for_embedding, is_local
 
 _UNFINISHED: dict[StopReason, str] = {
     "truncated": "the answer was cut off at the token limit. Raise maxTokens.",
@@ -79,6 +80,25 @@ class Scoring:
         scorer = llm_judge(criteria, rubric=rubric, model=model, votes=votes, threshold=self._bar)
         result = scorer.score(self._seen, self._job.planned.case, self)
         return Score.of(await result if inspect.isawaitable(result) else result)
+
+    async def embed(self, texts: Sequence[str], *, model: Model | str = "local") -> list[Vector]:
+        if isinstance(texts, str) or not all(isinstance(t, str) and t.strip() for t in texts):
+            raise MissingEvidence("ctx.embed takes a list of texts, none of them blank.")
+        if not texts:
+            return []
+        try:
+            if isinstance(model, Model):
+                request = ModelRequest([Message("user", text) for text in texts])
+                return (await self._take.ask_judge(for_embedding(model), request)).vectors
+            if not isinstance(model, str) or not is_local(model):
+                raise ConfigError("ctx.embed's model is a Model, local or local:NAME_OR_FOLDER.")
+            from trialrun.providers.embed_local import local_embedder
+
+            folder = self._take.stage.plan.suite.origin.folder
+            embedder = await self.run_sync(local_embedder, model, folder)
+            return list(await self.run_sync(embedder.embed, texts))
+        except ConfigError as error:
+            raise MissingEvidence(str(error)) from None
 
     async def outcome(self) -> Outcome:
         job, played = self._job, self._played

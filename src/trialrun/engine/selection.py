@@ -15,6 +15,7 @@ from trialrun.engine.plan import Plan, Planner
 from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
 from trialrun.providers.client import setup_problems
+from trialrun.providers.embed_local import local_embedder
 from trialrun.replay import vendors
 from trialrun.replay.patching import intercepting
 from trialrun.replay.switchboard import Switchboard
@@ -74,6 +75,8 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
         if agents and (fixture := plan.suite.fixture):
             steps.append(partial(load_code, fixture))
         scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
+        for name in {name for scorer in scorers.values() for name in scorer.local_embedders()}:
+            steps.append(partial(local_embedder, name, plan.suite.origin.folder))
         with entered(plan):
             for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
                 try:

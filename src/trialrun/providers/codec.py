@@ -178,6 +178,10 @@ def _load(provider_type: str, api: str) -> Codec:
     if apis is None:
         remedy = suggest(provider_type, _MODULES)
         raise SettingError(f"there is no provider type '{provider_type}'. {remedy}")
+    if api == "embeddings":
+        from trialrun.providers.embed_codec import embedding_codec
+
+        return embedding_codec(provider_type, _load(provider_type, "chat"))
     if api not in apis:
         raise SettingError(f"'{provider_type}' has no api '{api}'. {suggest(api, apis)}")
     codec: Codec = import_module(f"trialrun.providers.{apis[api]}").CODEC

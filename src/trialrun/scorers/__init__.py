@@ -1,11 +1,13 @@
 """The built-in checks. A suite file's `expect` builds these same objects.
 
 Each function takes `threshold` and `critical`, and all but the two tool-call checks take `name`.
+`drift` takes `max_score` in place of `threshold`.
 Settings that would check nothing raise `ConfigError`.
 """
 
 from trialrun.scorers._budget import cost_under, latency_under, tokens_under
 from trialrun.scorers._custom import custom
+from trialrun.scorers._drift import drift
 from trialrun.scorers._json import json_equals, json_schema, valid_json
 from trialrun.scorers._judge import llm_judge
 from trialrun.scorers._memory import memory_fresh, memory_isolated, memory_recalled
@@ -26,6 +28,7 @@ __all__ = [
     "contains",
     "cost_under",
     "custom",
+    "drift",
     "exact_match",
     "json_equals",
     "json_schema",

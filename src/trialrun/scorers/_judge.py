@@ -76,7 +76,9 @@ class Judge(Check):
             rubric = list(_filled(self.rubric or (), transcript, case))
         except TemplateError as error:
             raise MissingEvidence(str(error)) from None
-        pieces = pieces_of(criteria, rubric, transcript, case)
+        return await self.assess(pieces_of(criteria, rubric, transcript, case), ctx)
+
+    async def assess(self, pieces: Sequence[Piece], ctx: ScoringContext) -> Score:
         judged = "\n".join(piece.text for piece in pieces if isinstance(piece, Data))
         messages = messages_of(pieces)
         return self._tally([await self._vote(ctx, messages, judged) for _ in range(self.votes)])

@@ -12,7 +12,8 @@ from trialrun.core.baseline import SEALED_SPLITS, CaseRecord, Compared
 from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
-from trialrun.core.results import GateResult, Outcome
+from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialError, trial_status
+from trialrun.core.score import NEEDS_BASELINE
 from trialrun.core.text import count, suggest
 from trialrun.engine import baseline_file
 from trialrun.engine.against_baseline import of_variant
@@ -66,7 +67,7 @@ def _refusals(report: Report, path: str, force: bool) -> list[str]:
             f"the agent. Run {rerun(max(needed, 5))} first."
         ]
     found = []
-    if errors := sum(trial.error is not None for trial in report.outcomes):
+    if errors := sum(_accepted(trial).error is not None for trial in report.outcomes):
         found.append(
             f"this run has errors in {count(errors, 'trial')}. Correct them and run again."
         )
@@ -95,15 +96,36 @@ def _updated(suites: list[SuiteBaseline], report: Report) -> list[SuiteBaseline]
     return [suite for suite in suites if suite is not old] + [SuiteBaseline(info.name, kept + new)]
 
 
+def _accepted(trial: Outcome) -> Outcome:
+    """The trial without its drift checks, which measured against the baseline that it replaces."""
+    dropped = [score for score in trial.scores if _is_superseded(score)]
+    if not dropped or not trial.completed:
+        return trial
+    scores, error = tuple(s for s in trial.scores if not _is_superseded(s)), trial.error
+    if error and any(error.message.startswith(f"{score.scorer}: ") for score in dropped):
+        # A trial names only its first error, and there may be another behind it.
+        others = (s for s in scores if s.status == "error")
+        error = next((TrialError("scorer", f"{s.scorer}: {s.reason}") for s in others), None)
+    status = trial_status(scores, error) if scores or error else "pass"
+    return structs.replace(trial, scores=scores, error=error, status=status)
+
+
+def _is_superseded(score: ScoreResult) -> bool:
+    return score.kind == "drift" and (
+        score.status != "error" or NEEDS_BASELINE in (score.details or {})
+    )
+
+
 def _records(report: Report) -> list[CaseRecord]:
     places: dict[tuple[str, str], list[int]] = {}
-    for at, trial in enumerate(report.outcomes):
+    outcomes = [_accepted(trial) for trial in report.outcomes]
+    for at, trial in enumerate(outcomes):
         if trial.ran:
             places.setdefault((trial.case, trial.variant), []).append(at)
-    records = records_of((trial for trial in report.outcomes if trial.ran), report.hashes)
+    records = records_of((trial for trial in outcomes if trial.ran), report.hashes)
     for record in records:
         trials: dict[int, Outcome] = {
-            at: report.outcomes[at] for at in places[record.case, record.variant]
+            at: outcomes[at] for at in places[record.case, record.variant]
         }
         chosen = representative(list(trials.values()))
         if chosen.completed:

@@ -55,6 +55,7 @@ class CaseBuilder:
         # Without a suite file, the checks that will read `expected` are not known yet.
         self.suite_reads_expected = prompts is None
         self._scorers = ScorerBuilder(source, models or {})
+        self.embedders = self._scorers.embedders
         self._offered = offered if source.defaults.allow_unknown else None
         self._unknown_tools = UnknownTools(source)
         self._suite_expect: tuple[LocatedMap, Place] | None = None

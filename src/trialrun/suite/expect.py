@@ -13,6 +13,7 @@ from trialrun.inputs.located import LocatedList, LocatedMap, unlocated
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import Place
 from trialrun.inputs.yamlfile import parse_yaml
+from trialrun.providers.embed import is_local
 from trialrun.suite.source import Source, attempt, options
 
 Made = Iterator[Scorer | None]
@@ -24,6 +25,8 @@ class ScorerBuilder:
     def __init__(self, source: Source, models: Mapping[str, object]) -> None:
         self.source = source
         self._models = models
+        # The ids of the models that embed, and so are neither tested nor asked to judge.
+        self.embedders: set[str] = set()
         self._schemas: dict[str, Any] = {}
         self._built: dict[str, tuple[Scorer, ...]] = {}
         self._by_key: dict[str, Callable[[Any, Place], Made]] = {
@@ -32,6 +35,7 @@ class ScorerBuilder:
             "trajectory": self._trajectory,
             "guardrails": self._guardrails,
             "judge": self._judge,
+            "baseline": self._baseline,
             "latency": _limit(scorers.latency_under, "maxMs"),
             "cost": _limit(scorers.cost_under, "maxUsd"),
             "tokens": _limit(scorers.tokens_under, "max"),
@@ -148,6 +152,25 @@ class ScorerBuilder:
             if "model" in entry:
                 given["model"] = self._model(entry["model"], place.key("model", entry))
             yield attempt(place, scorers.llm_judge, _pieces(entry["criteria"]), **given)
+
+    def _baseline(self, baseline: LocatedMap, at: Place) -> Made:
+        if (entry := baseline.get("drift")) is None or not entry.sound:
+            return
+        place = at.key("drift", baseline)
+        given = options(entry, max_score="maxScore", method="method", critical="critical")
+        given |= unlocated(options(entry, fields="fields"))
+        if "model" in entry:
+            find = self._embedder if entry.get("method") == "embedding" else self._model
+            given["model"] = find(entry["model"], place.key("model", entry))
+        yield attempt(place, scorers.drift, **given)
+
+    def _embedder(self, name: str, at: Place) -> Model | str:
+        if not is_local(name):
+            self.embedders.add(name)
+            return self._model(name, at)
+        if name in self._models:
+            at.refuse(f"is '{name}', the local embedder, but a model has that id too. Rename it.")
+        return name
 
     def _model(self, name: str, at: Place) -> Model:
         if name not in self._models:

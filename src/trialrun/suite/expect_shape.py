@@ -208,12 +208,23 @@ _JUDGE = Record(
     },
     required=("criteria",),
 )
+_DRIFT = Record(
+    {
+        "maxScore": (SHARE, "The most drift that passes; 0.15 unless set."),
+        "method": (Choice("judge", "embedding", "field-diff"), "How to measure; judge unless set."),
+        "fields": (TEXTS, "For field-diff, dotted paths into the answer's JSON."),
+        "model": (TEXT, "The id of a model. For embedding, also local or local:NAME_OR_FOLDER."),
+        **_CRITICAL,
+    }
+)
+_BASELINE = Record({"drift": (_DRIFT, "The answer stays near the baseline's.")}, any_of=("drift",))
 _CHECKS: dict[str, tuple[Shape, str]] = {
     "output": (_OUTPUT, "Checks on the final answer."),
     "toolCalls": (ListOf(_TOOL_CALL), "Calls that are, or are not, made."),
     "trajectory": (_TRAJECTORY, "Checks on the whole sequence of calls."),
     "guardrails": (_GUARDRAILS, "What the assistant must not say."),
     "judge": (ListOf(_JUDGE), "Criteria that a model scores."),
+    "baseline": (_BASELINE, "Checks against the baseline's answer."),
     "latency": (_check({"maxMs": (AMOUNT, "Milliseconds.")}), "A limit on time."),
     "cost": (_check({"maxUsd": (AMOUNT, "US dollars.")}), "A limit on cost."),
     "tokens": (_check({"max": (COUNT, "Input and output tokens.")}), "A limit on tokens."),

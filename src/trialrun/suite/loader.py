@@ -114,10 +114,15 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
     about = fields.get("suite") or _name_from(at.reading.file if source.on_disk else None)
     about = {"name": about} if isinstance(about, str) else about
     defaults = fields.get("defaults", {})
+    cases = _cases(fields, written, builder, at)
+    models = {name: model for name, model in models.items() if name not in builder.embedders}
+    if (judge := defaults.get("judgeModel")) in builder.embedders:
+        place = at.key("defaults", fields).key("judgeModel", defaults)
+        place.refuse(f"is '{judge}', which a drift check embeds with. Name a model that can judge.")
     settings: dict[str, Any] = {
         "agent": variants_of(fields, written, models, source, at),
         "judge": judge_of(fields, models),
-        "cases": _cases(fields, written, builder, at),
+        "cases": cases,
         "scorers": builder.suite_scorers,
         "gate": _gate(fields.get("gates", {}), source, at.key("gates", fields)),
         "tools": tools,
