@@ -158,7 +158,7 @@ class ScorerBuilder:
             return
         place = at.key("drift", baseline)
         given = options(entry, max_score="maxScore", method="method", critical="critical")
-        given |= unlocated(options(entry, fields="fields"))
+        given["fields"] = unlocated(entry.get("fields"))
         if "model" in entry:
             find = self._embedder if entry.get("method") == "embedding" else self._model
             given["model"] = find(entry["model"], place.key("model", entry))
