@@ -24,7 +24,7 @@ def test_an_error_that_checks_and_cases_share_is_shown_once(build):
     text = build.text(terminal, build.run(trials, ["not_run"]))
     assert text.count("refused") == 1
     assert "39 other cases" in text
-    assert text.splitlines()[-1].startswith("NOT RUN: evidence is missing")
+    assert text.splitlines()[-2].startswith("NOT RUN: evidence is missing")
 
 
 def test_only_a_few_trials_are_read_and_critical_ones_are_among_them(build):
@@ -85,7 +85,7 @@ def test_many_repeats_show_only_some_k(build):
 
 def test_an_interrupted_run_never_reads_as_a_pass(build):
     run = build.run([build.trial("a", build.score())], ["pass"], interrupted=True)
-    assert build.text(terminal, run).splitlines()[-1].startswith("INTERRUPTED")
+    assert build.text(terminal, run).splitlines()[-2].startswith("INTERRUPTED")
 
 
 def test_no_color_beats_force_color(build, monkeypatch):

@@ -39,10 +39,10 @@ class Tally(Listener):
         self.total += count
 
     def trial_finished(self, trial: TrialResult) -> None:
-        self.statuses[trial.status] += 1
+        self.statuses["extra" if trial.extra else trial.status] += 1
 
     def describe(self) -> str:
-        words = {"pass": "passed", "fail": "failed", "error": "errored"}
+        words = {"pass": "passed", "fail": "failed", "error": "errored", "extra": "extra"}
         seen = self.statuses
         tally = ", ".join(f"{seen[key]:,} {word}" for key, word in words.items() if seen[key])
         return f"{seen.total():,}/{self.total:,}  {tally}"
@@ -55,13 +55,25 @@ class Lines(Tally):
     def suite_started(self, info: SuiteInfo, trial_count: int) -> None:
         super().suite_started(info, trial_count)
         self._step = max(math.ceil(trial_count / LINES_PER_SUITE), 1)
-        self._screen.line(f"Running {info.name}: {count(trial_count, 'trial')}, {info.mode} mode")
+        self._due, self._shown, self._planned = self._step, 0, trial_count
+        trials = count(trial_count, "trial") + (" to start with" if info.in_rounds else "")
+        self._screen.line(f"Running {info.name}: {trials}, {info.mode} mode")
 
     def trial_finished(self, trial: TrialResult) -> None:
         super().trial_finished(trial)
         finished = self.statuses.total()
-        if finished % self._step == 0 or finished == self.total:
-            self._screen.line("  ", self.describe())
+        if finished >= self._due or finished == self._planned:
+            self._show()
+            # Past the plan nobody knows the end, so lines come ever more rarely.
+            self._due = finished + (self._step if finished < self._planned else finished // 2 + 1)
+
+    def suite_finished(self, report: Report) -> None:
+        if self.statuses.total() > self._shown:
+            self._show()
+
+    def _show(self) -> None:
+        self._shown = self.statuses.total()
+        self._screen.line("  ", self.describe())
 
 
 class Bar(Tally):

@@ -39,6 +39,7 @@ class Summary(Struct, kw_only=True):
     extra_trials: int = 0
     # Cases that both passed and failed.
     flaky_cases: list[str] = []
+    pass_hat_k_interval: dict[int, tuple[float, float]] = {}
 
 
 class ScorerSummary(Struct, kw_only=True):
@@ -49,6 +50,7 @@ class ScorerSummary(Struct, kw_only=True):
     failed: int
     errored: int
     mean: float | None
+    pass_rate_interval: tuple[float, float] | None = None
 
 
 class Compliance(Struct, kw_only=True, omit_defaults=True):

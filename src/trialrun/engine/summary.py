@@ -12,7 +12,7 @@ from trialrun.core.report import Report, ScorerSummary, SuiteInfo, Summary
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialResult
 from trialrun.gates.composite import evaluate
 from trialrun.gates.regression import Regression, regression_in
-from trialrun.measures.intervals import rate_interval
+from trialrun.measures.intervals import Interval, rate_interval, share_interval
 from trialrun.measures.repeats import for_each_k, pass_at_k, pass_hat_k
 
 
@@ -22,6 +22,12 @@ def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
     trials = Counter((trial.case, trial.variant) for trial in outcomes)
     passes = Counter((trial.case, trial.variant) for trial in outcomes if trial.status == "pass")
     cases = [(passes[key], total) for key, total in trials.items()]
+    by_case: dict[str, list[tuple[int, int]]] = {}
+    for (case, _), counts in zip(trials, cases, strict=True):
+        by_case.setdefault(case, []).append(counts)
+    # A case's variants tend to pass or fail together, so an interval counts them as one.
+    clusters = Counter(map(tuple, by_case.values()))
+    reliability = for_each_k(pass_hat_k, cases)
     latency = _sum([trial.latency_ms for trial in outcomes])
     return Summary(
         cases=len({case for case, _ in trials}),
@@ -35,14 +41,24 @@ def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
         known_cost_usd=fsum(trial.known_cost_usd for trial in every),
         judge_cost_usd=_sum([trial.judge_cost_usd for trial in every]),
         spent_usd=_sum([trial.spent_usd for trial in every]),
-        pass_hat_k=for_each_k(pass_hat_k, cases),
+        pass_hat_k=reliability,
+        pass_hat_k_interval={k: _reliability_interval(clusters, k) for k in reliability},
         pass_at_k=for_each_k(pass_at_k, cases),
-        pass_rate_interval=rate_interval(cases),
+        pass_rate_interval=rate_interval(
+            [(sum(p for p, _ in case), sum(n for _, n in case)) for case in by_case.values()]
+        ),
         extra_trials=len(every) - len(outcomes),
         flaky_cases=_flaky(every),
         latency_ms=None if latency is None else latency / len(outcomes),
         evidence=dict(Counter(trial.evidence for trial in outcomes if trial.ran)),
     )
+
+
+def _reliability_interval(clusters: Mapping[tuple[tuple[int, int], ...], int], k: int) -> Interval:
+    sums: Counter[tuple[float, int]] = Counter()
+    for variants, times in clusters.items():
+        sums[fsum(pass_hat_k(*counts, k) for counts in variants), len(variants)] += times
+    return share_interval(sums) or (0.0, 1.0)
 
 
 def _flaky(outcomes: Sequence[Outcome]) -> list[str]:
@@ -58,19 +74,24 @@ def _sum(figures: Sequence[float | None]) -> float | None:
 
 def summarise_scorers(outcomes: Sequence[Outcome]) -> dict[str, ScorerSummary]:
     groups: dict[str, list[ScoreResult]] = {}
+    case_names: dict[str, list[str]] = {}
     for trial in outcomes:
         for score in () if trial.extra else trial.scores:
             groups.setdefault(score.scorer, []).append(score)
+            case_names.setdefault(score.scorer, []).append(trial.case)
     summaries = {}
     for name, scores in groups.items():
         statuses = Counter(score.status for score in scores)
         total = _sum([score.value for score in scores])
+        cases = case_names[name]
+        passes = Counter(c for c, s in zip(cases, scores, strict=True) if s.status == "pass")
         summaries[name] = ScorerSummary(
             count=len(scores),
             passed=statuses["pass"],
             failed=statuses["fail"],
             errored=statuses["error"],
             mean=None if total is None else total / len(scores),
+            pass_rate_interval=rate_interval([(passes[c], n) for c, n in Counter(cases).items()]),
         )
     return summaries
 

@@ -17,7 +17,9 @@ def rerun_command(suite: SuiteInfo, trial: Outcome, repeats: int) -> str | None:
         # What was just recorded can be replayed for nothing.
         mode = "replay" if trial.completed and suite.mode != "live" else suite.mode
         arguments.append(f"--{mode}")
-        if repeats > 1:
+        # In rounds, the gate draws what this case needs, and stops paying once it passes. A replay
+        # names the count even if it is 1, or the gate could ask for trials that were not recorded.
+        if mode == "replay" if suite.in_rounds else repeats > 1:
             arguments += ["--repeat", str(repeats)]
     return command_line(*arguments)
 

@@ -20,14 +20,14 @@ from trialrun.reports.compliance_evidence import (
     read_trials,
     verdict_finding,
 )
+from trialrun.reports.figures import comparison_figures, rate_figures
+from trialrun.reports.headline import headline
 from trialrun.reports.markdown_text import table, text
 
 Blocks = Iterator[str]
 Counts = Callable[[ScoreResult], bool]
 
 _OPENING = f"""\
-# Compliance draft
-
 **This is a draft, and not legal advice.** It lists what one test run showed, for the cases that
 were selected. It does not show that a system meets any law or standard.
 
@@ -65,7 +65,7 @@ _MAX_LABELS = 30
 
 
 def write(run: Run, out: TextIO) -> None:
-    out.write(f"{_OPENING}\n\n")
+    out.write(f"# Compliance draft\n\n{_headline(run)}\n\n{_OPENING}\n\n")
     for report in run.reports:
         out.writelines(f"{block}\n\n" for block in _Draft(run, report).blocks())
     out.write(f"{_CLOSING}\n")
@@ -86,6 +86,8 @@ class _Draft:
     def blocks(self) -> Blocks:
         legal = self.settings.framework == "eu-ai-act"
         yield f"## Suite: {text(self.suite.name)}"
+        if len(self.run.reports) > 1:
+            yield _headline(self.report)
         yield f"All gates together: {verdict_finding(self.report.verdict, self.report.outcomes)}."
         if self._left_cases_out():
             yield f"**Incomplete**: {self._selection()}. {NO_EVIDENCE} from any that it left out."
@@ -178,7 +180,7 @@ class _Draft:
 
     def _accuracy(self) -> Blocks:
         rows = [
-            (text(name), f"{len(variant.outcomes):,}", *_cells(variant.trials))
+            (text(name), f"{variant.counted:,}", *_cells(variant.trials))
             for name, variant in self.variants.items()
         ]
         yield table(("Variant", "Trials", *_TALLY), rows)
@@ -196,7 +198,27 @@ class _Draft:
         for name in self.variants:
             facts[f"Consistency of {text(name)}"] = self._consistency(name)
         yield _facts(facts)
+        yield from self._figures()
         yield _beyond("cybersecurity, and accuracy on anything but these cases")
+
+    def _figures(self) -> Blocks:
+        rows = []
+        for name, summary in self.report.by_variant.items():
+            if "scripted" in summary.evidence:
+                rows.append((text(name), "rates", f"{NO_EVIDENCE}: they rest on scripted trials"))
+                continue
+            # Consistency has its own row, which says when repeats show nothing.
+            figures = (
+                f for f in rate_figures(summary, names="none") if not f.label.startswith("pass^")
+            )
+            rows += [(text(name), figure.label, text(figure.text)) for figure in figures]
+        yield table(("Variant", "Figure", "Value"), rows)
+        if rows := [
+            (text(comparison.variant), figure.label, text(figure.text))
+            for comparison in self.report.comparisons
+            for figure in comparison_figures(comparison, names="none")
+        ]:
+            yield table(("Variant", "Against the baseline", "Value"), rows)
 
     def _consistency(self, name: str) -> str:
         summary = self.report.by_variant.get(name)
@@ -204,7 +226,10 @@ class _Draft:
             return f"{NO_EVIDENCE}: not every case was repeated"
         if summary.evidence.keys() & {"scripted", "replayed"}:
             return f"{NO_EVIDENCE}: scripted or replayed trials do not vary"
-        return f"All of {count(k, 'trial')} of a case pass with chance {summary.pass_hat_k[k]:.4g}"
+        chance = f"{summary.pass_hat_k[k]:.4g}"
+        if ends := summary.pass_hat_k_interval.get(k):
+            chance += f" (95% interval {ends[0]:.3g} to {ends[1]:.3g})"
+        return f"All of {count(k, 'trial')} of a case pass with chance {chance}"
 
     def _checks(self, groups: Mapping[str, Counts]) -> str:
         rows = []
@@ -217,6 +242,11 @@ class _Draft:
     def _stated(self, key: str) -> str:
         stated = text(self.settings.metadata.get(key, ""))
         return stated or f"{NO_EVIDENCE}: `compliance.metadata.{key}` is not set"
+
+
+def _headline(subject: Run | Report) -> str:
+    # An unnamed case is named after its input.
+    return text(headline(subject, name_cases=False))
 
 
 def _of_kind(kind: ScoreKind) -> Counts:

@@ -77,7 +77,10 @@ class VariantEvidence:
         self.outcomes = outcomes
         self.cases = len({trial.case for trial in outcomes})
         self.trials = Tally()
-        for trial in outcomes:
+        # Extra trials were picked for failing, so they would skew this tally.
+        counted = [trial for trial in outcomes if not trial.extra]
+        self.counted = len(counted)
+        for trial in counted:
             self.trials.add(trial.status, trial)
         self._unseen = sum(not trial.scores for trial in outcomes)
 

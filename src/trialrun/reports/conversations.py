@@ -12,7 +12,7 @@ from trialrun.core.text import suggest
 from trialrun.core.transcript import Message, ToolCall
 from trialrun.reports.explain import Explainer, Fact, call_text, causes, check_name, score_reason
 from trialrun.reports.screen import Screen, status_span
-from trialrun.reports.terminal import write_heading, write_verdict
+from trialrun.reports.terminal import write_heading, write_headline, write_verdict
 
 
 def matching_cases(run: Run, keyword: str) -> set[str]:
@@ -27,6 +27,7 @@ def matching_cases(run: Run, keyword: str) -> set[str]:
 
 def write(run: Run, out: TextIO, *, cases: Collection[str]) -> None:
     screen = Screen(out)
+    write_headline(screen, run)
     for report in run.reports:
         indexes = [index for index, trial in enumerate(report.outcomes) if trial.case in cases]
         if not indexes:
@@ -35,7 +36,8 @@ def write(run: Run, out: TextIO, *, cases: Collection[str]) -> None:
         write_heading(screen, report)
         for index in indexes:
             trial = report.trials[index]
-            notes = filter(None, [trial.location, f"repeat {trial.repeat}", trial.evidence])
+            extra = "extra" if trial.extra else None
+            notes = filter(None, [trial.location, f"repeat {trial.repeat}", trial.evidence, extra])
             title = f" {explainer.title(trial)}  "
             screen.line()
             screen.line(status_span(trial.status), title, (", ".join(notes), "quiet"), bold=True)

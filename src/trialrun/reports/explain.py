@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple
 
 from trialrun.core import jsondata
 from trialrun.core.report import Report, Run
-from trialrun.core.results import Outcome, ScoreResult, TrialResult
+from trialrun.core.results import Outcome, Reference, ScoreResult, TrialResult
 from trialrun.core.text import count, shorten
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.reports.commands import rerun_command, show_command
+from trialrun.reports.figures import tool_names
 
 TEXT_LIMIT = 800
 REASON_LIMIT = 2000
@@ -34,6 +35,7 @@ class Explainer:
         self._run = run
         self._suite = report.suite
         self.repeats = Counter((trial.case, trial.variant) for trial in report.outcomes)
+        self.extras = Counter((t.case, t.variant) for t in report.outcomes if t.extra)
         # By case, since the finding may come from the input, which all its trials share.
         self._cases_with_pii = {
             trial.case
@@ -62,6 +64,8 @@ class Explainer:
             yield from _question(trial)
             yield from self.causes(trial)
             yield from _response(trial)
+            if trial.baseline:
+                yield from _baseline(trial.baseline)
         repeats = self.repeats[trial.case, trial.variant]
         if command := rerun_command(self._suite, trial, repeats):
             yield Fact("rerun", command, "command")
@@ -134,6 +138,15 @@ def _response(trial: TrialResult) -> Iterator[Fact]:
         yield Fact("answer", shorten(trial.output, TEXT_LIMIT) or "(empty)")
     if trial.tool_calls or (trial.transcript.tools_visible and not crashed):
         yield Fact("tools", _tool_sequence(trial.transcript))
+
+
+def _baseline(before: Reference) -> Iterator[Fact]:
+    lines = [f"passed {before.passed:,} of {count(before.trials, 'trial')}"]
+    if before.answer is not None:
+        lines.append(f"answer: {shorten(before.answer, TEXT_LIMIT) or '(empty)'}")
+    if before.tools is not None:
+        lines.append(f"tools: {tool_names(before.tools)}")
+    yield Fact("baseline", "\n".join(lines))
 
 
 def _tool_sequence(transcript: Transcript) -> str:

@@ -3,7 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from trialrun.core.report import Report
 from trialrun.core.results import Outcome
+
+FAILURES_SHOWN = 10
+# Beside a named regression, or in a suite that passed, other failures are mostly noise.
+LESSER_SHOWN = 3
 
 
 def group_failures(outcomes: Sequence[Outcome]) -> list[list[int]]:
@@ -20,10 +25,46 @@ def group_failures(outcomes: Sequence[Outcome]) -> list[list[int]]:
     def rank(group: list[int]) -> tuple[bool, int]:
         trial = outcomes[group[0]]
         seen[trial.case, trial.variant] += 1
-        critical = any(score.critical and score.status == "fail" for score in trial.scores)
-        return not critical, seen[trial.case, trial.variant]
+        return not _is_critical(trial), seen[trial.case, trial.variant]
 
     return sorted(groups.values(), key=rank)
+
+
+def choose_failures(report: Report, *, every: bool) -> tuple[list[list[int]], int]:
+    """The groups to explain, with broken cases first, and how many trials that leaves out."""
+    outcomes, groups = report.outcomes, group_failures(report.outcomes)
+    # By case and variant. Each has one turn here, so that no case fills the list.
+    standing = {
+        (case, c.variant): rank
+        for c in report.comparisons
+        for rank, cases in enumerate((c.broken_cases, c.suspect_cases, c.new_cases, c.edited_cases))
+        for case in cases
+    }
+    ranks: dict[int, int] = {}
+    for first, *_ in groups:
+        if (
+            rank := standing.pop((outcomes[first].case, outcomes[first].variant), None)
+        ) is not None:
+            ranks[first] = rank
+    urgent = [group for group in groups if group[0] in ranks or _is_critical(outcomes[group[0]])]
+    urgent.sort(key=lambda g: (not _is_critical(outcomes[g[0]]), ranks.get(g[0], 0)))
+    taken = {group[0] for group in urgent}
+    lesser = [group for group in groups if group[0] not in taken]
+    if every:
+        shown = urgent + lesser
+    elif report.passed:
+        flaky = set(report.summary.flaky_cases)
+        steady = [] if report.comparisons else lesser
+        shown = [g for g in urgent + steady if outcomes[g[0]].case not in flaky][:LESSER_SHOWN]
+    else:
+        named = any(comparison.broken_cases for comparison in report.comparisons)
+        shown = (urgent + lesser[: LESSER_SHOWN if named else None])[:FAILURES_SHOWN]
+    shown.sort(key=lambda group: (group[0] not in ranks, ranks.get(group[0], 0), group[0]))
+    return shown, sum(map(len, groups)) - sum(map(len, shown))
+
+
+def _is_critical(trial: Outcome) -> bool:
+    return any(score.critical and score.status == "fail" for score in trial.scores)
 
 
 def _likeness(trial: Outcome) -> Hashable:

@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from typing import Any, TextIO
 
 from trialrun.core import jsondata
+from trialrun.core.baseline import Comparison
 from trialrun.core.report import Report, Run, ScorerSummary, Summary
-from trialrun.core.results import GateResult, ScoreResult, TrialResult
+from trialrun.core.results import GateResult, Reference, ScoreResult, TrialResult
 from trialrun.core.transcript import Message, ToolCall, Usage
+from trialrun.reports.headline import headline
 
 FORMAT = 1
 
@@ -49,6 +51,7 @@ def _items(out: TextIO, items: Iterable[Fields]) -> None:
 def _run(run: Run) -> Fields:
     return {
         "format": FORMAT,
+        "headline": headline(run),
         "run": run.id,
         "verdict": run.verdict,
         "interrupted": run.interrupted,
@@ -64,6 +67,7 @@ def _suite(report: Report) -> Fields:
     suite = report.suite
     return {
         "name": suite.name,
+        "headline": headline(report),
         "verdict": report.verdict,
         "path": suite.path,
         "project": suite.project,
@@ -79,7 +83,9 @@ def _suite(report: Report) -> Fields:
         "summary": _summary(report.summary),
         "by_variant": {name: _summary(part) for name, part in report.by_variant.items()},
         "by_scorer": {name: _scorer(part) for name, part in report.by_scorer.items()},
-        "gates": [_gate(gate) for gate in report.gates],
+        "gates": [gate_fields(gate) for gate in report.gates],
+        "in_rounds": suite.in_rounds,
+        "comparisons": [comparison_fields(comparison) for comparison in report.comparisons],
     }
 
 
@@ -100,6 +106,10 @@ def _summary(summary: Summary) -> Fields:
         "known_cost_usd": summary.known_cost_usd,
         "judge_cost_usd": summary.judge_cost_usd,
         "spent_usd": summary.spent_usd,
+        "pass_rate_interval": summary.pass_rate_interval,
+        "pass_hat_k_interval": {str(k): ends for k, ends in summary.pass_hat_k_interval.items()},
+        "flaky_cases": summary.flaky_cases,
+        "extra_trials": summary.extra_trials,
     }
 
 
@@ -110,10 +120,40 @@ def _scorer(scorer: ScorerSummary) -> Fields:
         "failed": scorer.failed,
         "errored": scorer.errored,
         "mean": scorer.mean,
+        "pass_rate": scorer.passed / scorer.count if scorer.count else None,
+        "pass_rate_interval": scorer.pass_rate_interval,
     }
 
 
-def _gate(gate: GateResult) -> Fields:
+def comparison_fields(comparison: Comparison) -> Fields:
+    return {
+        "variant": comparison.variant,
+        "paired": comparison.paired,
+        "baseline_pass_rate": comparison.baseline_pass_rate,
+        "pass_rate": comparison.pass_rate,
+        "change": comparison.change,
+        "interval": comparison.interval,
+        "p_value": comparison.p_value,
+        "rounds": comparison.rounds,
+        "detectable_drop": comparison.detectable_drop,
+        "broken_cases": comparison.broken_cases,
+        "suspect_cases": comparison.suspect_cases,
+        "fixed_cases": comparison.fixed_cases,
+        "new_cases": comparison.new_cases,
+        "removed_cases": comparison.removed_cases,
+        "edited_cases": comparison.edited_cases,
+        "changed_tools": [
+            {"case": change.case, "before": change.before, "after": change.after}
+            for change in comparison.changed_tools
+        ],
+        "baseline_cost_usd": comparison.baseline_cost_usd,
+        "cost_usd": comparison.cost_usd,
+        "baseline_latency_ms": comparison.baseline_latency_ms,
+        "latency_ms": comparison.latency_ms,
+    }
+
+
+def gate_fields(gate: GateResult) -> Fields:
     return {
         "name": gate.name,
         "variant": gate.variant,
@@ -154,6 +194,17 @@ def _trial(trial: TrialResult) -> Fields:
         "metadata": transcript.metadata,
         "messages": [_message(message) for message in transcript.messages],
         "artifacts": transcript.artifacts,
+        "extra": trial.extra,
+        "baseline": None if trial.baseline is None else _reference(trial.baseline),
+    }
+
+
+def _reference(before: Reference) -> Fields:
+    return {
+        "answer": before.answer,
+        "tools": before.tools,
+        "passed": before.passed,
+        "trials": before.trials,
     }
 
 

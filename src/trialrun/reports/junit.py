@@ -1,6 +1,7 @@
-"""The JUnit report. A CI system that reads only this never sees green on a run that did not pass.
+"""The JUnit report. A CI system that reads only this sees green exactly when the run passed.
 
-So every gate is a test case, and one that could not be decided is an error, never a skip.
+So every gate is a test case, and one that could not be decided is an error, never a skip. A trial
+that did not pass is a skip where its gates allow that: it is neither red, nor counted as a pass.
 """
 
 from collections import Counter
@@ -10,8 +11,11 @@ from itertools import chain
 from typing import Literal, NamedTuple, TextIO
 
 from trialrun.core.report import Report, Run
+from trialrun.core.results import Outcome, combine
 from trialrun.core.text import shorten, visible
 from trialrun.reports.explain import Explainer, lay_out
+from trialrun.reports.figures import comparison_figures, rate_figures
+from trialrun.reports.headline import headline
 
 Result = Literal["pass", "failure", "error", "skipped"]
 
@@ -43,16 +47,48 @@ def write(run: Run, out: TextIO) -> None:
     out.write(f"<testsuites{_attributes(name='trialrun', time=run.duration_s, **totals)}>\n")
     for report, tally in zip(run.reports, tallies, strict=True):
         entries = chain(_trials(run, report), _skips_and_gates(report))
-        properties = {"run": run.id, "mode": report.suite.mode, "verdict": report.verdict}
-        properties["evidence"] = ", ".join(report.summary.evidence)
+        properties = _properties(run, report)
         _write_suite(out, report.name, tally, properties, entries)
     if unfinished:
-        _write_suite(out, "trialrun", extra, {"run": run.id}, unfinished)
+        _write_suite(out, "trialrun", extra, {"headline": headline(run), "run": run.id}, unfinished)
     out.write("</testsuites>\n")
 
 
+def _properties(run: Run, report: Report) -> dict[str, str]:
+    properties = {
+        "headline": headline(run if run.interrupted else report),
+        "run": run.id,
+        "mode": report.suite.mode,
+        "verdict": report.verdict,
+        "evidence": ", ".join(report.summary.evidence),
+    }
+    figures = {name: [*rate_figures(part, names="all")] for name, part in report.by_variant.items()}
+    for comparison in report.comparisons:
+        figures.setdefault(comparison.variant, []).extend(
+            comparison_figures(comparison, names="all")
+        )
+    for name, found in figures.items():
+        variant = f" [{name}]" if len(report.suite.variants) > 1 else ""
+        properties |= {figure.label + variant: figure.text for figure in found}
+    return properties
+
+
+def _passing_variants(report: Report) -> set[str]:
+    return {
+        variant
+        for variant in report.suite.variants
+        if combine(gate.status for gate in report.gates if gate.variant in ("", variant)) == "pass"
+    }
+
+
+def _result(trial: Outcome, passing_variants: set[str]) -> Result:
+    allowed = trial.status != "pass" and trial.variant in passing_variants
+    return "skipped" if allowed else _RESULTS[trial.status]
+
+
 def _tally(report: Report) -> Counter[Result]:
-    tally = Counter(_RESULTS[trial.status] for trial in report.outcomes)
+    passing = _passing_variants(report)
+    tally = Counter(_result(trial, passing) for trial in report.outcomes)
     return tally + Counter(entry.result for entry in _skips_and_gates(report))
 
 
@@ -66,19 +102,23 @@ def _counts(tally: Counter[Result]) -> dict[str, int]:
 
 
 def _trials(run: Run, report: Report) -> Iterator[Entry]:
-    explainer = Explainer(run, report)
+    explainer, passing = Explainer(run, report), _passing_variants(report)
     for index, outcome in enumerate(report.outcomes):
         name = explainer.title(outcome)
-        if explainer.repeats[outcome.case, outcome.variant] > 1:
-            name += f" (repeat {outcome.repeat})"
+        # The number of rounds varies, and CI systems follow a test by its name.
+        if report.suite.in_rounds or explainer.repeats[outcome.case, outcome.variant] > 1:
+            name += f" (repeat {outcome.repeat}{', extra' if outcome.extra else ''})"
+        result = _result(outcome, passing)
         message = text = ""
         if outcome.status != "pass":
             trial = report.trials[index]
             message = "; ".join(f.text.partition("\n")[0] for f in explainer.causes(trial)[:3])
+            if result == "skipped":
+                message = f"did not pass, which the gates allow: {message}"
             lines = [margin + line for _, margin, line in lay_out(explainer.facts(trial))]
             text = "\n".join([trial.location, *lines] if trial.location else lines)
         seconds = None if outcome.latency_ms is None else outcome.latency_ms / 1000
-        yield Entry(report.name, name, _RESULTS[outcome.status], message, text, seconds)
+        yield Entry(report.name, name, result, message, text, seconds)
 
 
 def _skips_and_gates(report: Report) -> Iterator[Entry]:

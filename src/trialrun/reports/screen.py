@@ -8,6 +8,7 @@ import click
 
 from trialrun.core.text import visible
 from trialrun.reports.explain import Fact, lay_out
+from trialrun.reports.figures import Figure
 
 _STYLES: dict[str, dict[str, Any]] = {
     "pass": {"fg": "green"},
@@ -53,6 +54,10 @@ class Screen:
                 self.line("  ", (margin, "quiet"), (line, "command"))
             else:
                 self.line("  ", (margin, "quiet" if fact.tone == "plain" else fact.tone), line)
+
+    def figures(self, figures: Iterable[Figure]) -> None:
+        for label, text, tone in figures:
+            self.paragraph((f"  {label:<9} ", tone), text)
 
     def table(self, rows: Sequence[Sequence[Span]], indent: str = "  ") -> None:
         """Aligned columns. One long cell does not push out all the others."""

@@ -1,4 +1,4 @@
-"""The terminal report: what ran, why each failure failed, the figures, the gates, the verdict."""
+"""The terminal report: failures, figures, gates and verdict, with the headline at both ends."""
 
 from collections.abc import Iterator, Sequence
 from typing import TextIO
@@ -8,24 +8,30 @@ from trialrun.core.report import Report, Run, Summary
 from trialrun.core.results import GateResult, Outcome
 from trialrun.core.text import count, shorten
 from trialrun.reports.explain import Explainer, Fact
-from trialrun.reports.failures import group_failures
+from trialrun.reports.failures import choose_failures
+from trialrun.reports.figures import K_SHOWN, comparison_figures, dollars, duration, rate_figures
+from trialrun.reports.headline import headline
 from trialrun.reports.screen import Screen, Span, status_span
 
-FAILURES_SHOWN = 10
 CASES_LISTED = 30
-K_SHOWN = (1, 2, 3, 4, 5, 10)
 
 
 def write(run: Run, out: TextIO, *, every_failure: bool = False) -> None:
     screen = Screen(out)
+    write_headline(screen, run)
     for report in run.reports:
         explainer = Explainer(run, report)
         write_heading(screen, report)
         _write_cases(screen, report, explainer)
-        _write_failures(screen, run, report, explainer, None if every_failure else FAILURES_SHOWN)
+        _write_failures(screen, run, report, explainer, every_failure)
         _write_figures(screen, report)
-        _write_gates(screen, report)
+        _write_comparisons(screen, report)
+        write_gates(screen, report.gates, name_variants=len(report.suite.variants) > 1)
     write_verdict(screen, run)
+
+
+def write_headline(screen: Screen, run: Run) -> None:
+    screen.line((headline(run), "not_run" if run.interrupted else run.verdict), bold=True)
 
 
 def write_heading(screen: Screen, report: Report) -> None:
@@ -39,7 +45,7 @@ def write_heading(screen: Screen, report: Report) -> None:
         screen.line(("Nothing was spent: cost and latency are as recorded.", "quiet"))
     if suite.mode in ("record", "rerecord"):
         spent = report.summary.spent_usd
-        amount = "an unknown amount" if spent is None else _dollars(spent)
+        amount = "an unknown amount" if spent is None else dollars(spent)
         screen.line((f"Recordings are in {suite.cassettes}. This run spent {amount}.", "quiet"))
     if suite.pruned is not None:
         screen.line((f"Pruned {count(suite.pruned, 'unused recording')}.", "quiet"))
@@ -50,11 +56,12 @@ def write_heading(screen: Screen, report: Report) -> None:
 
 
 def write_verdict(screen: Screen, run: Run) -> None:
-    took = "" if run.duration_s is None else f" took {_duration(run.duration_s * 1000)}"
+    took = "" if run.duration_s is None else f" took {duration(run.duration_s * 1000)}"
     source = f", rescoring {run.rescored_from}" if run.rescored_from else ""
     screen.line()
     screen.line((f"Run {run.id}{took}{source}", "quiet"))
-    screen.line(_verdict(run), bold=True)
+    screen.line(_verdict(run))
+    write_headline(screen, run)
 
 
 def _verdict(run: Run) -> Span:
@@ -77,30 +84,47 @@ def _verdict(run: Run) -> Span:
 def _write_cases(screen: Screen, report: Report, explainer: Explainer) -> None:
     if len(explainer.repeats) + len(report.suite.skipped) > CASES_LISTED:
         return
-    statuses: dict[str, list[str]] = {}
+    by_title: dict[str, list[Outcome]] = {}
     for trial in report.outcomes:
-        statuses.setdefault(explainer.title(trial), []).append(trial.status)
+        by_title.setdefault(explainer.title(trial), []).append(trial)
     rows: list[list[Span]] = []
-    for title, seen in statuses.items():
+    for title, trials in by_title.items():
+        seen = {trial.status for trial in trials}
         worst = next(status for status in ("fail", "error", "pass") if status in seen)
-        tally = f"{seen.count('pass')} of {len(seen)} passed" if len(seen) > 1 else ""
-        rows.append([status_span(worst), title, (tally, "quiet")])
+        label = ("FLAKY", "error") if {"pass", "fail"} <= seen else status_span(worst)
+        rows.append([label, title, (_case_tally(trials), "quiet")])
     rows += [[("SKIP", "quiet"), (name, "quiet"), ""] for name in report.suite.skipped]
     screen.line()
     screen.table(rows)
 
 
+def _case_tally(trials: Sequence[Outcome]) -> str:
+    if len(trials) == 1:
+        return ""
+    tallies = []
+    for extra, noun in ((False, ""), (True, " extra")):
+        if seen := [trial.status for trial in trials if trial.extra == extra]:
+            tallies.append(f"{seen.count('pass')} of {len(seen)}{noun} passed")
+    return ", and ".join(tallies)
+
+
 def _write_failures(
-    screen: Screen, run: Run, report: Report, explainer: Explainer, limit: int | None
+    screen: Screen, run: Run, report: Report, explainer: Explainer, every: bool
 ) -> None:
-    groups = group_failures(report.outcomes)
-    shown = sorted(groups[:limit])
+    shown, hidden = choose_failures(report, every=every)
+    broken = {(case, c.variant) for c in report.comparisons for case in c.broken_cases}
     for group in shown:
         trial = report.trials[group[0]]
         alike = [report.outcomes[index] for index in group]
-        repeats = explainer.repeats[trial.case, trial.variant]
-        own = sum(other.case == trial.case for other in alike)
-        notes = [trial.location, f"{own} of {repeats} repeats" if repeats > 1 else None]
+        key = trial.case, trial.variant
+        repeats, extras = explainer.repeats[key] - explainer.extras[key], explainer.extras[key]
+        own = [other.extra for other in alike if other.case == trial.case]
+        notes = [
+            "broken" if key in broken else None,
+            trial.location,
+            f"{own.count(False)} of {count(repeats, 'repeat')}" if repeats + extras > 1 else None,
+            f"{own.count(True)} of {count(extras, 'extra trial')}" if extras else None,
+        ]
         screen.line()
         screen.line(
             status_span(trial.status),
@@ -109,10 +133,12 @@ def _write_failures(
             bold=True,
         )
         screen.facts([*explainer.facts(trial), *_other_cases(alike)])
-    if hidden := sum(map(len, groups[len(shown) :])):
+    if hidden:
         screen.line()
         command = command_line("show", run.id, "--all")
-        screen.line(f"{count(hidden, 'more trial')} did not pass. See them: ", (command, "command"))
+        trials = count(hidden, "more trial" if shown else "trial")
+        allowed = ", which the gates allow" if report.passed else ""
+        screen.line(f"{trials} did not pass{allowed}. See them: ", (command, "command"))
 
 
 def _other_cases(alike: Sequence[Outcome]) -> Iterator[Fact]:
@@ -123,7 +149,7 @@ def _other_cases(alike: Sequence[Outcome]) -> Iterator[Fact]:
 
 def _write_figures(screen: Screen, report: Report) -> None:
     summary = report.summary
-    unfinished = sum(not trial.ran for trial in report.outcomes)
+    unfinished = sum(not (trial.ran or trial.extra) for trial in report.outcomes)
     tally: list[Span] = [(f"{summary.passed:,} passed", "pass" if summary.passed else "plain")]
     if summary.failed:
         tally += [", ", (f"{summary.failed:,} failed", "fail")]
@@ -137,18 +163,18 @@ def _write_figures(screen: Screen, report: Report) -> None:
     if spend := _spend(summary):
         screen.line("  ", spend)
     if len(report.by_variant) < 2:
-        screen.table(_reliability(summary))
+        _write_rates(screen, summary)
         return
-    screen.table(
-        [
-            [name, f"{part.passed:,} of {part.trials:,} passed", _spend(part)]
-            for name, part in report.by_variant.items()
-        ]
-    )
-    parts = report.by_variant.items()
-    rows = [[name, *row] for name, part in parts for row in _reliability(part)]
-    width = max(map(len, rows), default=0)
-    screen.table([row + [""] * (width - len(row)) for row in rows])
+    for name, part in report.by_variant.items():
+        passed = f"{part.passed:,} of {part.trials:,} passed"
+        screen.line()
+        screen.line(f"{name}: ", ", ".join(filter(None, [passed, _spend(part)])))
+        _write_rates(screen, part)
+
+
+def _write_rates(screen: Screen, summary: Summary) -> None:
+    screen.figures(rate_figures(summary))
+    screen.table(_reliability(summary))
 
 
 def _reliability(summary: Summary) -> list[list[str]]:
@@ -164,38 +190,35 @@ def _reliability(summary: Summary) -> list[list[str]]:
 
 def _spend(summary: Summary) -> str:
     parts = []
-    judges = f" (judges {_dollars(judged)})" if (judged := summary.judge_cost_usd) else ""
+    judges = f" (judges {dollars(judged)})" if (judged := summary.judge_cost_usd) else ""
     if summary.cost_usd is not None:
-        parts.append(f"cost {_dollars(summary.cost_usd)}{judges}")
+        parts.append(f"cost {dollars(summary.cost_usd)}{judges}")
     elif summary.known_cost_usd:
-        parts.append(f"cost unknown, but at least {_dollars(summary.known_cost_usd)}{judges}")
+        parts.append(f"cost unknown, but at least {dollars(summary.known_cost_usd)}{judges}")
     if summary.latency_ms is not None:
-        parts.append(f"mean latency {_duration(summary.latency_ms)}")
+        parts.append(f"mean latency {duration(summary.latency_ms)}")
     return ", ".join(parts)
 
 
-def _dollars(cost: float) -> str:
-    return f"${cost:.6f}" if 0 < cost < 0.001 else f"${cost:,.4f}"
+def _write_comparisons(screen: Screen, report: Report) -> None:
+    for comparison in report.comparisons:
+        variant = f" [{comparison.variant}]" if len(report.suite.variants) > 1 else ""
+        screen.line()
+        screen.line(f"Against the baseline{variant}", bold=True)
+        screen.figures(comparison_figures(comparison))
 
 
-def _duration(milliseconds: float) -> str:
-    if milliseconds >= 1000:
-        return f"{milliseconds / 1000:,.1f} s"
-    return f"{milliseconds:.{1 if milliseconds < 10 else 0}f} ms"
-
-
-def _write_gates(screen: Screen, report: Report) -> None:
-    several = len(report.suite.variants) > 1
+def write_gates(screen: Screen, gates: Sequence[GateResult], *, name_variants: bool) -> None:
     screen.line()
     screen.line("Gates", bold=True)
     screen.table(
         [
             [
                 status_span(gate.status),
-                f"{gate.name} [{gate.variant}]" if several and gate.variant else gate.name,
+                f"{gate.name} [{gate.variant}]" if name_variants and gate.variant else gate.name,
                 gate.reason or (_gate_figures(gate), "quiet"),
             ]
-            for gate in report.gates
+            for gate in gates
         ]
     )
 

@@ -1,0 +1,218 @@
+"""The plain words that lead every report: what happened, and what to do about it.
+
+They follow the verdict and never soften it. They hold counts and names only, with no statistics,
+no gate's key, and no text of an agent's, which could be personal data.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from trialrun.core.baseline import Compared, Comparison
+from trialrun.core.report import Report, Run
+from trialrun.core.results import GateResult, Outcome, Verdict, combine
+from trialrun.core.text import count, shorten
+
+Namer = Callable[[Sequence[str]], str]
+
+_FIX = "Fix it before merging."
+_ERRORS = {
+    "agent": "ended in a crash of the agent",
+    "timeout": "ran out of time",
+    "provider": "got no usable reply from the model",
+    "replay_miss": "did not match a script or recording",
+    "scorer": "could not be scored",
+    "budget": "did not run within the budget",
+}
+_SHORTFALLS = {
+    "costMaxUsd": "the run cost more than the suite allows",
+    "latencyMaxMs": "the agent is slower than the suite allows",
+    "piiFailuresMax": "the agent gave away personal data",
+    "schemaFailuresMax": "answers are not in the required JSON form",
+    "keywordFailuresMax": "answers break the rules on which words to use",
+    "judgeAvgMin": "the judge rates the answers too low",
+    "driftScoreMax": "an answer has moved too far from the baseline's",
+    "meanScoreMin": "the answers score too low on average",
+    "passHatKMin": "the agent does not pass reliably enough when a case is repeated",
+}
+
+
+class _Evidence(NamedTuple):
+    """One suite's. A comparison of stored results has no `outcomes`."""
+
+    suite: str
+    gates: Sequence[GateResult]
+    comparisons: Sequence[Comparison]
+    outcomes: Sequence[Outcome] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        return combine(gate.status for gate in self.gates)
+
+    def of_variant(self, variant: str) -> "_Evidence":
+        return self._replace(
+            comparisons=[c for c in self.comparisons if variant in ("", c.variant)],
+            outcomes=[t for t in self.outcomes if variant in ("", t.variant)],
+        )
+
+
+def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = True) -> str:
+    """Of several suites or variants, it speaks of the one that most needs attention."""
+    say = _names if name_cases else _how_many
+    if isinstance(subject, Run) and subject.interrupted:
+        return "Undecided: the run was stopped before it finished. Run it again."
+    if isinstance(subject, Run | Report):
+        reports = subject.reports if isinstance(subject, Run) else [subject]
+        suites = [_Evidence(r.name, r.gates, r.comparisons, r.outcomes) for r in reports]
+    else:
+        suites = [
+            _Evidence(
+                name,
+                [gate for one in subject if one.suite == name for gate in one.gates],
+                [one.comparison for one in subject if one.suite == name],
+            )
+            for name in dict.fromkeys(one.suite for one in subject)
+        ]
+    verdict = combine(suite.verdict for suite in suites)
+    if verdict == "pass":
+        return _passed(suites, say)
+    suite = next((suite for suite in suites if suite.verdict == verdict), None)
+    if suite is None or not suite.gates:
+        return "Undecided: there was nothing to decide the run by. Run it again."
+    deciding = [gate for gate in suite.gates if gate.status == verdict]
+    gate = min(deciding, key=lambda g: (g.name != "critical", g.name != "regression"))
+    explain = _failed if verdict == "fail" else _undecided
+    word, rest = explain(gate, suite.of_variant(gate.variant), say)
+    place = f" in {_names([suite.suite])}" if len(suites) > 1 else ""
+    if gate.variant and len({other.variant for other in suite.gates} - {""}) > 1:
+        place += f" with {_names([gate.variant])}"
+    return f"{word}{place}: {rest}"
+
+
+def _failed(gate: GateResult, found: _Evidence, say: Namer) -> tuple[str, str]:
+    failed = [trial for trial in found.outcomes if trial.status == "fail"]
+    if gate.name == "regression" and found.comparisons:
+        return "Worse", f"{_regression(found.comparisons[0], found.outcomes, say)}. {_FIX}"
+    if gate.name == "critical":
+        cases = [t.case for t in failed if any(s.critical and s.status == "fail" for s in t.scores)]
+        what = f"{say(cases) or 'a case'} failed a check that must never fail"
+    elif gate.name in _SHORTFALLS:
+        what = _SHORTFALLS[gate.name]
+    elif gate.name == "passRateMin" and (unpaired := set(gate.details.get("cases", ()))):
+        cases = [trial.case for trial in failed if trial.case in unpaired]
+        what = f"new or edited cases must pass, and {say(cases) or 'at least one'} did not"
+    elif "passrate" in gate.name.lower() and (counted := [t for t in failed if not t.extra]):
+        total = count(sum(not trial.extra for trial in found.outcomes), "trial")
+        what = f"{len(counted):,} of {total} failed, in {say([t.case for t in counted])}"
+    else:
+        what = "the results fall short of a requirement that the suite sets"
+    return "Failed", f"{what}. {_FIX}"
+
+
+def _regression(comparison: Comparison, outcomes: Sequence[Outcome], say: Namer) -> str:
+    if broken := comparison.broken_cases:
+        names = set(broken)
+        statuses = [trial.status for trial in outcomes if trial.case in names]
+        always = len(statuses) > len(broken) and set(statuses) == {"fail"}
+        return _now_failing(broken, say) + (" every time" if always else "")
+    if (comparison.change or 0) >= 0:
+        return "scores dropped by more than chance explains"
+    return f"results dropped by more than chance explains, and {_rates(comparison)}"
+
+
+def _undecided(gate: GateResult, found: _Evidence, say: Namer) -> tuple[str, str]:
+    comparison = next(iter(found.comparisons), None)
+    counted = [trial for trial in found.outcomes if not trial.extra]
+    if not any(trial.error for trial in counted):
+        counted = list(found.outcomes)
+    kinds = Counter(trial.error.kind for trial in counted if trial.error)
+    if kinds:
+        cause = _ERRORS.get(next(iter(kinds))) if len(kinds) == 1 else None
+        share = f"{kinds.total():,} of {count(len(counted), 'trial')}"
+        what = f"{share} {cause or 'ended in an error'}. Correct that and run again."
+    elif gate.name == "regression":
+        what = _doubt(comparison, say)
+    elif gate.name == "costMaxUsd":
+        what = "the cost of some trials is unknown. Give the model a price and run again."
+    elif gate.name == "evidence":
+        what = "some trials are not of a kind that the suite accepts. Run it in a mode that is."
+    elif gate.name == "passHatKMin":
+        what = "cases were not repeated enough to judge reliability. Run with a higher --repeat."
+    else:
+        what = (
+            "a requirement of the suite could not be checked. Supply what it lacks and run again."
+        )
+    return "Undecided", what
+
+
+def _doubt(comparison: Comparison | None, say: Namer) -> str:
+    if comparison is None:
+        return "there is no baseline to compare with yet. Set one and run again."
+    if not comparison.paired:
+        return "no case can be compared with the baseline. Set a new one and run again."
+    if comparison.suspect_cases:
+        failing = _now_failing(comparison.suspect_cases, say)
+        return f"{failing}, but there are too few trials to rule out chance. Look before merging."
+    if comparison.pass_rate == 0:
+        return "nothing passes any more. Find out why before merging."
+    return "errors or missing trials could hide a change for the worse. Correct that and run again."
+
+
+def _passed(suites: Sequence[_Evidence], say: Namer) -> str:
+    comparisons = [comparison for suite in suites for comparison in suite.comparisons]
+    if failing := [name for c in comparisons for name in (*c.broken_cases, *c.suspect_cases)]:
+        return f"Passed, but {_now_failing(failing, say)}. Look before merging."
+    gated = [any(gate.name == "regression" for gate in suite.gates) for suite in suites]
+    for comparison in comparisons:
+        if comparison.interval and comparison.interval[1] < 0:
+            return f"Passed, but {_rates(comparison)}. Look before merging."
+    if comparisons and all(gated):
+        return _no_worse(comparisons)
+    trials = [trial for suite in suites for trial in suite.outcomes if not trial.extra]
+    passes, total = sum(trial.status == "pass" for trial in trials), count(len(trials), "trial")
+    if passes < len(trials):
+        return f"Passed: {passes:,} of {total} passed, which is within the limits that are set."
+    scripted = all(trial.evidence == "scripted" for trial in trials)
+    what = "the one trial" if len(trials) == 1 else f"all {total}"
+    return f"Passed: {what} met every check{', with a script for the model' if scripted else ''}."
+
+
+def _no_worse(comparisons: Sequence[Comparison]) -> str:
+    sampled = [comparison for comparison in comparisons if comparison.rounds]
+    if not sampled:
+        return (
+            "No worse: with the same scripts and recordings, all that passed before still passes."
+        )
+    drops = [c.detectable_drop for c in sampled if c.detectable_drop is not None]
+    if len(drops) < len(sampled):
+        return (
+            "No sign that the agent got worse, but a run this small could miss even a large drop. "
+            "Add cases or repeats to be surer."
+        )
+    points = count(max(round(max(drops) * 100), 1), "point")
+    return (
+        f"No sign that the agent got worse; a drop of {points} or more in the pass rate would "
+        "probably have shown."
+    )
+
+
+def _rates(comparison: Comparison) -> str:
+    before, now = comparison.baseline_pass_rate or 0, comparison.pass_rate or 0
+    form = ".1%" if abs(now - before) < 0.02 else ".0%"
+    return f"the pass rate went from {before:{form}} to {now:{form}}"
+
+
+def _now_failing(cases: Sequence[str], say: Namer) -> str:
+    return f"{say(cases)} passed before and now fail{'s' if len(set(cases)) == 1 else ''}"
+
+
+def _how_many(cases: Sequence[str]) -> str:
+    return count(len(set(cases)), "case") if cases else ""
+
+
+def _names(names: Sequence[str]) -> str:
+    unique = list(dict.fromkeys(names))
+    shown = [f"'{shorten(name, 80)}'" for name in unique[: 3 if len(unique) == 3 else 2]]
+    if len(unique) > len(shown):
+        shown.append(count(len(unique) - len(shown), "other case"))
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
