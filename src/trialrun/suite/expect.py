@@ -162,7 +162,21 @@ class ScorerBuilder:
         if "model" in entry:
             find = self._embedder if entry.get("method") == "embedding" else self._model
             given["model"] = find(entry["model"], place.key("model", entry))
+        elif entry.get("method") == "embedding" and self.source.is_kindlm:
+            given["model"] = self._kindlm_embedder()
         yield attempt(place, scorers.drift, **given)
+
+    def _kindlm_embedder(self) -> Model | None:
+        """KindLM has no key for it, and asks the provider under test for OpenAI's small model."""
+        for model in self._models.values():
+            if isinstance(model, Model) and model.provider.type == "openai":
+                return Model(
+                    "text-embedding-3-small",
+                    provider=model.provider,
+                    timeout=model.timeout,
+                    max_retries=model.max_retries,
+                )
+        return None
 
     def _embedder(self, name: str, at: Place) -> Model | str:
         if not is_local(name):
