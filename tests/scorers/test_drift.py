@@ -190,3 +190,12 @@ DRIFT = "expect: {baseline: {drift: {%s}}}"
 def test_what_cannot_work_is_refused_before_the_run(test, message):
     with pytest.raises(ConfigError, match=message):
         parse_suite(f"trialrun: 1\nmodels: [{{model: m}}]\ntests: [{{name: a, input: x, {test}}}]")
+
+
+@pytest.mark.parametrize(
+    "now", ['{"a": "\\ud800\\u0000"}', "\ud800", "[" * 100_000], ids=["escapes", "lone", "deep"]
+)
+def test_an_awkward_answer_fails_with_a_short_reason(now):
+    result = score('{"a": 1}', now, fields("a"))
+    assert (result.status, result.scorer) == ("fail", "drift")
+    assert len(result.reason) < 1500

@@ -63,6 +63,7 @@ def test_scorers_are_plain_data_named_after_their_functions():
     assert set(pickle.loads(pickle.dumps(EVERY))) == set(EVERY)
     assert {scorer.name.partition("(")[0] for scorer in EVERY} == set(s.__all__) - {
         "custom",
+        "drift",
         "llm_judge",
     }
     assert s.json_equals(True) != s.json_equals(1)
