@@ -6,7 +6,6 @@ from collections.abc import Hashable, Sequence
 from trialrun.core.report import Report
 from trialrun.core.results import Outcome
 
-FAILURES_SHOWN = 10
 # Beside a named regression, or in a suite that passed, other failures are mostly noise.
 LESSER_SHOWN = 3
 
@@ -30,7 +29,7 @@ def group_failures(outcomes: Sequence[Outcome]) -> list[list[int]]:
     return sorted(groups.values(), key=rank)
 
 
-def choose_failures(report: Report, *, every: bool) -> tuple[list[list[int]], int]:
+def choose_failures(report: Report, limit: int | None) -> tuple[list[list[int]], int]:
     """The groups to explain, with broken cases first, and how many trials that leaves out."""
     outcomes, groups = report.outcomes, group_failures(report.outcomes)
     # By case and variant. Each has one turn here, so that no case fills the list.
@@ -50,7 +49,7 @@ def choose_failures(report: Report, *, every: bool) -> tuple[list[list[int]], in
     urgent.sort(key=lambda g: (not _is_critical(outcomes[g[0]]), ranks.get(g[0], 0)))
     taken = {group[0] for group in urgent}
     lesser = [group for group in groups if group[0] not in taken]
-    if every:
+    if limit is None:
         shown = urgent + lesser
     elif report.passed:
         flaky = set(report.summary.flaky_cases)
@@ -58,7 +57,7 @@ def choose_failures(report: Report, *, every: bool) -> tuple[list[list[int]], in
         shown = [g for g in urgent + steady if outcomes[g[0]].case not in flaky][:LESSER_SHOWN]
     else:
         named = any(comparison.broken_cases for comparison in report.comparisons)
-        shown = (urgent + lesser[: LESSER_SHOWN if named else None])[:FAILURES_SHOWN]
+        shown = (urgent + lesser[: LESSER_SHOWN if named else None])[:limit]
     shown.sort(key=lambda group: (group[0] not in ranks, ranks.get(group[0], 0), group[0]))
     return shown, sum(map(len, groups)) - sum(map(len, shown))
 

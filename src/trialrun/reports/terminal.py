@@ -13,6 +13,7 @@ from trialrun.reports.figures import K_SHOWN, comparison_figures, dollars, durat
 from trialrun.reports.headline import headline
 from trialrun.reports.screen import Screen, Span, status_span
 
+FAILURES_SHOWN = 10
 CASES_LISTED = 30
 
 
@@ -111,7 +112,7 @@ def _case_tally(trials: Sequence[Outcome]) -> str:
 def _write_failures(
     screen: Screen, run: Run, report: Report, explainer: Explainer, every: bool
 ) -> None:
-    shown, hidden = choose_failures(report, every=every)
+    shown, hidden = choose_failures(report, None if every else FAILURES_SHOWN)
     broken = {(case, c.variant) for c in report.comparisons for case in c.broken_cases}
     for group in shown:
         trial = report.trials[group[0]]
