@@ -1,5 +1,7 @@
 """`trialrun test`: exits 0 only if every gate passed."""
 
+import os
+
 import click
 
 from trialrun.cli import exits, options
@@ -62,6 +64,8 @@ def command(
     from trialrun.cli.progress import progress
     from trialrun.core.errors import ConfigError
     from trialrun.core.report import Mode
+    from trialrun.replay.vendors import withheld_keys
+    from trialrun.replay.wrapped import REPLAYING
     from trialrun.suite.running import Options, run_suites
 
     flags: dict[Mode, bool] = {
@@ -85,6 +89,9 @@ def command(
         max_cost_usd=max_cost,
         artifacts=artifacts,
     )
+    if replay:
+        # For the rest of the process, so that code which goes around us can spend nothing.
+        os.environ.update(withheld_keys(os.environ))
     output = Output(reports)
     suites = load_suites(paths, env_file, output, chosen.mode)
     if dry_run:
@@ -93,4 +100,7 @@ def command(
         return show_plan(suites, chosen, output, reports)
     with progress() as listener:
         run = run_suites(suites, chosen, listener=listener)
+    if any(report.suite.mode == "replay" for report in run.reports):
+        # A thread that an agent left behind may yet call a wrapped tool.
+        os.environ[REPLAYING] = "1"
     return output.publish(run)

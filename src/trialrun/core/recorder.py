@@ -73,6 +73,13 @@ class Recorder:
         self._reported.append(call)
         self.tools_visible = True
 
+    def add_wrapped_call(self, call: ToolCall) -> None:
+        """A wrapped tool's own call, which shows nothing of whether others can be seen."""
+        call.turn = self.turn
+        self._reported.append(call)
+        if call.executed and call.name not in self.wrapped_tools:
+            self.wrapped_tools = [*self.wrapped_tools, call.name]
+
     def add_observed(self, message: Message, turn: int) -> None:
         """Calls that the agent's model asked for, or a result that the agent sent it."""
         if message.tool_calls or message.role == "tool":
@@ -149,7 +156,9 @@ class Recorder:
                 for call in self._reported
                 if call.turn == turn
             ]
-            merged += union_of_calls([call for call in calls if call.turn == turn], reported)
+            merged += union_of_calls(
+                [call for call in calls if call.turn == turn], reported, self.wrapped_tools
+            )
         return merged
 
 
@@ -165,13 +174,19 @@ def _as_messages(calls: Sequence[ToolCall]) -> Iterator[Message]:
                 )
 
 
-def union_of_calls(asked: Sequence[ToolCall], reported: Sequence[ToolCall]) -> list[ToolCall]:
+def union_of_calls(
+    asked: Sequence[ToolCall], reported: Sequence[ToolCall], wrapped: Sequence[str] = ()
+) -> list[ToolCall]:
     """Both lists as one, in the order of both. A call that is in both keeps the reported result.
 
     A tool may report more arguments than the model gave, and a framework may turn "7" into 7.
     """
     partner: dict[int, int] = {}
-    for is_same in (_identical, _same_id, _contained):
+
+    def is_wrapped(one: ToolCall, other: ToolCall) -> bool:
+        return one.name in wrapped and isinstance(one.arguments, dict)
+
+    for is_same in (_identical, _same_id, _contained, is_wrapped):
         for index, call in enumerate(reported):
             free = (at for at in range(len(asked)) if at not in partner.values())
             same = (at for at in free if asked[at].name == call.name and is_same(asked[at], call))
@@ -187,6 +202,7 @@ def union_of_calls(asked: Sequence[ToolCall], reported: Sequence[ToolCall]) -> l
         position = max(position, at + 1)
         merged[at] = structs.replace(
             asked[at],
+            asked=None if call.id or _contained(asked[at], call) else asked[at].arguments,
             arguments=call.arguments if call.id is None else asked[at].arguments,
             result=asked[at].result if call.result is None else call.result,
             is_error=asked[at].is_error or call.is_error,

@@ -142,10 +142,14 @@ class Scorer:
         """Whether a failure on an unfinished transcript stands, as a forbidden call does."""
         return False
 
-    @property
-    def looks_for_absence(self) -> bool:
-        """Whether it passes on not finding some text, which a redacted transcript cannot show."""
-        return self.kind in ("pii", "keywords")
+    def searched(self, transcript: Transcript) -> Any:
+        """What it passes on finding nothing in. If part of that was redacted, it cannot pass."""
+        if self.kind not in ("pii", "keywords"):
+            return None
+        return [
+            transcript.output,
+            [m.content for m in transcript.messages if m.role == "assistant"],
+        ]
 
     @property
     def runs_user_code(self) -> bool:

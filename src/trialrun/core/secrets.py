@@ -1,5 +1,6 @@
 """Credentials reach no file or report. Each is replaced by a mark that says where it came from."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -23,8 +24,8 @@ _SHAPE_KEYS = frozenset({"role", "type", "status", "kind", "evidence", "stop_rea
 _SIGNED_KEYS = frozenset(
     {"signature", "thoughtSignature", "thought_signature", "encrypted_content"}
 )
-# Results are found again by these, so a user's broad pattern must not blur them.
-_NAME_KEYS = frozenset({"case", "variant", "scorer"})
+_BASE64 = re.compile(r"[\w+/=-]{60,}")
+_FIELD_NAME = re.compile(r"[A-Za-z_]+")
 
 
 class Secrets:
@@ -47,10 +48,22 @@ class Secrets:
 
     def add(self, name: str, value: str) -> None:
         """Safe while other threads redact, since it only swaps in new collections."""
-        if len(value := value.strip()) >= MIN_LENGTH and value not in self._values:
-            longest_first = sorted([*self._values.items(), (value, name)], key=lambda s: -len(s[0]))
-            self._values = dict(longest_first)
-            self._probes = [*self._probes, jsondata.encode_exact(value[:_PROBE_LENGTH])[1:-1]]
+        if len(value := value.strip()) < MIN_LENGTH or value in self._values:
+            return
+        # A tool's result is often JSON inside a string, where the secret is escaped.
+        escaped = [json.dumps(value, ensure_ascii=only)[1:-1] for only in (False, True)]
+        forms = dict.fromkeys([*escaped, value], name)
+        self._values = dict(sorted((self._values | forms).items(), key=lambda form: -len(form[0])))
+        probes = (jsondata.encode_exact(form[:_PROBE_LENGTH])[1:-1] for form in forms)
+        self._probes = [*self._probes, *probes]
+
+    def knows(self, name: str) -> bool:
+        """Whether what this mark stands for would be redacted here too."""
+        return (
+            bool(self._regexes)
+            if name == "pattern"
+            else name != "credential" and name in self._values.values()
+        )
 
     def redact(self, text: str, *, by_pattern: bool = True) -> str:
         for value, name in self._values.items():
@@ -79,17 +92,24 @@ class Secrets:
         if isinstance(value, str):
             if _key in _SHAPE_KEYS and len(value) < 20 and value.replace("_", "").isalpha():
                 return value
-            exempt = _key in _SIGNED_KEYS or _key in _NAME_KEYS
-            return self.redact(value, by_pattern=by_pattern and not exempt)
+            signed = _key in _SIGNED_KEYS and _BASE64.fullmatch(value)
+            return self.redact(value, by_pattern=by_pattern and not signed)
         if isinstance(value, dict):
             return {
-                self.redact(key, by_pattern=False): self.redact_value(
-                    item, by_pattern=by_pattern, _key=key
+                self.redact(key, by_pattern=by_pattern and not _FIELD_NAME.fullmatch(key)): (
+                    self.redact_value(item, by_pattern=by_pattern, _key=key)
                 )
                 for key, item in value.items()
             }
         if isinstance(value, list):
             return [self.redact_value(item, by_pattern=by_pattern) for item in value]
+        if (
+            type(value) is int
+            and value >= 10 ** (MIN_LENGTH - 1)
+            and not _key.startswith("created")
+        ):
+            text = self.redact(str(value), by_pattern=by_pattern)
+            return value if text.isdecimal() else text
         return value
 
     def redact_json(self, data: bytes, *, by_pattern: bool = True) -> bytes:

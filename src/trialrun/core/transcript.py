@@ -55,6 +55,8 @@ class ToolCall(Struct, omit_defaults=True):
     id: str | None = None
     turn: int = 0
     step: int | None = 0
+    # What the model asked for, where the agent's code ran the tool with other arguments.
+    asked: Any = None
 
 
 class Message(Struct, omit_defaults=True):

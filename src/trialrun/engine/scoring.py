@@ -13,7 +13,6 @@ from trialrun.core.errors import ConfigError, MissingEvidence, describe_exceptio
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Outcome, Reference, ScoreResult, Status, TrialError, trial_status
 from trialrun.core.score import Score
-from trialrun.core.secrets import MARK
 from trialrun.core.transcript import Message, StopReason, Transcript
 from trialrun.engine.checks import NO_JUDGE, Check
 from trialrun.engine.containment import TimedOut, TrialThread, contain
@@ -34,7 +33,7 @@ _DOUBT = (
     "in the prompt, or repeated from before. Return only what the agent did in this turn."
 )
 _REDACTED = (
-    "part of the answer was redacted when it was stored, and may be what this check looks for. "
+    "part of the transcript was redacted when it was stored, and may be what this check looks for. "
     "Run it live, or narrow replay.redact."
 )
 NOT_SCORED = "not scored, because the agent did not finish"
@@ -172,12 +171,7 @@ class Scoring:
         with self._take.judging() if check.scorer.runs_user_code else nullcontext():
             score = await self._apply(check, transcript)
         from_storage = self._played.evidence == "replayed" or not self._played.fresh
-        if (
-            from_storage
-            and check.scorer.looks_for_absence
-            and score.value
-            and _is_redacted(transcript)
-        ):
+        if from_storage and score.value and _is_redacted(check.scorer.searched(transcript)):
             raise MissingEvidence(_REDACTED)
         if transcript.doubtful and not check.scorer.judge_calls():
             # Twice, as the evidence rule asks: without what is doubtful, and with it.
@@ -205,9 +199,8 @@ class Scoring:
         return Score.of(result)
 
 
-def _is_redacted(transcript: Transcript) -> bool:
-    said = [message.content for message in transcript.messages if message.role == "assistant"]
-    return any(map(MARK.search, (transcript.output, *said)))
+def _is_redacted(value: Any) -> bool:
+    return value is not None and b"[redacted:" in jsondata.encode_exact(value)
 
 
 def _scored(check: Check, score: Score) -> ScoreResult:

@@ -19,6 +19,7 @@ from trialrun.providers.embed_local import local_embedder
 from trialrun.replay import vendors
 from trialrun.replay.patching import intercepting
 from trialrun.replay.switchboard import Switchboard
+from trialrun.replay.wrapped import REPLAYING
 
 
 def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
@@ -77,7 +78,7 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
         scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
         for name in {name for scorer in scorers.values() for name in scorer.local_embedders()}:
             steps.append(partial(local_embedder, name, plan.suite.origin.folder))
-        with entered(plan):
+        with entered(plan) as board:
             for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
                 try:
                     step()
@@ -88,6 +89,8 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
                     attach_baseline(plan, fixed=options.repeat is not None or not agents)
             except ConfigError as error:
                 problems += error.problems
+        if board.offline and board.stray:
+            problems.append(Problem(board.stray, path))
         if plan.cassettes is not None:
             problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
         elif plan.mode in ("record", "rerecord"):
@@ -115,7 +118,7 @@ def entered(plan: Plan) -> Iterator[Switchboard]:
     with ExitStack() as stack:
         stack.callback(board.close)
         if plan.runs_user_code():
-            keys = vendors.missing_keys(os.environ) if offline else {}
+            keys = vendors.missing_keys(os.environ) | {REPLAYING: "1"} if offline else {}
             stack.enter_context(
                 vendors.variables_set(keys | vendors.loopback_unproxied(os.environ))
             )

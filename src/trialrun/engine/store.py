@@ -120,6 +120,12 @@ class RunWriter:
         exact = jsondata.encode_exact(outcome)
         redacted = self._secrets.redact_json(exact)
         if redacted is not exact:
+            # A trial is found again by its names, so a user's broad pattern must not blur them.
+            names = {
+                n: self._secrets.redact(getattr(outcome, n), by_pattern=False)
+                for n in ("case", "variant")
+            }
+            redacted = jsondata.encode_exact(jsondata.parse(redacted) | names)
             outcome = jsondata.decode_exact(redacted, Outcome)
         row = [
             suite,

@@ -24,8 +24,9 @@ class SuiteRun:
         self._plan = stage.plan
         self._source = source
         self._limits = limits
-        # By variant, the trials that were recorded, and those of them that made a request.
-        self._recorded: Counter[str] = Counter()
+        self._run_under_scripts: set[str] = set()
+        # By variant, the trials that were recorded or replayed, and those that made a request.
+        self._watched: Counter[str] = Counter()
         self._with_requests: Counter[str] = Counter()
         limits.begin_suite(stage.plan)
 
@@ -48,15 +49,22 @@ class SuiteRun:
         played.transcript.artifacts += take.calls.artifacts
         if outcome.completed and (plan.mode in ("record", "rerecord") or plan.prunes):
             self._save(take, outcome)
+        if take.kind == "script":
+            self._run_under_scripts.update(take.tools_run)
+        if (
+            take.kind != "live"
+            and played.fresh
+            and outcome.completed
+            and outcome.evidence != "logged"
+        ):
+            self._watched[job.variant] += 1
+            self._with_requests[job.variant] += take.saw_requests
         if take.calls.unusable:
             self._limits.stop_run(TrialError("provider", "a provider can no longer be used"))
         self._limits.add(outcome, take.calls.spent)
         return outcome, played.transcript
 
     def _save(self, take: Take, outcome: Outcome) -> None:
-        if take.kind == "record" and outcome.evidence == "live":
-            self._recorded[outcome.variant] += 1
-            self._with_requests[outcome.variant] += take.saw_requests
         # A reply that could not be scored would be replayed as an error for ever.
         unscored = {score.scorer for score in outcome.scores if score.status == "error"}
         judged = not any(
@@ -72,8 +80,14 @@ class SuiteRun:
                 ) from None
 
     def warnings(self) -> list[str]:
-        silent = [variant for variant in self._recorded if not self._with_requests[variant]]
-        return [f"while recording '{variant}', {NO_REQUEST_SEEN}" for variant in silent]
+        silent = [variant for variant in self._watched if not self._with_requests[variant]]
+        found = [f"for '{variant}', {NO_REQUEST_SEEN}" for variant in silent]
+        if self._run_under_scripts:
+            found.append(
+                f"a script has no results for wrapped tools, so these really ran: "
+                f"{', '.join(sorted(self._run_under_scripts))}. Give the case 'tools' instead."
+            )
+        return found
 
     def prune(self, outcomes: list[Outcome]) -> int:
         """Drop what this run had no use for. What it did not select is kept, if it still exists."""

@@ -163,12 +163,21 @@ class Take:
         own = self._link is not None and self._link.tap is not None and self._link.tap.exchanges
         return bool(own or self.calls.costs["agent"] or (self.script and self.script.has_begun))
 
+    @property
+    def tools_run(self) -> list[str]:
+        """The wrapped tools that really ran."""
+        return (
+            [run.name for run in self._link.tools.runs] if self._link and self._link.tools else []
+        )
+
     def leftovers(self) -> MissingEvidence | None:
         """For an agent that ran to its end: what it should have used, and did not."""
-        expects_requests = self.script or (self.old.calls and self.stage.plan.mode != "rerecord")
+        expects_requests = self.script or self.old.calls
         if self.kind != "live" and expects_requests and not self.saw_requests:
             what = "has unused steps in its script" if self.script else "has a recording"
-            return MissingEvidence(f"this trial {what}, but {NO_REQUEST_SEEN}", "replay_miss")
+            remedy = "" if self.script else " If it needs no model now, delete its cassette."
+            message = f"this trial {what}, but {NO_REQUEST_SEEN}{remedy}"
+            return MissingEvidence(message, "replay_miss")
         try:
             if self.script is not None and self.recorder.stop_reason != "max_turns":
                 self.script.finish()

@@ -76,12 +76,7 @@ def records_of(outcomes: Iterable[Outcome], hashes: Mapping[str, str]) -> list[C
 
 def _record(trials: list[Outcome], case_hash: str) -> CaseRecord:
     trials.sort(key=lambda trial: trial.repeat)
-    draws = [
-        Draw(
-            t.repeat, t.status, t.evidence, {s.scorer: s.value for s in t.scores}, t.sample, t.extra
-        )
-        for t in trials
-    ]
+    draws = [Draw(t.repeat, t.status, t.evidence, _scores(t), t.sample, t.extra) for t in trials]
     counted = [trial for trial in trials if not trial.extra]
     tools = representative(counted).tools
     return CaseRecord(
@@ -93,6 +88,11 @@ def _record(trials: list[Outcome], case_hash: str) -> CaseRecord:
         cost_usd=mean_if_known([trial.cost_usd for trial in counted]),
         latency_ms=mean_if_known([trial.latency_ms for trial in counted]),
     )
+
+
+def _scores(trial: Outcome) -> dict[str, float | None]:
+    # Drift is measured from the baseline, which so has none to compare it with.
+    return {score.scorer: score.value for score in trial.scores if score.kind != "drift"}
 
 
 def representative(trials: Sequence[Outcome]) -> Outcome:

@@ -59,10 +59,12 @@ class ToolRun(Struct, omit_defaults=True):
     """One run of a wrapped tool. `inner` holds the wrapped tools that it called."""
 
     name: str
-    arguments: dict[str, Any]
+    arguments: Any
     result: Any = None
     raised: Raised | None = None
     inner: "list[ToolRun]" = []
+    # False for an inner call that a model asked for, and that was not seen to run.
+    ran: bool = True
 
 
 class Recording(Struct, omit_defaults=True):

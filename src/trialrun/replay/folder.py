@@ -40,12 +40,17 @@ class CassetteFolder:
 
     def save(self, case: str, new: Recording) -> None:
         """Raises `OSError`. A recording with nothing in it takes the old one away."""
+        # Another run may have written to it since, as for another variant.
+        self._read.pop(case, None)
+        if os.path.exists(os.path.join(self._absolute, name := cassette.file_name(case))):
+            self._names.add(name)
         old = self.find(case, new.variant, new.repeat)
         is_empty = not (new.has_agent or new.judge_calls)
         if is_empty if old is None else new.is_like(old):
             return
-        others = [trial for trial in self.recordings(case) if trial is not old]
-        others = [t for t in others if (t.variant, t.repeat) != (new.variant, new.repeat)]
+        others = [
+            t for t in self.recordings(case) if (t.variant, t.repeat) != (new.variant, new.repeat)
+        ]
         self._write(case, others if is_empty else [*others, new])
 
     def prune(self, is_used: Callable[[str, Recording], bool]) -> int:

@@ -16,6 +16,7 @@ from trialrun.core.errors import MissingEvidence
 from trialrun.core.text import suggest
 from trialrun.replay.context import UNWATCHED, Link, linked
 from trialrun.replay.vendors import VENDORS, loopback_unproxied, withheld_keys
+from trialrun.replay.wrapped import REPLAYING
 
 
 @dataclass(slots=True)
@@ -54,7 +55,7 @@ class Gateway:
             for variable in vendor.variables
             if self._upstreams[name] or offline
         }
-        keys = withheld_keys(os.environ) if offline else {}
+        keys = withheld_keys(os.environ) | {REPLAYING: "1"} if offline else {}
         return variables | keys | loopback_unproxied(os.environ)
 
     def detour(self, link: Link | None, url: str) -> str:

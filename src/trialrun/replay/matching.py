@@ -8,7 +8,7 @@ from typing import Any
 
 from trialrun.core import jsondata, patterns
 from trialrun.core.errors import ConfigError
-from trialrun.core.secrets import MARK
+from trialrun.core.secrets import MARK, Secrets
 from trialrun.core.text import suggest
 
 _PATH = re.compile(r"(\$\.)?([A-Za-z_][\w-]*|\*)(\.([\w-]+|\*)|\[(\d+|\*)?\])*")
@@ -101,31 +101,33 @@ def _without(value: Any, steps: tuple[str, ...]) -> Any:
     return value
 
 
-def are_same(recorded: Any, present: Any) -> bool:
-    return next(differences(recorded, present), None) is None
+def are_same(recorded: Any, present: Any, secrets: Secrets) -> bool:
+    return next(differences(recorded, present, secrets), None) is None
 
 
-def differences(recorded: Any, present: Any, path: str = "") -> Iterator[Difference]:
-    """In the order of the present request. A redacted secret stands for any other."""
+def differences(
+    recorded: Any, present: Any, secrets: Secrets, path: str = ""
+) -> Iterator[Difference]:
+    """In the order of the present request."""
     if isinstance(recorded, dict) and isinstance(present, dict):
         for key in present | recorded:
             old, new = recorded.get(key, _ABSENT), present.get(key, _ABSENT)
             if not (type(old) is str and old == new) and not _is_made_up_id(path, key):
-                yield from differences(old, new, f"{path}.{key}" if path else key)
+                yield from differences(old, new, secrets, f"{path}.{key}" if path else key)
     elif isinstance(recorded, list) and isinstance(present, list):
         for at in range(max(len(recorded), len(present))):
             old = recorded[at] if at < len(recorded) else _ABSENT
             yield from differences(
-                old, present[at] if at < len(present) else _ABSENT, f"{path}[{at}]"
+                old, present[at] if at < len(present) else _ABSENT, secrets, f"{path}[{at}]"
             )
-    elif not _are_equal(recorded, present):
+    elif not _are_equal(recorded, present, secrets):
         yield path, recorded, present
 
 
-def _are_equal(recorded: Any, present: Any) -> bool:
+def _are_equal(recorded: Any, present: Any, secrets: Secrets) -> bool:
     if recorded == present:
         return isinstance(recorded, bool) == isinstance(present, bool)
-    return _fits_around_secrets(recorded, present)
+    return _fits_around_secrets(recorded, present, secrets)
 
 
 def _is_made_up_id(path: str, key: str) -> bool:
@@ -133,10 +135,14 @@ def _is_made_up_id(path: str, key: str) -> bool:
     return key == "id" and path.endswith((".functionCall", ".functionResponse"))
 
 
-def _fits_around_secrets(recorded: Any, present: Any) -> bool:
+def _fits_around_secrets(recorded: Any, present: Any, secrets: Secrets) -> bool:
+    """A secret that is known here would be a mark too. One that is not may be any word."""
     if not (isinstance(recorded, str) and isinstance(present, str) and "[redacted:" in recorded):
         return False
-    pattern = r"\S+".join(map(re.escape, MARK.split(recorded)[::2]))
+    pattern = "".join(
+        (MARK.pattern if secrets.knows(piece) else r"\S+") if at % 2 else re.escape(piece)
+        for at, piece in enumerate(MARK.split(recorded))
+    )
     return patterns.is_found(rf"\A{pattern}\Z", present, ignore_case=False)
 
 

@@ -13,6 +13,7 @@ from trialrun.providers import shapes
 from trialrun.providers.codec import Failure
 from trialrun.providers.prices import cost_of
 from trialrun.providers.wire import SeenRequest, wire_for
+from trialrun.replay.cassette import ToolRun
 from trialrun.replay.traffic import Route, json_or_none
 
 
@@ -25,7 +26,7 @@ class Exchange:
     body: Any
     # The scheme and host, which decide the price.
     origin: str = ""
-    inside_tool: bool = False
+    inside_tool: ToolRun | None = None
     is_live: bool = False
     response: HttpResponse | None = None
     whole: Any = None

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _UNATTRIBUTED = (
     "a request to a model came from no trial, so it can be neither recorded nor checked. It was "
-    "sent at import, or by a thread or task that is older than the trial. Send it from the trial's "
+    "sent at import, or by a thread or task that its trial did not start. Send it from the trial's "
     "own thread or task, or run with --concurrency 1."
 )
 
@@ -26,6 +26,8 @@ class Switchboard:
 
     def __init__(self, *, offline: bool, one_at_a_time: bool, env: Mapping[str, str]) -> None:
         self.offline = offline
+        # Why the first call that belonged to no trial was wrong.
+        self.stray: str | None = None
         self._one_at_a_time = one_at_a_time
         self._env = env
         self._in_flight: dict[int, Link] = {}
@@ -62,7 +64,8 @@ class Switchboard:
     @classmethod
     def caller(cls) -> Link | None:
         """The running code's trial. Where trials run one at a time, there is no doubt."""
-        if (link := CURRENT.get()) is not None:
+        # A worker that one trial started may live on to serve the next.
+        if (link := CURRENT.get()) is not None and not (link.tap and link.tap.is_closed):
             return link
         boards, links = list(cls.active), cls._links()
         return links[0] if len(boards) == len(links) == 1 and boards[0]._one_at_a_time else None
@@ -74,7 +77,10 @@ class Switchboard:
     @classmethod
     def blame_all(cls, message: str) -> bool:
         """Any trial in flight may be the caller. Returns whether the call must be refused."""
-        offline = any(board.offline for board in list(cls.active))
+        offline = False
+        for board in list(cls.active):
+            board.stray = board.stray or message
+            offline = offline or board.offline
         for link in cls._links():
             if link.tap is not None:
                 link.tap.note_error(MissingEvidence(message, "agent"))
@@ -88,7 +94,7 @@ class Switchboard:
         """`None` lets the request pass, unwatched."""
         if link is None:
             return refusal(_UNATTRIBUTED) if cls.blame_all(_UNATTRIBUTED) else None
-        return link.tap.begin(request, route, link.inside is not None) if link.tap else None
+        return link.tap.begin(request, route, link.inside) if link.tap else None
 
     @classmethod
     def _links(cls) -> list[Link]:

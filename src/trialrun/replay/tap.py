@@ -17,11 +17,12 @@ from trialrun.core.model import Price
 from trialrun.core.recorder import Recorder
 from trialrun.core.secrets import Secrets
 from trialrun.core.text import shorten
+from trialrun.core.transcript import ToolCall
 from trialrun.providers.codec import error_message, failure_by_status
 from trialrun.providers.sse import frames
 from trialrun.providers.wire import wire_for
 from trialrun.replay import stored_forms
-from trialrun.replay.cassette import Call, StoredRequest
+from trialrun.replay.cassette import Call, StoredRequest, ToolRun
 from trialrun.replay.observer import Exchange, observe
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.tape import Tape
@@ -86,7 +87,7 @@ class Tap:
         self._secrets = secrets
         self._script = script
         self._passages: list[Passage] = []
-        self._closed = False
+        self.is_closed = False
         self._lock = threading.Lock()
 
     @property
@@ -97,14 +98,14 @@ class Tap:
         self.error = self.error or error
 
     def begin(
-        self, request: HttpRequest, route: Route, inside_tool: bool = False
+        self, request: HttpRequest, route: Route, inside_tool: ToolRun | None = None
     ) -> Answer | Passage:
         parts = urlsplit(request.url)
         origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         body = json_or_none(request.body)
         exchange = Exchange(self._recorder.turn, route, body, origin, inside_tool)
         with self._lock:
-            if self._closed:
+            if self.is_closed:
                 late = "this request came after its trial had ended."
                 return refusal(late) if self.is_offline else Passage(exchange)
             self.exchanges.append(exchange)
@@ -151,10 +152,18 @@ class Tap:
         chunks = frames(response.body) if streamed else [response.body]
         return Answer(response.status, response.headers, chunks)
 
+    def calls_asked_inside(self, run: ToolRun) -> list[ToolCall]:
+        calls = []
+        for passage in list(self._passages):
+            if passage.exchange.inside_tool is run:
+                self._read(passage)
+                calls += passage.exchange.reply.message.tool_calls if passage.exchange.reply else []
+        return calls
+
     def settle(self, prices: Mapping[str, Price]) -> None:
         """Call once the code has ended: reads the replies, fills the transcript and the tape."""
         with self._lock:
-            self._closed = True
+            self.is_closed = True
         for passage in self._passages:
             self._read(passage)
         observe(self.exchanges, self._recorder, prices, scripted=self._script is not None)
@@ -208,3 +217,9 @@ class Tap:
                 self.note_error(MissingEvidence(self.unusable or message, "provider"))
                 return
         self.unusable = None
+        if self.exchanges and (last := self.exchanges[-1].response) and last.status >= 400:
+            said = error_message(json_or_none(last.body) or last.body.decode(errors="replace"))
+            cause = f"HTTP {last.status}: {shorten(self._secrets.redact(said), 500)}"
+            self.note_error(
+                MissingEvidence(f"the agent's last call to its model failed: {cause}", "provider")
+            )

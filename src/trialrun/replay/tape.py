@@ -45,7 +45,7 @@ class Tape:
         """The recorded call, or `None` if a new one is to be made. Raises `Miss`."""
         present = self._comparable(request) if self.unused else None
         for number, call in self.unused.items():
-            if matching.are_same(self._comparable(call.request), present):
+            if matching.are_same(self._comparable(call.request), present, self.secrets):
                 self.calls.append(self.unused.pop(number))
                 return call
         if self.records:
@@ -55,7 +55,9 @@ class Tape:
         if not self.unused:
             raise self.miss(f"{who} made more model calls than the {self._total} recorded.")
         found: dict[int, list[Difference]] = {
-            number: list(matching.differences(self._comparable(call.request), present))
+            number: list(
+                matching.differences(self._comparable(call.request), present, self.secrets)
+            )
             for number, call in self.unused.items()
         }
         nearest = min(found, key=lambda number: len(found[number]))

@@ -1,5 +1,6 @@
 """Decides what each call of a wrapped tool does in a trial. Where it is replayed, it never runs."""
 
+import os
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +47,8 @@ class ToolVisit:
             run.raised = tool_values.store_exception(error)
             call.result, call.is_error = run.raised.message, True
             raise
+        finally:
+            self.desk.note_asked_inside(run)
         call.result = run.result = jsondata.plain(self.result)
         if self.link.inside is None:
             self.desk.check_storable(self)
@@ -62,6 +65,7 @@ class ToolDesk:
         recorded: Sequence[ToolRun] | None,
     ) -> None:
         self.runs: list[ToolRun] = []
+        self.process = os.getpid()
         self.unused = list(recorded or ())
         self._recorder = recorder
         self._tap = tap
@@ -72,7 +76,7 @@ class ToolDesk:
     def begin(self, this: ToolVisit) -> None:
         call = this.call
         # First, so that a forbidden call counts whatever comes of it.
-        self._recorder.add_reported_call(call)
+        self._recorder.add_wrapped_call(call)
         if any(tool.name == call.name for tool in self._simulated):
             answered = simulate(self._simulated, call)
             call.result, call.is_error = answered.result, answered.is_error
@@ -92,13 +96,15 @@ class ToolDesk:
         with self._lock:
             named = [run for run in self.unused if run.name == call.name]
             for run in named:
-                if matching.are_same(tape.rules.comparable(run.arguments), present):
+                if matching.are_same(tape.rules.comparable(run.arguments), present, tape.secrets):
                     self.unused.remove(run)
                     return run
         message = f"the tool {call.name} was called, and there is no recording of that."
         if named:
             difference = next(
-                matching.differences(tape.rules.comparable(named[0].arguments), present)
+                matching.differences(
+                    tape.rules.comparable(named[0].arguments), present, tape.secrets
+                )
             )
             message = (
                 f"the tool {call.name} was called with arguments that were not recorded. The "
@@ -111,13 +117,23 @@ class ToolDesk:
     def _replay(self, call: ToolCall, run: ToolRun) -> None:
         for inner in _flatten(run.inner):
             failed = inner.raised is not None
-            self._recorder.add_reported_call(
-                ToolCall(inner.name, inner.arguments, inner.result, failed, executed=True)
+            self._recorder.add_wrapped_call(
+                ToolCall(inner.name, inner.arguments, inner.result, failed, inner.ran or None)
             )
         call.result, call.is_error = jsondata.plain(run.result), run.raised is not None
         if run.raised is not None:
             call.result = run.raised.message
             raise tool_values.rebuild_exception(run.raised)
+
+    def note_asked_inside(self, run: ToolRun) -> None:
+        """A tool may be an agent itself. What its model asks for is part of the trial."""
+        ran = [inner.name for inner in run.inner]
+        for call in self._tap.calls_asked_inside(run):
+            if call.name in ran:
+                ran.remove(call.name)
+            else:
+                run.inner.append(ToolRun(call.name, call.arguments, ran=False))
+                self._recorder.add_wrapped_call(ToolCall(call.name, call.arguments))
 
     def check_storable(self, this: ToolVisit) -> None:
         if self._tap.tape is None or not self._tap.tape.records:
@@ -136,7 +152,9 @@ class ToolDesk:
                 run.raised, message=tape.secrets.redact(run.raised.message)
             )
             arguments, result = redacted([run.arguments, run.result], tape.secrets)
-            return ToolRun(run.name, arguments, result, raised, list(map(store, run.inner)))
+            return ToolRun(
+                run.name, arguments, result, raised, list(map(store, run.inner)), run.ran
+            )
 
         return list(map(store, self.runs))
 
@@ -158,12 +176,13 @@ def visit(
     link = Switchboard.caller()
     if link is None and Switchboard.has_trials():
         message = (
-            f"the tool {name} was called from no trial, by a thread or task that is older than the "
-            "trial. Call it from the trial's own, or run with --concurrency 1."
+            f"the tool {name} was called from no trial, by a thread or task that its trial did not "
+            "start. Call it from the trial's own, or run with --concurrency 1."
         )
         if Switchboard.blame_all(message):
             raise ToolError(message)
-    if link is None or link.tools is None:
+    # A forked child has a copy of the desk, which its parent would never see.
+    if link is None or link.tools is None or link.tools.process != os.getpid():
         return None
     arguments = tool_values.arguments_of(function, ignored, args, kwargs)
     this = ToolVisit(link.tools, link, function, ToolCall(name, arguments, executed=True))

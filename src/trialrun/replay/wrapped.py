@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -17,6 +18,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Every name that has been wrapped in this process.
 WRAPPED: set[str] = set()
+# Set while a suite replays, so that child processes know too.
+REPLAYING = "TRIALRUN_REPLAYING"
 _NAME = "_trialrun_tool"
 
 
@@ -55,9 +58,16 @@ def _wrap(function: F, name: str | None, ignore: Collection[str]) -> F:
 
     def visit(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ToolVisit | None":
         # No run has started unless this is loaded.
-        if (desk := sys.modules.get("trialrun.replay.tool_desk")) is None:
-            return None
-        return cast("ToolVisit | None", desk.visit(tool_name, function, ignored, args, kwargs))
+        desk = sys.modules.get("trialrun.replay.tool_desk")
+        this: ToolVisit | None = None
+        if desk is not None:
+            this = desk.visit(tool_name, function, ignored, args, kwargs)
+        if this is None and os.environ.get(REPLAYING):
+            raise ToolError(
+                f"the tool {tool_name} was called during a replay, but outside the agent's trial, "
+                "as from a child process or a scorer. It has no recording there, so it did not run."
+            )
+        return this
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.case import Case
@@ -61,9 +62,8 @@ class MemoryRecalled(MemoryCheck):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryIsolated(MemoryCheck):
-    @property
-    def looks_for_absence(self) -> bool:
-        return True
+    def searched(self, transcript: Transcript) -> Any:
+        return [assistant_texts(transcript), [call.result for call in self.calls(transcript)]]
 
     @property
     def failure_is_final(self) -> bool:

@@ -81,9 +81,8 @@ class NotContains(Check):
     texts: tuple[str, ...]
     ignore_case: bool
 
-    @property
-    def looks_for_absence(self) -> bool:
-        return True
+    def searched(self, transcript: Transcript) -> Any:
+        return transcript.output
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         for answer in dict.fromkeys((transcript.output, unescaped(transcript.output))):

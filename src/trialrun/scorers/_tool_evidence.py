@@ -44,11 +44,7 @@ class ToolCheck(Check):
     def _sees_its_own(self, transcript: Transcript) -> bool:
         """A wrapped tool reports every call of itself, though not of any other."""
         named = set(self.named_tools())
-        return self.concerns_only_named and bool(named) and named <= set(transcript.wrapped_tools)
-
-    @property
-    def concerns_only_named(self) -> bool:
-        return True
+        return bool(named) and named <= set(transcript.wrapped_tools)
 
     def refuse_near_miss(self, tool: str, transcript: Transcript) -> None:
         """With no list of tools to go by, a call with nearly this name suggests a slip."""

@@ -57,6 +57,13 @@ class CallCheck(ToolCheck):
             faults += violations(self.schema_json, arguments)
         return faults
 
+    def compared_arguments(self, transcript: Transcript) -> list[Any]:
+        """The values that `args` is matched against, in every call of the tool."""
+        keys = json.loads(self.args_json or "{}")
+        calls = (call.arguments for call in transcript.tool_calls if call.name == self.tool)
+        given = [arguments for arguments in calls if isinstance(arguments, dict)]
+        return given if self.schema_json else [each.get(key) for each in given for key in keys]
+
     def wanted(self) -> str:
         with_args = f" with {show(json.loads(self.args_json))}" if self.args_json else ""
         return f"{self.tool}{with_args}"
@@ -96,6 +103,9 @@ class ToolCalled(CallCheck):
                 f"the {count(taken, 'call')} that would fit, and a call counts only once"
             )
         return failed(f"{reason}{_nearest(fits)}\ncalls: {calls_made(transcript)}")
+
+    def searched(self, transcript: Transcript) -> Any:
+        return None if self.times is None else self.compared_arguments(transcript)
 
     def _gets_a_call(self, table: list[list[Fit]]) -> bool:
         possible = [[fit for fit in fits if not fit.faults] for fits in table]
@@ -160,10 +170,14 @@ class ToolNotCalled(CallCheck):
     def failure_is_final(self) -> bool:
         return True
 
+    def searched(self, transcript: Transcript) -> Any:
+        return self.compared_arguments(transcript)
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         found = [
             f"position {at}: {call.name} {show(call.arguments)}"
-            for at, call in enumerate(transcript.tool_calls)
+            for at, made in enumerate(transcript.tool_calls)
+            for call in (made, *([] if made.asked is None else [ToolCall(made.name, made.asked)]))
             if call.name == self.tool and not self.argument_faults(call, forbidden=True)
         ]
         if found:

@@ -27,10 +27,6 @@ class Trajectory(ToolCheck):
     def named_tools(self) -> Iterable[str]:
         return self.tools or ()
 
-    @property
-    def concerns_only_named(self) -> bool:
-        return False
-
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         self.require_evidence(transcript, case)
         names = tuple(call.name for call in transcript.tool_calls)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
@@ -11,6 +12,8 @@ from trialrun.inputs.code import importing
 from trialrun.inputs.modules import import_file
 from trialrun.replay.cassette import file_name
 from trialrun.replay.folder import default_folder
+from trialrun.replay.patching import intercepting
+from trialrun.replay.switchboard import Switchboard
 from trialrun.replay.vendors import missing_keys, variables_set
 from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_suite
@@ -73,7 +76,7 @@ def _python_suites(file: str, mode: Mode | None) -> list[Suite]:
     if not os.path.isfile(file):
         raise ConfigError(Problem("there is no such file. Check the path.", file))
     folder = os.path.dirname(os.path.abspath(file))
-    with importing("this file", file), variables_set(_keys_for_replay(file, mode)):
+    with importing("this file", file), _offline_if_replaying(file, mode):
         module = import_file(file, folder)
     suites = [value for value in vars(module).values() if isinstance(value, Suite)]
     if not suites:
@@ -97,7 +100,14 @@ def _python_suites(file: str, mode: Mode | None) -> list[Suite]:
     return suites
 
 
-def _keys_for_replay(file: str, mode: Mode | None) -> dict[str, str]:
-    """The file may make a client as it is imported, which is before the suite's mode is known."""
-    will_replay = mode == "replay" or (mode is None and os.path.isdir(default_folder(file)))
-    return missing_keys(os.environ) if will_replay else {}
+@contextmanager
+def _offline_if_replaying(file: str, mode: Mode | None) -> Iterator[None]:
+    """The file may make or use a client as it is imported, before the suite's mode is known."""
+    if not (mode == "replay" or (mode is None and os.path.isdir(default_folder(file)))):
+        yield
+        return
+    board = Switchboard(offline=True, one_at_a_time=False, env=os.environ)
+    with variables_set(missing_keys(os.environ)), intercepting(board), closing(board):
+        yield
+    if board.stray:
+        raise ConfigError(Problem(board.stray, file))
