@@ -151,3 +151,21 @@ def lookup(value: Any, path: str) -> Any:
         else:
             raise KeyError(path)
     return value
+
+
+def collect(value: Any, path: str) -> list[Any]:
+    """Every value at a path such as `matches[].id`, in order. Raises `KeyError`.
+
+    `[]` stands for each item of a list, and a path that ends at a list gives its items. An empty
+    list gives nothing, but an item without the key raises: skipping it would move the rest up.
+    """
+    first, *steps = path.split("[]")
+    try:
+        found = [lookup(value, first)]
+        for step in steps:
+            if not all(isinstance(items, list) for items in found):
+                raise KeyError(path)
+            found = [lookup(item, step) for items in found for item in items]
+    except KeyError:
+        raise KeyError(path) from None
+    return list(found[0]) if not steps and isinstance(found[0], list) else found
