@@ -23,7 +23,7 @@ def test_the_starter_passes_fits_the_schema_and_is_never_overwritten():
     assert trialrun("init", "my evals").returncode == 0
     done = trialrun("test", "my evals")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.endswith("PASS: every gate passed.\n")
+    assert done.stdout.endswith("Passed: all 3 trials met every check.\n")
     suite = Path("my evals/trialrun.yaml")
     schema = json.loads(trialrun("schema").stdout)
     assert jsonschema_rs.is_valid(schema, yaml.safe_load(suite.read_text()))

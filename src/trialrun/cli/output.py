@@ -62,6 +62,7 @@ class Output:
             failures = self._write([target], partial(_writer, part))
             complaints += failures
             drafts += [] if failures else [target.path]
+        self._add_to_step_summary(run)
         display(run, self.terminal)
         for path in drafts:
             shown = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -72,6 +73,17 @@ class Output:
         """The same, for a command that has no run to show."""
         complaints = self._write(self._targets, lambda _: partial(json.write_object, fields))
         return self._conclude(code, complaints)
+
+    def _add_to_step_summary(self, run: Run) -> None:
+        """GitHub shows this file on the job's page. An old run goes there only when asked for."""
+        asked = any(target.format_name == "markdown" for target in self._targets)
+        if (path := os.environ.get("GITHUB_STEP_SUMMARY")) and (asked or not self._starts_from_run):
+            try:
+                with open(self._folder / path, "a", encoding="utf-8", newline="\n") as file:
+                    file.write("\n" if file.tell() else "")
+                    FORMATS["markdown"].write(run, file)
+            except OSError as error:
+                print(f"GITHUB_STEP_SUMMARY was not written: {error.strerror}.", file=self.terminal)
 
     def _compliance_drafts(self, run: Run) -> Iterator[tuple[Target, Run]]:
         """One draft for each `outputDir`, of the suites that ask for one there."""

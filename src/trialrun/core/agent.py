@@ -80,6 +80,9 @@ class Agent:
             return "scripted" if case.script else "replayed"
         return "live"
 
+    async def close(self) -> None:
+        """Let go of whatever its trials shared. It is called once, when the suite ends."""
+
     async def play(self, session: Session) -> None:
         """Run the whole conversation into `session.recorder`. An exception is the trial's error."""
         raise NotImplementedError

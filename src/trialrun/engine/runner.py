@@ -100,7 +100,8 @@ class Runner:
                         self._listener.trials_added(len(jobs))
                     await self._run_jobs(plan, iter(jobs), len(jobs), run_job)
             finally:
-                await client.close()
+                for owner in (client, *plan.agents()):
+                    await owner.close()
         info.warnings += trials.warnings()
         if plan.prunes and not self._stop.is_set():
             info.pruned = trials.prune([outcome for _, _, outcome in entries])

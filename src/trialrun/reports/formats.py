@@ -21,5 +21,6 @@ class Format(NamedTuple):
 FORMATS = {
     "json": Format("trialrun.reports.json", "JSON", b'{"format":'),
     "junit": Format("trialrun.reports.junit", "JUnit XML", b"<?xml"),
+    "markdown": Format("trialrun.reports.markdown", "Markdown", b"## trialrun:"),
     "compliance": Format("trialrun.reports.compliance", "draft compliance", b"# Compliance draft"),
 }
