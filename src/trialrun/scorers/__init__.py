@@ -12,6 +12,7 @@ from trialrun.scorers._json import json_equals, json_schema, valid_json
 from trialrun.scorers._judge import llm_judge
 from trialrun.scorers._memory import memory_fresh, memory_isolated, memory_recalled
 from trialrun.scorers._pii import no_pii
+from trialrun.scorers._retrieval import retrieval
 from trialrun.scorers._text import (
     contains,
     exact_match,
@@ -42,6 +43,7 @@ __all__ = [
     "no_pii",
     "not_contains",
     "regex",
+    "retrieval",
     "stop_reason",
     "tokens_under",
     "tool_called",

@@ -40,6 +40,7 @@ class ScorerBuilder:
             "cost": _limit(scorers.cost_under, "maxUsd"),
             "tokens": _limit(scorers.tokens_under, "max"),
             "memory": self._memory,
+            "retrieval": self._retrieval,
             "python": self._python,
         }
 
@@ -205,6 +206,13 @@ class ScorerBuilder:
         if "isolated" in memory:
             with_tool.setdefault("critical", self.source.defaults.critical_bans)
             yield attempt(at, scorers.memory_isolated, *memory["isolated"], **with_tool)
+
+    def _retrieval(self, fields: LocatedMap, at: Place) -> Made:
+        if fields.sound:
+            given = options(fields, ids_path="idsPath", k="k", relevant="relevant")
+            given |= options(fields, min_recall="minRecall", min_precision="minPrecision")
+            given |= options(fields, must_not_return="mustNotReturn") | self._tool_options(fields)
+            yield attempt(at, scorers.retrieval, fields["tool"], **unlocated(given))
 
     def _python(self, entries: list[Any], at: Place) -> Made:
         for index, entry in enumerate(entries):

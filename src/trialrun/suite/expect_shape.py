@@ -13,6 +13,7 @@ from trialrun.inputs.shapes import (
     Either,
     Flag,
     ListOf,
+    MapOf,
     Number,
     Place,
     Record,
@@ -187,6 +188,24 @@ _MEMORY = _check(
     tool=(TEXT, "The memory tool's name; recall unless set."),
     **_ALLOW_UNKNOWN,
 )
+_RETRIEVAL = Record(
+    {
+        "tool": (TEXT, "The search tool's name."),
+        "idsPath": (TEXT, "Where the ids are in its result, such as matches[].id."),
+        "relevant": (
+            Either(TEXTS, MapOf(Number(None, whole=True), empty=False)),
+            "The ids that it should return, or a grade for each.",
+        ),
+        "mustNotReturn": (ANY_TEXTS, "Ids that are in no call's top k."),
+        "k": (POSITIVE, "How many results of each call count; 5 unless set."),
+        "minRecall": (SHARE, "The share of relevant ids found; 1 unless a minimum is set."),
+        "minPrecision": (SHARE, "The share of the top k that is relevant, as a mean over calls."),
+        **_ALLOW_UNKNOWN,
+        **_CRITICAL,
+    },
+    required=("tool",),
+    any_of=("relevant", "mustNotReturn"),
+)
 _SCORER = Record(
     {
         "fn": (CODE, "A function of the transcript and the case."),
@@ -229,6 +248,7 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
     "cost": (_check({"maxUsd": (AMOUNT, "US dollars.")}), "A limit on cost."),
     "tokens": (_check({"max": (COUNT, "Input and output tokens.")}), "A limit on tokens."),
     "memory": (_MEMORY, "Checks on an agent's memory."),
+    "retrieval": (_RETRIEVAL, "Checks on what the agent's search tool returned."),
     "python": (ListOf(Either(CODE, _SCORER), single=True), "Your own scorers."),
 }
 _ORDERED = (FLAG, "The entries of toolCalls are the first calls, in that order.")
