@@ -21,6 +21,7 @@ COMMANDS = (
     "baseline",
     "compare",
     "calibrate",
+    "retrieval",
     "schema",
 )
 

@@ -1,9 +1,12 @@
 """A benchmark's files are strict JSON, and a message about one names the line."""
 
+import json
 import os
 from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.jsondata import map_strings
+from trialrun.core.text import visible
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.text import read_text
 from trialrun.inputs.yamlfile import parse_yaml
@@ -21,3 +24,7 @@ def read_json(path: str | os.PathLike[str]) -> Any:
     except ConfigError:
         return value
     return located if located == value else value
+
+
+def render_json_value(value: Any) -> str:
+    return json.dumps(map_strings(value, visible), indent=2, ensure_ascii=False) + "\n"
