@@ -1,5 +1,6 @@
 """The gate and its sampler through whole runs of a seeded, noisy agent."""
 
+import json
 import random
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from support.servers import chat_reply
 
 from trialrun import Case, ConfigError, Model, Provider, Suite, gate, scorers, script
+from trialrun.agents import LoggedAgent
 from trialrun.core.baseline import CaseRecord, Draw
 from trialrun.engine.runs import open_run
 from trialrun.gates.assessment import Design, assess
@@ -197,3 +199,62 @@ def test_an_error_never_turns_the_verdict_into_a_pass(cases, in_rounds, data):
         data.draw(st.integers(0, 2))
     ] = "error"
     assert verdict() != "pass" or earlier == "pass"
+
+
+def test_a_critical_case_keeps_its_repeats_and_pass_hat_k_gets_its_own():
+    suite = suite_of(
+        {"a": 1, "b": 1},
+        gate=gate.all_of(gate.no_regression("base.json"), gate.pass_hat_k_min(3, 1)),
+    )
+    suite.cases[0].critical, suite.repeat = True, 20
+    baseline_of(suite)
+    report = suite.run()
+    assert (report.verdict, report.summary.trials) == ("pass", 23)
+
+
+def test_an_agent_that_only_crashes_is_no_pass_against_any_baseline():
+    baseline_of(suite_of({"a": 0}))
+    assert suite_of({"a": None}).run().verdict == "not_run"
+
+
+def test_a_deep_baseline_guards_a_case_that_failed_once():
+    def once(name, trial):
+        return "bad" if (name, trial.repeat) == ("c1", 3) else "good"
+
+    chances = {f"c{n}": 1.0 for n in range(20)}
+    baseline_of(suite_of(chances, agent=once), repeat=20)
+    assert suite_of(chances | {"c1": 0}).run().gates[0].details["broken_cases"] == ["c1"]
+
+
+def test_a_judge_that_is_recorded_anew_is_a_new_sample(serve):
+    chance = random.Random(1)
+
+    def reply(request):
+        judged = f'{{"reason": "r", "score": {int(chance.random() < 0.9)}}}'
+        return chat_reply(judged if request.json["model"] == "judge" else "same")
+
+    provider = Provider(base_url=serve(reply).url)
+    checks = [scorers.llm_judge("Good?", model=Model("judge", provider=provider))]
+    agent = Model("m", provider=provider)
+    suite = suite_of(steady(10), agent=agent, scorers=checks, cassettes="tapes", concurrency=1)
+    baseline_of(suite, mode="record")
+    assert suite.run(mode="rerecord").passed
+
+
+def test_a_log_that_lost_cases_is_no_pass():
+    def logged(names):
+        said = [{"role": "assistant", "content": "good"}]
+        rows = (json.dumps({"case": name, "messages": said}) for name in names)
+        return suite_of({}, agent=LoggedAgent.from_text("\n".join(rows), "log.jsonl"))
+
+    baseline_of(logged("abc"), repeat=None)
+    assert [logged(names).run().verdict for names in ("abc", "a")] == ["pass", "not_run"]
+
+
+def test_a_loosened_check_from_a_factory_is_an_edit():
+    def has(word):
+        return lambda transcript, case: word in transcript.output
+
+    baseline_of(suite_of({"a": 1}, scorers=[has("good")]))
+    assert suite_of({"a": 1}, scorers=[has("good")]).run().passed
+    assert suite_of({"a": 1}, scorers=[has("o")]).run().comparisons[0].edited_cases == ["a"]

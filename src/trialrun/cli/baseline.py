@@ -33,7 +33,7 @@ def set_command(reference: str, force: bool, file: str | None, **reports: tuple[
     screen, written = Screen(output.terminal), []
     for path, report in set_baseline(run, force=force, file=file):
         summary = report.summary
-        size = f"{summary.passed:,} of {count(summary.trials, 'trial')}"
-        screen.line(f"Wrote {path} from run {run.id}: {size} passed. Commit it.")
+        size = f"{count(summary.cases, 'case')}, {count(summary.trials, 'trial')}"
+        screen.line(f"Wrote {path} from run {run.id}: {size}. Commit it.")
         written.append({"suite": report.name, "path": path, "cases": summary.cases})
     return output.publish_object({"run": run.id, "baselines": written})

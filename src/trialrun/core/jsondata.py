@@ -71,8 +71,10 @@ def plain(value: Any, _within: tuple[int, ...] = ()) -> Any:
     _within = (*_within, id(value))
     if isinstance(value, dict | Mapping):
         return {as_text(key): plain(item, _within) for key, item in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple):
         return [plain(item, _within) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, _within) for item in value), key=repr)
     if isinstance(value, msgspec.Struct):
         return plain(msgspec.structs.asdict(value), _within)
     if isinstance(value, bytes):

@@ -91,12 +91,14 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     # The regression gate's settings, and whether it chose how many trials ran.
     regression_alpha: float | None = None
     max_repeat: int | None = None
+    unpaired_pass_rate: float = 1.0
     in_rounds: bool = False
     # How many recordings `--prune` dropped.
     pruned: int | None = None
     # The filters that chose among the suite's cases, and how many it has in all.
     selection: str | None = None
     cases_in_suite: int | None = None
+    variants_in_suite: int | None = None
 
 
 @dataclass(slots=True, kw_only=True, repr=False)

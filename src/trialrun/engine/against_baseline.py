@@ -8,6 +8,7 @@ from trialrun.core.case import Case
 from trialrun.engine import baseline_file
 from trialrun.engine.fingerprint import Fingerprinter
 from trialrun.engine.plan import Plan
+from trialrun.gates.policies import Limit
 from trialrun.gates.regression import regression_in
 
 _NO_INPUTS = Case()
@@ -47,12 +48,16 @@ def of_variant(
 
 def _start_with_one_round(plan: Plan) -> None:
     assert plan.baseline is not None
+    gates = plan.suite.gate.parts()
+    least = max((gate.repeats_needed for gate in gates if isinstance(gate, Limit)), default=1)
     for planned in plan.cases:
+        # Repeats that were asked for to catch a rare failure are not the gate's to save.
+        keeps_repeats = planned.case.repeat or any(check.critical for check in planned.checks)
         name, repeats = planned.case.name, dict(planned.repeats)
         for variant in repeats:
             record = plan.baseline[variant].get(name)
             is_logged = planned.agents[variant].evidence(planned.case, plan.mode) == "logged"
             if record is not None and record.hash == plan.hashes[name] and not is_logged:
-                repeats[variant] = range(1)
+                repeats[variant] = range(max(least, len(repeats[variant]) if keeps_repeats else 1))
                 plan.in_rounds = plan.draws_more = True
         planned.repeats = repeats

@@ -43,6 +43,8 @@ def read(path: str) -> BaselineFile:
     for suite in baseline.suites:
         if len({(record.case, record.variant) for record in suite.cases}) < len(suite.cases):
             raise ConfigError(Problem(f"this baseline holds one case twice. {_REMEDY}", path))
+        if empty := next((record for record in suite.cases if not record.trials), None):
+            raise ConfigError(Problem(f"the case '{empty.case}' has no trials. {_REMEDY}", path))
     return baseline
 
 

@@ -6,7 +6,9 @@ Baselines hold these hashes. A change to how they are made would mark every case
 import dataclasses
 import hashlib
 import inspect
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -32,7 +34,7 @@ class Fingerprinter:
             # A tool's description is part of the prompt. What it answers is part of the input.
             answers = [[t.name, t.responses, t.default_response] for t in case.tools]
             tools = self._known[id(case.tools)] = _digest(self._describe(answers))
-        return _digest([jsondata.plain(inputs), tools, self._checks(checks)])
+        return _digest([_settings(inputs), tools, self._checks(checks)])
 
     def _checks(self, checks: Sequence[Check]) -> str:
         if (known := self._known.get(id(checks))) is None:
@@ -76,22 +78,34 @@ class Fingerprinter:
         function = code.load() if isinstance(code, NamedCode) else code
         if isinstance(function, partial):
             return [self._code(function.func), _settings([function.args, function.keywords])]
-        if (
-            known := self._known.get(id(source := getattr(function, "__code__", function)))
-        ) is None:
+        routine = inspect.unwrap(function) if inspect.isroutine(function) else type(function)
+        source = getattr(routine, "__code__", routine)
+        if (known := self._known.get(id(source))) is None:
             try:
-                known = inspect.getsource(
-                    function if inspect.isroutine(function) else type(function)
-                ).split()
+                words = inspect.getsource(routine).split()
             except (OSError, TypeError):
-                known = code_name(function)
-            self._known[id(source)] = known = _digest(known)
-        return known
+                words = [code_name(function)]
+            known = self._known[id(source)] = _digest(words)
+        return [known, _constants(function, routine)]
+
+
+def _constants(function: Any, routine: Any) -> list[Any]:
+    """What a factory built into it. Anything that can change in place is state, and left out."""
+    values = [*(getattr(routine, "__defaults__", None) or ())]
+    for cell in getattr(routine, "__closure__", None) or ():
+        with suppress(ValueError):
+            values.append(cell.cell_contents)
+    if not inspect.isroutine(function):
+        values += getattr(function, "__dict__", {}).values()
+    return [_settings(v) for v in values if isinstance(v, str | int | float | tuple | frozenset)]
 
 
 def _settings(value: Any) -> Any:
     """Only plain values: the text of another object may hold an address that changes."""
-    return jsondata.map_strings(jsondata.plain(value), lambda text: text.partition(" at 0x")[0])
+    value = jsondata.plain(value)
+    if b" at 0x" not in jsondata.encode_exact(value):
+        return value
+    return jsondata.map_strings(value, lambda text: re.sub(" at 0x[0-9a-fA-F]+>", ">", text))
 
 
 @cache

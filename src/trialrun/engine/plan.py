@@ -137,6 +137,8 @@ class Plan:
             baseline=suite.baseline,
             regression_alpha=regression.alpha if regression else None,
             max_repeat=regression.max_repeat if regression else None,
+            unpaired_pass_rate=regression.pass_rate_min if regression else 1.0,
+            variants_in_suite=len({variant for case in self.whole for variant in case.agents}),
             in_rounds=self.in_rounds,
             selection=self.selection,
             cases_in_suite=len(self.whole),

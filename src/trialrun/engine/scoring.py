@@ -21,6 +21,7 @@ from trialrun.engine.playing import Played
 from trialrun.engine.take import Take
 from trialrun.gates.evidence import ROUNDING
 from trialrun.providers.embed import Vector, for_embedding, is_local
+from trialrun.replay.cassette import Call, Recording
 
 _UNFINISHED: dict[StopReason, str] = {
     "truncated": "the answer was cut off at the token limit. Raise maxTokens.",
@@ -103,7 +104,16 @@ class Scoring:
         job, played = self._job, self._played
         case, transcript = job.planned.case, played.transcript
         completed = played.error is None
-        scores = [await self._result(check) for check in job.planned.checks]
+        scores = []
+        verdicts: list[Call] = []
+        for check in job.planned.checks:
+            before = len(self._take.judge_calls)
+            scores.append(await self._result(check))
+            verdicts += self._take.judge_calls[before:] if check.scorer.kind != "drift" else []
+        sample = played.sample
+        if sample and verdicts and played.fresh and played.evidence != "scripted":
+            # A judge that was asked anew is a new draw, even of the same answer.
+            sample += Recording("", 0, calls=verdicts).digest()
         stop = transcript.stop_reason
         if stop and not any(check.scorer.accepts(stop) for check in job.planned.checks):
             scores.append(_unfinished(stop, case))
@@ -125,7 +135,7 @@ class Scoring:
             completed=completed,
             ran=played.ran,
             spent_usd=self._spent(own),
-            sample=played.sample,
+            sample=sample,
             extra=job.extra or played.extra,
             tools=tuple(c.name for c in transcript.tool_calls)
             if completed and transcript.tools_visible

@@ -220,6 +220,10 @@ class Take:
         recording = self.recording(judged=False) if self.kind != "live" else None
         return recording.digest() if recording and recording.has_agent else None
 
+    @property
+    def judge_calls(self) -> list[Call]:
+        return self._judge_tape.calls if self._judge_tape else []
+
     def _advise(self) -> str:
         plan, job = self.stage.plan, self.job
         name, folder = job.planned.case.name, plan.cassettes

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from trialrun.core.results import Verdict
 from trialrun.gates.evidence import rule
 from trialrun.gates.pairing import Pair
-from trialrun.gates.sequential import Finding, SuiteTest, failing_bound, is_pass
+from trialrun.gates.sequential import Finding, SuiteTest, failing_bound
 from trialrun.measures import power
 
 SUITE_SHARE, CASE_SHARE = 0.7, 0.3
@@ -65,6 +65,8 @@ class Assessment:
 
 def assess(pairs: Sequence[Pair], design: Design) -> Assessment:
     found = Assessment()
+    # Too small a suite cannot fail a test, but it must not pass with nothing working.
+    found.collapsed = not any(d.status == "pass" for pair in pairs for d in pair.now.trials)
     _check_twins(pairs, found)
     sampled = [pair for pair in pairs if not pair.is_scripted]
     logged = any(pair.now.trials[0].evidence == "logged" for pair in sampled)
@@ -126,10 +128,6 @@ def _test_suite(pairs: Sequence[Pair], design: Design, found: Assessment, *, rou
     ]
     final = failing_bound(alpha, rounds or 1, rounds or 1) / test.tests
     found.detectable_drop = power.detectable_drop(sizes, final)
-    # Too small a suite cannot fail the test, but it must not pass with nothing left working.
-    passes_now = any(draw.status == "pass" for pair in pairs for draw in pair.now.trials)
-    passed_before = any(draw.status != "fail" for pair in pairs for draw in pair.before.trials)
-    found.collapsed = passed_before and not passes_now
 
 
 def _test_cases(
@@ -141,7 +139,7 @@ def _test_cases(
         pair
         for pair in pairs
         if all(draw.status != "pass" for draw in pair.now.trials)
-        and all(is_pass(draw, errors_pass=True) for draw in pair.before.trials)
+        and _was_steady(pair)
         and pair.name not in settled
     ]
     # Counted as the rounds left it, so that the choice is the same however far re-runs have got.
@@ -164,9 +162,13 @@ def _test_cases(
         found.wanted += _unplayed_twins(pairs, extra=True)
 
 
+def _was_steady(pair: Pair) -> bool:
+    trials = pair.before.trials
+    return sum(draw.status == "fail" for draw in trials) <= power.failures_allowed(len(trials))
+
+
 def _failing_after_rounds(pairs: Sequence[Pair]) -> int:
     return sum(
-        all(draw.status != "pass" or draw.extra for draw in pair.now.trials)
-        and all(draw.status != "fail" for draw in pair.before.trials)
+        all(draw.status != "pass" or draw.extra for draw in pair.now.trials) and _was_steady(pair)
         for pair in pairs
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from math import fsum
 
 from trialrun.core.baseline import CaseRecord, Draw
-from trialrun.core.results import Outcome
+from trialrun.core.results import Outcome, Status, trial_status
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def records_of(outcomes: Iterable[Outcome], hashes: Mapping[str, str]) -> list[C
 
 def _record(trials: list[Outcome], case_hash: str) -> CaseRecord:
     trials.sort(key=lambda trial: trial.repeat)
-    draws = [Draw(t.repeat, t.status, t.evidence, _scores(t), t.sample, t.extra) for t in trials]
+    draws = [Draw(t.repeat, _status(t), t.evidence, _scores(t), t.sample, t.extra) for t in trials]
     counted = [trial for trial in trials if not trial.extra]
     tools = representative(counted).tools
     return CaseRecord(
@@ -88,6 +88,13 @@ def _record(trials: list[Outcome], case_hash: str) -> CaseRecord:
         cost_usd=mean_if_known([trial.cost_usd for trial in counted]),
         latency_ms=mean_if_known([trial.latency_ms for trial in counted]),
     )
+
+
+def _status(trial: Outcome) -> Status:
+    if not trial.completed or all(score.kind != "drift" for score in trial.scores):
+        return trial.status
+    others = [score for score in trial.scores if score.kind != "drift"]
+    return trial_status(others, None) if others else "pass"
 
 
 def _scores(trial: Outcome) -> dict[str, float | None]:

@@ -31,6 +31,7 @@ class Limit(Gate):
     culprits: Callable[[Outcomes], Iterable[str]] | None = None
     # Re-runs of suspect cases would bias a rate or a mean, but they count toward a total.
     counts_extra: bool = False
+    repeats_needed: int = 1
 
     def evaluate(self, report: Report) -> list[GateResult]:
         outcomes = report.outcomes if self.counts_extra else _unbiased(report.outcomes)
@@ -113,7 +114,7 @@ def pass_hat_k_min(k: int, min: float) -> Gate:
         return pass_hat_k(int(worst), total, k), pass_hat_k(int(best) + unrun, total, k)
 
     bar = _at_least("passHatKMin", min, f"pass^{k}", f"cases (each needs {count(k, 'repeat')})")
-    return Limit(bar, lambda outcomes: map(reading, _by_case(outcomes).values()))
+    return Limit(bar, lambda outcomes: map(reading, _by_case(outcomes).values()), repeats_needed=k)
 
 
 def deterministic_pass_rate(min: float) -> Gate:
@@ -124,6 +125,10 @@ def deterministic_pass_rate(min: float) -> Gate:
 def probabilistic_pass_rate(min: float) -> Gate:
     """At least this share of judge and drift scores pass."""
     return _score_pass_rate("probabilistic", min, _PROBABILISTIC)
+
+
+def drift_pass_rate(min: float) -> Gate:
+    return _score_pass_rate("drift", min, ["drift"])
 
 
 def _score_pass_rate(word: str, limit: float, kinds: Sequence[ScoreKind]) -> Gate:

@@ -15,6 +15,7 @@ from trialrun.core.text import count
 from trialrun.gates import evidence
 from trialrun.gates.assessment import CASE_SHARE, Assessment, Design, assess
 from trialrun.gates.pairing import Pair, Pairing, mean_if_known, pair_up, records_of
+from trialrun.gates.policies import drift_pass_rate
 from trialrun.measures.intervals import change_interval
 from trialrun.measures.power import baseline_repeats_needed
 
@@ -43,7 +44,11 @@ class Regression(Gate):
             test = command_line("test", *filter(None, [report.suite.path]), "--repeat", repeat)
             reason = f"there is no baseline. Make one with `{test}`, then `trialrun baseline set`"
             return [GateResult(name="regression", status="not_run", reason=reason)]
-        return self.judge(*self.inputs(report))[1]
+        results = self.judge(*self.inputs(report))[1]
+        if any(score.kind == "drift" for trial in report.outcomes for score in trial.scores):
+            # A baseline has no drift from itself to compare with, so these must simply pass.
+            results += drift_pass_rate(self.pass_rate_min).evaluate(report)
+        return results
 
     def inputs(self, report: Report) -> tuple[Pairing, Sequence[CaseRecord], Design]:
         now = records_of(report.outcomes, report.hashes)
@@ -62,6 +67,13 @@ class Regression(Gate):
             reason=_reason(comparison, found, design),
             details={name: getattr(comparison, name) for name in (*_DETAILS, "detectable_drop")},
         )
+        is_logged = any(record.trials[0].evidence == "logged" for record in now)
+        if result.status == "pass" and is_logged and pairing.removed:
+            # An agent that dies before it logs would otherwise take its failures with it.
+            result.status = "not_run"
+            result.reason = (
+                f"the log lacks {_names(pairing.removed)}. Log them, or set a new baseline"
+            )
         return comparison, [result, *self._unpaired(pairing, now)]
 
     def _unpaired(self, pairing: Pairing, now: Sequence[CaseRecord]) -> list[GateResult]:
@@ -181,7 +193,7 @@ def _doubt(found: Assessment, design: Design) -> str:
     if found.wanted:
         return "the run ended before it had all the trials that it needed"
     if not found.suspects:
-        return "no trial passes any more, though there are too few to rule out chance"
+        return "no trial passes, so nothing shows that the agent works"
     stated = f"{_names(found.suspects)} passed in the baseline and failed every trial now"
     if found.failures_needed:
         return f"{stated}. Run with --repeat {found.failures_needed}, or with none, to settle it"

@@ -2,21 +2,37 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import count
+from math import comb, exp, log
 from statistics import NormalDist
 
 MOST_FAILURES = 30
 POWER = 0.8
 
 
-def failures_to_name(baseline_trials: int, cases: int, alpha: float) -> int | None:
-    """The least K such that b passes and then K failures is chance at most `alpha`, in any case.
+def failures_allowed(baseline_trials: int) -> int:
+    """How often a steady case may have failed. Otherwise a deeper baseline would guard fewer."""
+    return baseline_trials // 10
 
-    That chance is p^b (1 - p)^K, which is largest at p = b / (b + K). `None` if K is out of reach.
+
+@lru_cache(maxsize=256)
+def failures_to_name(baseline_trials: int, cases: int, alpha: float) -> int | None:
+    """The least K such that a steady baseline and then K failures is chance at most `alpha`.
+
+    For b passes that chance is p^b (1 - p)^K, which is largest at p = b / (b + K). Where failures
+    are allowed, the largest is found on a fine grid. `None` if K is out of reach.
     """
-    b = baseline_trials
+    b, allowed = baseline_trials, failures_allowed(baseline_trials)
+
+    def steady(p: float) -> float:
+        logs = (log(comb(b, f)) + (b - f) * log(p) + f * log(1 - p) for f in range(allowed + 1))
+        return sum(map(exp, logs))
+
+    grid = [(p, steady(p)) for step in range(1, 1000 if allowed else 1) if (p := step / 1000)]
     for k in range(1, MOST_FAILURES + 1):
-        if cases * (b / (b + k)) ** b * (k / (b + k)) ** k <= alpha:
+        points = [*grid, (b / (b + k), steady(b / (b + k)))]
+        if cases * max(chance * (1 - p) ** k for p, chance in points) <= alpha:
             return k
     return None
 

@@ -32,6 +32,7 @@ _SHORTFALLS = {
     "keywordFailuresMax": "answers break the rules on which words to use",
     "judgeAvgMin": "the judge rates the answers too low",
     "driftScoreMax": "an answer has moved too far from the baseline's",
+    "driftPassRate": "answers have moved too far from the baseline's",
     "meanScoreMin": "the answers score too low on average",
     "passHatKMin": "the agent does not pass reliably enough when a case is repeated",
 }
@@ -73,6 +74,8 @@ def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = T
             )
             for name in dict.fromkeys(one.suite for one in subject)
         ]
+    # A suite that is on one side only has no gates.
+    suites = [suite for suite in suites if suite.gates] or suites
     verdict = combine(suite.verdict for suite in suites)
     if verdict == "pass":
         return _passed(suites, say)
@@ -150,6 +153,8 @@ def _doubt(comparison: Comparison | None, say: Namer) -> str:
         return "there is no baseline to compare with yet. Set one and run again."
     if not comparison.paired:
         return "no case can be compared with the baseline. Set a new one and run again."
+    if comparison.removed_cases and not comparison.suspect_cases and comparison.pass_rate:
+        return f"there are no results for {say(comparison.removed_cases)}. Find out why."
     if comparison.suspect_cases:
         failing = _now_failing(comparison.suspect_cases, say)
         return f"{failing}, but there are too few trials to rule out chance. Look before merging."

@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec import structs
 
 from trialrun.core import jsondata
-from trialrun.core.baseline import SEALED_SPLITS, CaseRecord, Compared
+from trialrun.core.baseline import SEALED_SPLITS, CaseRecord, Compared, Comparison
 from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
@@ -39,7 +40,7 @@ def set_baseline(run: Run, *, force: bool, file: str | None = None) -> list[tupl
         path: baseline_file.read(path).suites if os.path.exists(path) else [] for path, _ in targets
     }
     for path, report in targets:
-        files[path] = _updated(files[path], report)
+        files[path] = _updated(files[path], report, path)
     for path, suites in files.items():
         try:
             baseline_file.write(path, suites)
@@ -81,17 +82,22 @@ def _refusals(report: Report, path: str, force: bool) -> list[str]:
     return [] if force else [f"{message} Or take it as it is, with --force." for message in found]
 
 
-def _updated(suites: list[SuiteBaseline], report: Report) -> list[SuiteBaseline]:
+def _updated(suites: list[SuiteBaseline], report: Report, path: str) -> list[SuiteBaseline]:
     info = report.suite
-    is_alone = len(suites) == 1 and not (info.path or ".py").endswith(".py")
+    is_alone = (
+        len(suites) == 1 and path == info.baseline and not (info.path or ".py").endswith(".py")
+    )
     old = next((suite for suite in suites if suite.name == info.name or is_alone), None)
     new = _records(report)
     done = {(record.case, record.variant) for record in new}
+    unrun = {trial.case for trial in report.outcomes if not trial.ran} | set(info.skipped)
+    earlier = old.cases if old else []
+    if info.variants_in_suite == 1 and len({record.variant for record in earlier}) == 1:
+        earlier = [structs.replace(record, variant=info.variants[0]) for record in earlier]
     kept = [
         record
-        for record in (old.cases if old else ())
-        if (record.case, record.variant) not in done
-        and (info.selection or record.case in info.skipped)
+        for record in earlier
+        if (record.case, record.variant) not in done and (info.selection or record.case in unrun)
     ]
     return [suite for suite in suites if suite is not old] + [SuiteBaseline(info.name, kept + new)]
 
@@ -162,10 +168,16 @@ class Side:
 
 def read_sides(reference: str) -> list[Side]:
     """A baseline file, or anything that names a run."""
-    if reference.endswith(".json"):
+    if reference.endswith(".json") or _starts_as_json(reference):
         return [Side(suite.name, suite.cases) for suite in baseline_file.read(reference).suites]
     reports = open_run(reference).reports
     return [Side(r.name, records_of(r.outcomes, r.hashes), r) for r in reports]
+
+
+def _starts_as_json(path: str) -> bool:
+    with suppress(OSError, ValueError), open(path, "rb") as file:
+        return file.read(1) == b"{"
+    return False
 
 
 def compare_sides(before: Sequence[Side], after: Sequence[Side]) -> list[Compared]:
@@ -176,6 +188,12 @@ def compare_sides(before: Sequence[Side], after: Sequence[Side]) -> list[Compare
         for variant in side.variants:
             earlier = of_variant(old.records, variant, side.variants) if old else []
             results.append(_compare(side, earlier, variant, len(side.variants)))
+    for side in before if len(before) > 1 or len(after) > 1 else ():
+        if all(side.name != other.name for other in after):
+            removed = sorted({record.case for record in side.records})
+            results.append(
+                Compared(side.name, Comparison(variant="", paired=0, removed_cases=removed), [])
+            )
     return results
 
 
@@ -197,7 +215,9 @@ def _compare(side: Side, before: list[CaseRecord], variant: str, variants: int |
     """`variants` is `None` for two variants of one run, where rounds have no meaning."""
     info = side.report.suite if side.report else None
     gate = Regression(
-        alpha=(info and info.regression_alpha) or 0.05, max_repeat=(info and info.max_repeat) or 5
+        alpha=(info and info.regression_alpha) or 0.05,
+        max_repeat=(info and info.max_repeat) or 5,
+        pass_rate_min=info.unpaired_pass_rate if info else 1.0,
     )
     now = [record for record in side.records if record.variant == variant]
     before = [structs.replace(r, trials=[d for d in r.trials if not d.extra]) for r in before]
@@ -205,6 +225,9 @@ def _compare(side: Side, before: list[CaseRecord], variant: str, variants: int |
     pairing = pair_up(before, now, [record.case for record in before] if selected else ())
     design = gate.design(variants or 1, bool(variants and info and info.in_rounds))
     comparison, gates = gate.judge(pairing, now, design)
+    # No comparison makes up for a critical failure.
+    own = side.report.gates if side.report else []
+    gates += [g for g in own if g.name == "critical" and g.variant == variant]
     if side.report and not all(trial.ran for trial in side.report.outcomes):
         gates.append(GateResult(name="complete", status="not_run", reason="the run did not finish"))
     return Compared(side.name, comparison, [structs.replace(g, variant=variant) for g in gates])
