@@ -28,6 +28,7 @@ PIECE_SIZE = 32_768
 
 _RUN_FIELDS = "query Q0 document rank score tag"
 _QRELS_FIELDS = {3: "query document grade", 4: "query 0 document grade"}
+_BEIR_HEADER = ["queryid", "corpusid", "score"]
 _GRADE = re.compile(rb"([+-]?[0-9]{1,9})(?:\.0*)?")
 _COMMENT = b"#"
 _LINE_END = b"\0"
@@ -115,7 +116,7 @@ def read_qrels(file: TrecFile) -> dict[bytes, dict[bytes, int]]:
         for line, fields in _split_lines(lines, data):
             if not width:
                 width = 3 if len(fields) == 3 and b"\t" in data else 4
-                if fold_name(fields[0].decode()) in ("queryid", "qid") and fields[-1].isalpha():
+                if [fold_name(field.decode()) for field in fields] == _BEIR_HEADER:
                     continue
             if len(fields) != width:
                 raise file.refusal(_wrong_width(fields, _QRELS_FIELDS[width]), line)
