@@ -121,7 +121,8 @@ def _read(shape: Record, written: Any, path: str | os.PathLike[str]) -> Any:
 
 def _by_metric(scopes: Mapping[str, Any]) -> dict[Metric, float]:
     groups = [("overall", "", scopes.get("overall", {}))]
-    groups += [(scope, *group) for scope in GROUPS for group in scopes.get(scope, {}).items()]
+    for scope in GROUPS:
+        groups += [(scope, group, figures) for group, figures in scopes.get(scope, {}).items()]
     return {
         Metric(scope, group, name): float(value)
         for scope, group, figures in groups
