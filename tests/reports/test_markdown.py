@@ -17,7 +17,7 @@ HOSTILE = (
 
 
 def render(*suites):
-    markdown.write(run_suites(suites, store=None), out := io.StringIO())
+    markdown.write(run_suites(suites, store=True), out := io.StringIO())
     return out.getvalue()
 
 

@@ -22,6 +22,7 @@ COMMANDS = (
     "compare",
     "calibrate",
     "retrieval",
+    "assets",
     "schema",
 )
 

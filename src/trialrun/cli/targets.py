@@ -78,6 +78,8 @@ def _kind_of_input(path: Path, *, suspect_all: bool) -> str | None:
     name = path.name.lower()
     if name.endswith(".baseline.json"):
         return "a baseline"
+    if name.endswith(".seal.json") or path.parent.name.endswith(".cassettes"):
+        return "a seal or a cassette"
     with path.open("rb") as file:
         head = file.read(65536)
     if not head or head.startswith(tuple(known.opening for known in FORMATS.values())):

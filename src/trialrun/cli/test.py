@@ -14,6 +14,7 @@ from trialrun.cli import exits, options
 @click.option("--record", is_flag=True, help="Replay what fits, and record the trials that miss.")
 @click.option("--rerecord", is_flag=True, help="Record the selected cases anew.")
 @click.option("--prune", is_flag=True, help="Drop the recordings that are no longer used.")
+@click.option("--unseal", is_flag=True, help="Show sealed cases. Such a run cannot promote.")
 @click.option("--repeat", type=int, metavar="N", help="Run each case N times.")
 @click.option("--concurrency", type=int, metavar="N", help="Run at most N trials at once.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="End a trial that takes longer.")
@@ -33,6 +34,7 @@ def command(
     record: bool,
     rerecord: bool,
     prune: bool,
+    unseal: bool,
     repeat: int | None,
     concurrency: int | None,
     timeout: float | None,
@@ -79,6 +81,7 @@ def command(
     chosen = Options(
         mode=modes[0] if modes else None,
         prune=prune,
+        unseal=unseal,
         repeat=repeat,
         concurrency=concurrency,
         timeout=timeout,

@@ -7,9 +7,6 @@ from msgspec import Struct
 
 from trialrun.core.results import Evidence, GateResult, Status
 
-# Their cases are frozen, so reports and baselines give nothing of them away.
-SEALED_SPLITS = frozenset({"candidate-sealed", "new-sealed"})
-
 
 class Draw(Struct, omit_defaults=True, gc=False):
     """One trial. `sample` is the digest of its script or recording, and an error scores `None`."""

@@ -1,7 +1,7 @@
 """What to test. The suite file and the Python API build these same objects."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 from trialrun.core.errors import ConfigError
@@ -99,6 +99,8 @@ class Case:
     # Where it was written, for messages.
     file: str | None = field(default=None, compare=False, repr=False)
     line: int | None = field(default=None, compare=False, repr=False)
+    # A planned case that is sealed goes by another name, and this is its own.
+    own_name: str | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         self.scorers = as_tuple(self.scorers, object, "scorers")
@@ -135,6 +137,11 @@ def as_tuple(items: Any, kind: type, name: str) -> tuple[Any, ...]:
     for item in found:
         require_type(item, kind, f"an item of {name}", f"a list of {kind.__name__} objects")
     return found
+
+
+def as_written(case: Case) -> Case:
+    """The case under its own name, for the agent and the scorers."""
+    return case if case.own_name is None else replace(case, name=case.own_name, own_name=None)
 
 
 def scope_of(case: Case, env: Mapping[str, str]) -> Scope:

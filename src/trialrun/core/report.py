@@ -93,6 +93,8 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     max_repeat: int | None = None
     unpaired_pass_rate: float = 1.0
     in_rounds: bool = False
+    # Whether sealed cases were shown, which makes the run sealed-derived.
+    unsealed: bool = False
     # How many recordings `--prune` dropped.
     pruned: int | None = None
     # The filters that chose among the suite's cases, and how many it has in all.
@@ -111,6 +113,8 @@ class Report:
     outcomes: Sequence[Outcome]
     trials: Sequence[TrialResult]
     by_variant: dict[str, Summary] = field(default_factory=dict)
+    # By variant, then split. Cases with no split are left out.
+    by_split: dict[str, dict[str, Summary]] = field(default_factory=dict)
     gates: list[GateResult] = field(default_factory=list)
     run_id: str = ""
     # One for each variant, where there is a baseline.

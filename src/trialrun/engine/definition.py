@@ -81,6 +81,7 @@ class Options:
     max_cost_usd: float | None = None
     artifacts: bool = False
     prune: bool = False
+    unseal: bool = False
 
     def __post_init__(self) -> None:
         if self.prune and self.mode == "live":

@@ -9,12 +9,13 @@ from trialrun.agents.model import ModelAgent
 from trialrun.core import jsondata
 from trialrun.core.agent import Agent
 from trialrun.core.baseline import CaseRecord
-from trialrun.core.case import Case, scope_of
+from trialrun.core.case import Case, as_written, scope_of
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import Model
 from trialrun.core.report import Mode, SuiteInfo
-from trialrun.core.results import Reference
+from trialrun.core.results import GateResult, Reference
 from trialrun.core.score import require_amount
+from trialrun.core.sealing import SEALED_SPLITS, sealed_name
 from trialrun.core.text import count, suggest
 from trialrun.engine.checks import NO_JUDGE, Check, checks_for, linked
 from trialrun.engine.definition import Definition, Options
@@ -58,6 +59,7 @@ class Plan:
     warnings: list[str]
     cassettes: CassetteFolder | None
     prunes: bool
+    unsealed: bool
     # Every case of the suite, selected or not.
     whole: Sequence[PlannedCase]
     selection: str | None
@@ -68,6 +70,9 @@ class Plan:
     # Whether the regression gate decides the repeats, and whether it can still ask for more.
     in_rounds: bool = False
     draws_more: bool = False
+    # Whether the sealed cases are still what was sealed, and those that are not.
+    seal: GateResult | None = None
+    tampered: Collection[str] = ()
 
     @property
     def trial_count(self) -> int:
@@ -89,6 +94,9 @@ class Plan:
         checks = {id(case.checks): case.checks for case in self.cases}.values()
         scorers = any(check.scorer.runs_user_code for each in checks for check in each)
         return scorers or bool(self.suite.fixture) or any(a.runs_in_process for a in self.agents())
+
+    def withholds(self, case: Case) -> bool:
+        return case.split in SEALED_SPLITS and not self.unsealed
 
     def unselected(self) -> set[str]:
         return {c.case.name for c in self.whole} - {c.case.name for c in self.cases}
@@ -140,6 +148,7 @@ class Plan:
             unpaired_pass_rate=regression.pass_rate_min if regression else 1.0,
             variants_in_suite=len({variant for case in self.whole for variant in case.agents}),
             in_rounds=self.in_rounds,
+            unsealed=self.unsealed,
             selection=self.selection,
             cases_in_suite=len(self.whole),
         )
@@ -193,7 +202,7 @@ class Planner:
         for planned in chosen:
             asked = options.repeat or planned.case.repeat or self.suite.repeat
             repeats = {
-                variant: agent.repeats(planned.case, asked)
+                variant: agent.repeats(as_written(planned.case), asked)
                 for variant, agent in planned.agents.items()
                 if not options.variants or variant in options.variants
             }
@@ -212,6 +221,7 @@ class Planner:
             mode=mode,
             cassettes=CassetteFolder(folder) if folder and mode != "live" else None,
             prunes=options.prune,
+            unsealed=options.unseal and any(c.case.split in SEALED_SPLITS for c in cases),
             whole=self.cases,
             selection=options.describe_selection(),
             concurrency=options.concurrency or self.suite.concurrency,
@@ -251,6 +261,8 @@ class Planner:
             prompt, tools = case.prompt or self.suite.prompt, case.tools or self.suite.tools
             if (name, prompt, tools) != (case.name, case.prompt, case.tools):
                 case = replace(case, name=name, prompt=prompt, tools=tools)
+            if case.split in SEALED_SPLITS:
+                case = replace(case, name=sealed_name(name), own_name=name)
             if name in first:
                 where = f" on line {first[name].line}" if first[name].line else ""
                 self._note(case, f"another case{where} has this name. Rename one of them.")
@@ -279,7 +291,7 @@ class Planner:
             self._note(case, NO_JUDGE)
         scope = scope_of(case, self.suite.env)
         for agent in agents.values():
-            offered = agent.offered_tools(case)
+            offered = agent.offered_tools(as_written(case))
             for message in agent.problems(case, scope):
                 self._note(case, message)
             for check in checks:
@@ -301,7 +313,7 @@ class Planner:
         return {name: agent for name, agent in agents.items() if name in wanted}
 
     def _note_what_goes_untested(self) -> None:
-        names = {planned.case.name for planned in self.cases}
+        names = {as_written(planned.case).name for planned in self.cases}
         if unused := [case.name for case in _cases_of(self.suite.agents) if case.name not in names]:
             self.warnings.append(
                 f"the log has {count(len(unused), 'case')} that no test names, such as "

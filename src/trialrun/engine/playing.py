@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trialrun.core.agent import Session
-from trialrun.core.case import scope_of
+from trialrun.core.case import as_written, scope_of
 from trialrun.core.code import load_code
 from trialrun.core.errors import MissingEvidence, describe_exception
 from trialrun.core.results import Evidence, TrialError
@@ -39,7 +39,9 @@ async def play(take: Take, thread: TrialThread) -> Played:
     plan, job, agent = take.stage.plan, take.job, take.agent
     case, recorder = job.planned.case, take.recorder
     session = Session(
-        trial=Trial(os.urandom(16).hex(), case, job.variant, job.repeat, recorder, take.base_url),
+        trial=Trial(
+            os.urandom(16).hex(), as_written(case), job.variant, job.repeat, recorder, take.base_url
+        ),
         recorder=recorder,
         scope=scope_of(case, plan.suite.env),
         scripted=take.script is not None,
@@ -71,7 +73,7 @@ async def play(take: Take, thread: TrialThread) -> Played:
     if isinstance(raised, TimedOut) and not isinstance(fault, Miss):
         message = (
             f"the trial took more than {plan.timeout:g} s, and was stopped. "
-            "If it needs longer, raise --timeout or defaults.trialTimeoutMs."
+            "If it needs longer, raise --timeout."
         )
         fault = MissingEvidence(message, "timeout")
     fault = fault or next(iter(crashes), None)

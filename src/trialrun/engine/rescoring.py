@@ -11,6 +11,7 @@ from trialrun.core.agent import Agent
 from trialrun.core.case import Case, scope_of
 from trialrun.core.report import Report
 from trialrun.core.results import Evidence, TrialError, TrialResult
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.engine.containment import TrialThread
@@ -27,6 +28,7 @@ class StoredSource:
         self._places: dict[tuple[int, str, str], dict[int, int]] = {}
         for plan, report in pairs:
             plan.mode = "live" if report.suite.mode == "live" else "replay"
+            plan.unsealed = report.suite.unsealed
             plan.in_rounds = report.suite.in_rounds
             for index, trial in enumerate(report.outcomes):
                 key = (id(plan), trial.case, trial.variant)
@@ -45,7 +47,9 @@ class StoredSource:
         if index is None:
             evidence = job.planned.agents[job.variant].evidence(case, plan.mode)
             return _missing("the run has no transcript for this case and variant", evidence)
-        trial = self._reports[id(plan)].trials[index]
+        trial = (report := self._reports[id(plan)]).trials[index]
+        if trial.split in SEALED_SPLITS and not report.suite.unsealed:
+            return _missing("a sealed case's transcript is not stored", trial.evidence)
         transcript = _with_secrets(trial.transcript, take.stage.secrets)
         played = Played(transcript, trial.evidence, ran=trial.ran, fresh=False, sample=trial.sample)
         played.extra = trial.extra

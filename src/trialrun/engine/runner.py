@@ -7,6 +7,7 @@ from functools import partial
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.report import Report, Run, SuiteInfo
 from trialrun.core.results import Outcome
+from trialrun.core.sealing import sealed_outcome, sealed_transcript
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.engine.limits import Limits
@@ -75,6 +76,7 @@ class Runner:
         info.warnings += cost_warnings(report, plan.suite.origin.cost_warning_usd)
         report.hashes, report.unselected = plan.hashes, plan.unselected()
         report.gates = decide_gates(report, plan.suite.gate, plan.baseline) + self._limits.results()
+        report.gates += [plan.seal] if plan.seal else []
         self._writer.finish_suite(suite, report)
         if self._listener:
             self._listener.suite_finished(report)
@@ -91,7 +93,10 @@ class Runner:
             trials = SuiteRun(stage, self._source, self._limits)
 
             async def run_job(job: Job) -> None:
-                entries.append(self._store(suite, job, *await trials.run_trial(job)))
+                outcome, transcript = await trials.run_trial(job)
+                if plan.withholds(job.planned.case):
+                    outcome, transcript = sealed_outcome(outcome), sealed_transcript(transcript)
+                entries.append(self._store(suite, job, outcome, transcript))
 
             try:
                 await self._run_jobs(plan, plan.jobs(), plan.trial_count, run_job)
@@ -100,8 +105,9 @@ class Runner:
                         self._listener.trials_added(len(jobs))
                     await self._run_jobs(plan, iter(jobs), len(jobs), run_job)
             finally:
-                for owner in (client, *plan.agents()):
-                    await owner.close()
+                await client.close()
+                for agent in plan.agents():
+                    await agent.close()
         info.warnings += trials.warnings()
         if plan.prunes and not self._stop.is_set():
             info.pruned = trials.prune([outcome for _, _, outcome in entries])
@@ -160,4 +166,9 @@ def _unfinished(plan: Plan, entries: Sequence[Entry]) -> Iterable[Entry]:
     done = {(position, outcome.variant, outcome.repeat) for position, _, outcome in entries}
     for job in plan.jobs():
         if (job.position, job.variant, job.repeat) not in done:
-            yield job.position, None, never_ran(plan, job, NEVER_RAN)
+            outcome = never_ran(plan, job, NEVER_RAN)
+            yield (
+                job.position,
+                None,
+                sealed_outcome(outcome) if plan.withholds(job.planned.case) else outcome,
+            )

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import structs
 
 from trialrun.core import jsondata
-from trialrun.core.case import Case
+from trialrun.core.case import Case, as_written
 from trialrun.core.errors import ConfigError, MissingEvidence, describe_exception
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Outcome, Reference, ScoreResult, Status, TrialError, trial_status
@@ -194,7 +194,7 @@ class Scoring:
         self._seen, self._bar = transcript, check.scorer.threshold
         error: BaseException | None = None
         try:
-            result: Any = check.scorer.score(transcript, self._job.planned.case, self)
+            result: Any = check.scorer.score(transcript, as_written(self._job.planned.case), self)
         except (Exception, SystemExit) as raised:
             result, error = None, raised
         if inspect.isawaitable(result):

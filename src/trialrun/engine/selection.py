@@ -12,6 +12,7 @@ from trialrun.engine.against_baseline import attach_baseline
 from trialrun.engine.definition import Definition, Options
 from trialrun.engine.limits import budget_problems
 from trialrun.engine.plan import Plan, Planner
+from trialrun.engine.seal_file import check_seal
 from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
 from trialrun.providers.client import setup_problems
@@ -86,6 +87,7 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
                     problems += [p if p.file else p._replace(file=path) for p in error.problems]
             try:
                 if not problems:
+                    check_seal(plan)
                     attach_baseline(plan, fixed=options.repeat is not None or not agents)
             except ConfigError as error:
                 problems += error.problems

@@ -107,7 +107,7 @@ class RunWriter:
             case = planned.case
             repeats = {variant: list(numbers) for variant, numbers in planned.repeats.items()}
             row = CasePlan(case.name, repeats, case.split, plan.hashes.get(case.name, ""))
-            content = case_content(case)
+            content = CaseContent() if plan.withholds(case) else case_content(case)
             if plan.baseline is not None:
                 known = ((variant, plan.reference(case.name, variant)) for variant in repeats)
                 content.baselines = {variant: found for variant, found in known if found}
@@ -181,6 +181,8 @@ class RunWriter:
 
 def case_content(case: Case) -> CaseContent:
     location = f"{case.file}:{case.line}" if case.file and case.line else case.file
+    if case.own_name is not None:
+        location = f"{location} ({case.own_name})" if location else case.own_name
     tags = tuple(map(str, case.tags))
     plain = jsondata.plain
     return CaseContent(

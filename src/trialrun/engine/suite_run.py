@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 
 from trialrun.core.results import Outcome, TrialError
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
 from trialrun.engine.containment import TrialThread
 from trialrun.engine.limits import Limits
@@ -33,6 +34,9 @@ class SuiteRun:
     async def run_trial(self, job: Job) -> tuple[Outcome, Transcript]:
         plan = self._plan
         if error := self._limits.reason_to_stop(job.variant):
+            return never_ran(plan, job, error), Transcript()
+        if job.planned.case.name in plan.tampered:
+            error = TrialError("scorer", "a sealed case has changed since it was sealed")
             return never_ran(plan, job, error), Transcript()
         folder = plan.cassettes
         old = folder.find(job.planned.case.name, job.variant, job.repeat) if folder else None
@@ -72,7 +76,8 @@ class SuiteRun:
         )
         if (folder := self._plan.cassettes) is not None:
             try:
-                folder.save(outcome.case, take.recording(judged=judged))
+                sealed = outcome.split in SEALED_SPLITS
+                folder.save(outcome.case, take.recording(judged=judged), sealed=sealed)
             except OSError as error:
                 raise StoreError(
                     f"{folder.path}: a cassette could not be written ({error.strerror}). "

@@ -10,6 +10,7 @@ from trialrun.core.baseline import CaseRecord
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report, ScorerSummary, SuiteInfo, Summary
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialResult
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.gates.composite import evaluate
 from trialrun.gates.regression import Regression, regression_in
 from trialrun.measures.intervals import Interval, rate_interval, share_interval
@@ -63,7 +64,11 @@ def _reliability_interval(clusters: Mapping[tuple[tuple[int, int], ...], int], k
 
 def _flaky(outcomes: Sequence[Outcome]) -> list[str]:
     failed = {(trial.case, trial.variant) for trial in outcomes if trial.status == "fail"}
-    both = (t.case for t in outcomes if t.status == "pass" and (t.case, t.variant) in failed)
+    both = (
+        t.case
+        for t in outcomes
+        if t.split not in SEALED_SPLITS and t.status == "pass" and (t.case, t.variant) in failed
+    )
     return list(dict.fromkeys(both)) if failed else []
 
 
@@ -112,10 +117,22 @@ def build_report(
         summary=summary,
         by_scorer=summarise_scorers(outcomes),
         by_variant=by_variant,
+        by_split=_by_split(outcomes),
         outcomes=outcomes,
         trials=trials,
         run_id=run_id,
     )
+
+
+def _by_split(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Summary]]:
+    groups: dict[str, dict[str, list[Outcome]]] = {}
+    for trial in outcomes:
+        if trial.split is not None:
+            groups.setdefault(trial.variant, {}).setdefault(trial.split, []).append(trial)
+    return {
+        variant: {split: summarise(trials, 0) for split, trials in splits.items()}
+        for variant, splits in groups.items()
+    }
 
 
 def decide_gates(

@@ -3,11 +3,14 @@
 Fields may be added. None is ever renamed or removed, since users commit these files.
 """
 
+import base64
 import hashlib
 import json
 import re
+import zlib
 from typing import Any
 
+import msgspec
 from msgspec import Struct, structs
 
 from trialrun.core import jsondata
@@ -91,10 +94,12 @@ class Recording(Struct, omit_defaults=True):
         return same_judges and self.digest() == other.digest()
 
 
-class Cassette(Struct):
+class Cassette(Struct, omit_defaults=True):
     format: int
     case: str
     trials: list[Recording]
+    # A sealed case's trials, packed so that a diff shows nothing of them. It is not encryption.
+    sealed: str | None = None
 
 
 def _essence(calls: list[Call]) -> list[str]:
@@ -121,9 +126,12 @@ def file_name(case: str) -> str:
     return f"{slug or 'case'}_.{_digest(case)[:10]}.json"
 
 
-def render(cassette: Cassette) -> str:
+def render(cassette: Cassette, *, sealed: bool) -> str:
     """Keys keep their order, since an agent may turn a result into text."""
     cassette.trials.sort(key=lambda recording: (recording.variant, recording.repeat))
+    if sealed:
+        packed = base64.b64encode(zlib.compress(jsondata.encode_exact(cassette.trials))).decode()
+        cassette = Cassette(cassette.format, cassette.case, [], packed)
     value = json.loads(jsondata.encode_exact(cassette))
     # In JSON text, the visible form of a lone surrogate is also its exact escape.
     return visible(json.dumps(value, indent=2, ensure_ascii=False)) + "\n"
@@ -131,6 +139,12 @@ def render(cassette: Cassette) -> str:
 
 def parse(text: str, file: str) -> Cassette:
     cassette = parse_own_format(text, file, Cassette, FORMAT, "cassette", _REMEDY)
+    if cassette.sealed is not None:
+        try:
+            data = zlib.decompress(base64.b64decode(cassette.sealed))
+            cassette.trials = jsondata.decode_exact(data, list[Recording])
+        except (ValueError, zlib.error, msgspec.MsgspecError):
+            raise ConfigError(Problem(f"this cassette is damaged. {_REMEDY}", file)) from None
     if len({(trial.variant, trial.repeat) for trial in cassette.trials}) < len(cassette.trials):
         raise ConfigError(Problem(f"this cassette holds one trial twice. {_REMEDY}", file))
     return cassette

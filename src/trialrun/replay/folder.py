@@ -38,7 +38,7 @@ class CassetteFolder:
     def recordings(self, case: str) -> list[Recording]:
         return self._load(case).trials if self._names else []
 
-    def save(self, case: str, new: Recording) -> None:
+    def save(self, case: str, new: Recording, *, sealed: bool) -> None:
         """Raises `OSError`. A recording with nothing in it takes the old one away."""
         # Another run may have written to it since, as for another variant.
         self._read.pop(case, None)
@@ -51,7 +51,7 @@ class CassetteFolder:
         others = [
             t for t in self.recordings(case) if (t.variant, t.repeat) != (new.variant, new.repeat)
         ]
-        self._write(case, others if is_empty else [*others, new])
+        self._write(case, others if is_empty else [*others, new], sealed)
 
     def prune(self, is_used: Callable[[str, Recording], bool]) -> int:
         """Drop the recordings that are not used, and count them. Other files are left alone."""
@@ -62,7 +62,7 @@ class CassetteFolder:
                 kept = [trial for trial in found.trials if is_used(found.case, trial)]
                 if cassette.file_name(found.case) == name and len(kept) < len(found.trials):
                     dropped += len(found.trials) - len(kept)
-                    self._write(found.case, kept)
+                    self._write(found.case, kept, found.sealed is not None)
         return dropped
 
     def _load(self, case: str) -> Cassette:
@@ -79,7 +79,7 @@ class CassetteFolder:
         text = read_text(os.path.join(self._absolute, name))
         return cassette.parse(text, os.path.join(self.path, name))
 
-    def _write(self, case: str, trials: list[Recording]) -> None:
+    def _write(self, case: str, trials: list[Recording], sealed: bool) -> None:
         name = cassette.file_name(case)
         self._read.pop(case, None)
         if not trials:
@@ -87,7 +87,7 @@ class CassetteFolder:
             self._names.discard(name)
             return
         with write_atomically(os.path.join(self._absolute, name)) as file:
-            file.write(cassette.render(Cassette(cassette.FORMAT, case, trials)))
+            file.write(cassette.render(Cassette(cassette.FORMAT, case, trials), sealed=sealed))
         self._names.add(name)
 
 

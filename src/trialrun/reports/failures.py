@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from trialrun.core.report import Report
 from trialrun.core.results import Outcome
+from trialrun.core.sealing import SEALED_SPLITS
 
 # Beside a named regression, or in a suite that passed, other failures are mostly noise.
 LESSER_SHOWN = 3
@@ -32,6 +33,7 @@ def group_failures(outcomes: Sequence[Outcome]) -> list[list[int]]:
 def choose_failures(report: Report, limit: int | None) -> tuple[list[list[int]], int]:
     """The groups to explain, with broken cases first, and how many trials that leaves out."""
     outcomes, groups = report.outcomes, group_failures(report.outcomes)
+    groups = [group for group in groups if not is_withheld(report, outcomes[group[0]])]
     # By case and variant. Each has one turn here, so that no case fills the list.
     standing = {
         (case, c.variant): rank
@@ -60,6 +62,11 @@ def choose_failures(report: Report, limit: int | None) -> tuple[list[list[int]],
         shown = (urgent + lesser[: LESSER_SHOWN if named else None])[:limit]
     shown.sort(key=lambda group: (group[0] not in ranks, ranks.get(group[0], 0), group[0]))
     return shown, sum(map(len, groups)) - sum(map(len, shown))
+
+
+def is_withheld(report: Report, trial: Outcome) -> bool:
+    """A sealed trial has nothing to show, and counts only in the totals."""
+    return trial.split in SEALED_SPLITS and not report.suite.unsealed
 
 
 def _is_critical(trial: Outcome) -> bool:

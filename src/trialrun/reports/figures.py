@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from trialrun.core.baseline import Comparison, ToolChange
-from trialrun.core.report import Summary
+from trialrun.core.report import Report, Summary
 from trialrun.core.text import count, shorten
 
 NAMES_SHOWN = 8
@@ -35,6 +35,18 @@ def rate_figures(summary: Summary, *, names: Names = "some") -> Iterator[Figure]
     if summary.extra_trials:
         extra = count(summary.extra_trials, "more trial")
         yield Figure("extra", f"{extra} followed up single cases. No rate counts them")
+
+
+def split_figures(report: Report, variant: str) -> Iterator[Figure]:
+    for split, part in report.by_split.get(variant, {}).items():
+        assert part.pass_rate is not None
+        errors = f", {part.errored:,} errored" if part.errored else ""
+        tally = f"{part.passed:,} of {count(part.trials, 'trial')} passed{errors}"
+        yield Figure(
+            "split", f"{split}: {tally}, {_share(part.pass_rate, part.pass_rate_interval)}"
+        )
+    if report.suite.unsealed:
+        yield Figure("unsealed", "this run shows sealed cases, so it is sealed-derived", "error")
 
 
 def comparison_figures(comparison: Comparison, *, names: Names = "some") -> Iterator[Figure]:

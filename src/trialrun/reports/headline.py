@@ -83,7 +83,7 @@ def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = T
     if suite is None or not suite.gates:
         return "Undecided: there was nothing to decide the run by. Run it again."
     deciding = [gate for gate in suite.gates if gate.status == verdict]
-    gate = min(deciding, key=lambda g: (g.name != "critical", g.name != "regression"))
+    gate = min(deciding, key=lambda g: (g.name not in ("critical", "seal"), g.name != "regression"))
     explain = _failed if verdict == "fail" else _undecided
     word, rest = explain(gate, suite.of_variant(gate.variant), say)
     place = f" in {_names([suite.suite])}" if len(suites) > 1 else ""
@@ -129,7 +129,9 @@ def _undecided(gate: GateResult, found: _Evidence, say: Namer) -> tuple[str, str
     if not any(trial.error for trial in counted):
         counted = list(found.outcomes)
     kinds = Counter(trial.error.kind for trial in counted if trial.error)
-    if kinds:
+    if gate.name == "seal":
+        what = "sealed cases have changed. Restore them and run again."
+    elif kinds:
         cause = _ERRORS.get(next(iter(kinds))) if len(kinds) == 1 else None
         share = f"{kinds.total():,} of {count(len(counted), 'trial')}"
         what = f"{share} {cause or 'ended in an error'}. Correct that and run again."

@@ -82,6 +82,11 @@ def _suite(report: Report) -> Fields:
         "skipped_cases": suite.skipped,
         "summary": _summary(report.summary),
         "by_variant": {name: _summary(part) for name, part in report.by_variant.items()},
+        "by_split": {
+            variant: {split: _summary(part) for split, part in splits.items()}
+            for variant, splits in report.by_split.items()
+        },
+        "source": "sealed-derived" if suite.unsealed else None,
         "by_scorer": {name: _scorer(part) for name, part in report.by_scorer.items()},
         "gates": [gate_fields(gate) for gate in report.gates],
         "in_rounds": suite.in_rounds,

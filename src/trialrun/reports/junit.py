@@ -14,7 +14,7 @@ from trialrun.core.report import Report, Run
 from trialrun.core.results import Outcome, combine
 from trialrun.core.text import shorten, visible
 from trialrun.reports.explain import Explainer, lay_out
-from trialrun.reports.figures import comparison_figures, rate_figures
+from trialrun.reports.figures import comparison_figures, rate_figures, split_figures
 from trialrun.reports.headline import headline
 
 Result = Literal["pass", "failure", "error", "skipped"]
@@ -62,7 +62,10 @@ def _properties(run: Run, report: Report) -> dict[str, str]:
         "verdict": report.verdict,
         "evidence": ", ".join(report.summary.evidence),
     }
-    figures = {name: [*rate_figures(part, names="all")] for name, part in report.by_variant.items()}
+    figures = {
+        name: [*rate_figures(part, names="all"), *split_figures(report, name)]
+        for name, part in report.by_variant.items()
+    }
     for comparison in report.comparisons:
         figures.setdefault(comparison.variant, []).extend(
             comparison_figures(comparison, names="all")

@@ -9,7 +9,14 @@ from trialrun.core.report import Report, Run, Summary
 from trialrun.core.text import count, shorten
 from trialrun.reports.explain import Explainer, Fact
 from trialrun.reports.failures import choose_failures
-from trialrun.reports.figures import Figure, comparison_figures, dollars, duration, rate_figures
+from trialrun.reports.figures import (
+    Figure,
+    comparison_figures,
+    dollars,
+    duration,
+    rate_figures,
+    split_figures,
+)
 from trialrun.reports.headline import headline
 from trialrun.reports.markdown_text import table, text
 
@@ -43,7 +50,7 @@ def write(run: Run, out: TextIO) -> None:
             break
     closing = f"Run {text(run.id)}."
     if is_cut:
-        closing = f"Cut short to fit a comment. See it all with {_code(_show_all(run))}."
+        closing = f"Cut short to fit a comment.{_where_the_rest_is(run)}"
     blocks = (block for section in sections for block in section)
     out.write("\n\n".join([opening, *blocks, closing]) + "\n")
 
@@ -70,7 +77,7 @@ def _overview(run: Run, report: Report) -> Iterator[str]:
         yield f"And {count(len(gates) - ROWS_SHOWN, 'more gate')}."
     comparisons = {comparison.variant: comparison for comparison in report.comparisons}
     for variant, part in report.by_variant.items():
-        figures = [*rate_figures(part), *_spend(part)]
+        figures = [*rate_figures(part), *split_figures(report, variant), *_spend(part)]
         figures += comparison_figures(comparisons[variant]) if variant in comparisons else ()
         yield (f"**{_brief(variant)}**\n\n" if several else "") + _bullets(figures)
     for warning in suite.warnings[:5]:
@@ -105,7 +112,7 @@ def _failures(run: Run, report: Report) -> Iterator[str]:
         yield f"{title}\n\n{_bullets(explainer.facts(trial))}"
     if hidden:
         trials = count(hidden, "more trial" if shown else "trial")
-        yield f"{trials} did not pass. See them with {_code(_show_all(run))}."
+        yield f"{trials} did not pass.{_where_the_rest_is(run)}"
 
 
 def _bullets(items: Iterable[Fact | Figure]) -> str:
@@ -129,5 +136,5 @@ def _code(command: str) -> str:
     return f"`{command}`" if _PLAIN_COMMAND.fullmatch(command) else _brief(command, 400)
 
 
-def _show_all(run: Run) -> str:
-    return command_line("show", run.id, "--all")
+def _where_the_rest_is(run: Run) -> str:
+    return f" See it all with {_code(command_line('show', run.id, '--all'))}." if run.file else ""

@@ -8,8 +8,15 @@ from trialrun.core.report import Report, Run, Summary
 from trialrun.core.results import GateResult, Outcome
 from trialrun.core.text import count, shorten
 from trialrun.reports.explain import Explainer, Fact
-from trialrun.reports.failures import choose_failures
-from trialrun.reports.figures import K_SHOWN, comparison_figures, dollars, duration, rate_figures
+from trialrun.reports.failures import choose_failures, is_withheld
+from trialrun.reports.figures import (
+    K_SHOWN,
+    comparison_figures,
+    dollars,
+    duration,
+    rate_figures,
+    split_figures,
+)
 from trialrun.reports.headline import headline
 from trialrun.reports.screen import Screen, Span, status_span
 
@@ -87,7 +94,8 @@ def _write_cases(screen: Screen, report: Report, explainer: Explainer) -> None:
         return
     by_title: dict[str, list[Outcome]] = {}
     for trial in report.outcomes:
-        by_title.setdefault(explainer.title(trial), []).append(trial)
+        if not is_withheld(report, trial):
+            by_title.setdefault(explainer.title(trial), []).append(trial)
     rows: list[list[Span]] = []
     for title, trials in by_title.items():
         seen = {trial.status for trial in trials}
@@ -165,12 +173,14 @@ def _write_figures(screen: Screen, report: Report) -> None:
         screen.line("  ", spend)
     if len(report.by_variant) < 2:
         _write_rates(screen, summary)
+        screen.figures(split_figures(report, next(iter(report.by_variant), "")))
         return
     for name, part in report.by_variant.items():
         passed = f"{part.passed:,} of {part.trials:,} passed"
         screen.line()
         screen.line(f"{name}: ", ", ".join(filter(None, [passed, _spend(part)])))
         _write_rates(screen, part)
+        screen.figures(split_figures(report, name))
 
 
 def _write_rates(screen: Screen, summary: Summary) -> None:

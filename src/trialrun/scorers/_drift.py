@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from trialrun.core import jsondata
-from trialrun.core.baseline import SEALED_SPLITS
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.model import Model
@@ -18,6 +17,7 @@ from trialrun.core.score import (
     ScoringContext,
     require_share,
 )
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.text import suggest
 from trialrun.core.transcript import Transcript
 from trialrun.providers.embed import for_embedding, is_local, require_vectors

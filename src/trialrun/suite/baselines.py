@@ -1,6 +1,5 @@
 """Makes a baseline from a run, and compares two runs or baselines."""
 
-import hashlib
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,13 +7,13 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from trialrun.core import jsondata
-from trialrun.core.baseline import SEALED_SPLITS, CaseRecord, Compared, Comparison
+from trialrun.core.baseline import CaseRecord, Compared, Comparison
 from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialError, trial_status
 from trialrun.core.score import NEEDS_BASELINE
+from trialrun.core.sealing import SEALED_SPLITS, digest
 from trialrun.core.text import count, suggest
 from trialrun.engine import baseline_file
 from trialrun.engine.against_baseline import of_variant
@@ -134,23 +133,21 @@ def _records(report: Report) -> list[CaseRecord]:
             at: outcomes[at] for at in places[record.case, record.variant]
         }
         chosen = representative(list(trials.values()))
-        if chosen.completed:
-            record.answer = report.trials[next(at for at in trials if trials[at] is chosen)].output
+        transcript = report.trials[next(at for at in trials if trials[at] is chosen)].transcript
+        record.answer = transcript.output if chosen.completed else None
         if record.latency_ms is not None:
             record.latency_ms = round(record.latency_ms, 1)
         if record.cost_usd is not None:
             record.cost_usd = round(record.cost_usd, 9)
         if chosen.split in SEALED_SPLITS:
+            digests = {"answer_digest": digest(record.answer), "tools_digest": digest(record.tools)}
+            digests = digests if report.suite.unsealed else transcript.metadata
             record.answer_digest, record.tools_digest = (
-                _digest(record.answer),
-                _digest(record.tools),
+                digests["answer_digest"],
+                digests["tools_digest"],
             )
             record.answer = record.tools = None
     return records
-
-
-def _digest(value: object) -> str:
-    return f"sha256:{hashlib.sha256(jsondata.encode_exact(value)).hexdigest()}"
 
 
 @dataclass(slots=True)
