@@ -5,6 +5,8 @@ import pytest
 from support.commands import trialrun, write
 from support.servers import chat_reply
 
+from trialrun.core.sealing import sealed_name
+
 BASELINE = Path("trialrun.baseline.json")
 
 
@@ -62,7 +64,7 @@ def test_a_prompt_edit_or_a_new_model_is_compared_and_not_taken_for_an_edit(suit
 def test_the_file_has_stable_hashes_and_gives_no_sealed_answer_away(suite):
     found = records()
     assert (found["b"]["answer"], len(found["b"]["trials"])) == ("thank you", 5)
-    assert "answer" not in found["a"]
+    assert "answer" not in found[sealed_name("a")]
     # Users' baselines hold this. If it changes, all their cases count as edited.
     assert found["b"]["hash"] == "f20de1055539edd9"
 
@@ -72,7 +74,7 @@ def test_a_filtered_run_updates_only_its_own_cases(suite):
     trialrun("test", "--repeat", "5", "-k", "b")
     trialrun("baseline", "set")
     answers = {name: record.get("answer") for name, record in records().items()}
-    assert answers == {"a": None, "b": "no", "c": "thank you"}
+    assert answers == {sealed_name("a"): None, "b": "no", "c": "thank you"}
 
 
 def test_two_variants_of_one_run(suite):
