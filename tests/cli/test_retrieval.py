@@ -204,3 +204,51 @@ def test_a_trec_run_has_the_same_gate_and_reports():
     assert failures(done) == ["FAIL [regression] overall.P@1: baseline 1.000000, current 0.500000"]
     assert "  2 scored 0.000" in done.stdout
     assert ElementTree.parse("r.xml").getroot().get("failures") == "2"
+
+
+@pytest.mark.parametrize(
+    ("args", "answers", "words"),
+    [
+        (["--check"], {"b": ["B", "OLD"]}, "Failed: search returned documents that it must not"),
+        (["--check"], {"a": [], "b": []}, "Failed: search results are below the quality"),
+        (["--check"], {"a": "raise"}, "Undecided: the retriever broke on 1 of 4 queries."),
+        ([], {}, "Undecided: the queries were scored, but not judged. Add --check"),
+    ],
+)
+def test_the_headline_speaks_of_search(args, answers, words):
+    run(*args, "--markdown", "report.md", **answers)
+    assert words in Path("report.md").read_text(encoding="utf-8").replace("\\", "")
+
+
+@pytest.mark.parametrize("key", ["should_not_return", "neverReturn", "irrelevant", "blocked_ids"])
+def test_hard_negatives_under_another_name_are_refused(key):
+    cases = json.loads(QUERIES.read_text())
+    del cases[0]["must_not_return"]
+    write(QUERIES, json.dumps([cases[0] | {key: ["OLD"], "notes": ["mine"]}, *cases[1:]]))
+    done = run("--check", a=["A", "OLD"])
+    assert done.returncode == 2
+    assert key in done.stderr
+    assert "notes" not in done.stderr
+
+
+def test_the_baseline_does_not_replace_the_default_env_file():
+    write(".env", "COLOUR=red\n")
+    assert run("--update-baseline", "--baseline", ".env").returncode == 2
+    assert Path(".env").read_text() == "COLOUR=red\n"
+
+
+def test_per_query_figures_are_printed_beside_a_new_baseline():
+    printed = run("--update-baseline", "--per-query").stdout
+    assert "By query" in printed
+    assert "baseline updated" in printed
+
+
+def test_an_async_retriever_may_return_a_generator():
+    write("lazy.py", "async def search(case):\n    return (id for id in [case.id.upper()])\n")
+    assert trialrun("retrieval", "--retriever", "lazy.py:search", "--check").returncode == 0
+
+
+def test_the_headline_counts_broken_queries_beyond_the_gated_category():
+    configure(0.3, negative_violations=2, by_category={"first": {"p_at_1": 0.9}})
+    run("--check", "--markdown", "report.md", a="raise", d="raise")
+    assert "broke on 2 of 4 queries" in Path("report.md").read_text(encoding="utf-8")

@@ -36,6 +36,15 @@ class Output:
         self._stdout = streams.reserve_stdout() if taken else None
         self.terminal = streams.open_text(streams.STDOUT)
 
+    @property
+    def targets(self) -> Sequence[Target]:
+        return self._targets
+
+    def reserve_terminal(self) -> None:
+        """Send what the user's code prints to standard error, even if no report needs that."""
+        if self._stdout is None:
+            self.terminal = streams.reserve_stdout()
+
     def protect(self, sources: Iterable[str | None]) -> None:
         """Raise `ConfigError` if a report cannot be written, or would replace one of these."""
         self._sources += [self._folder / source for source in sources if source]
@@ -72,6 +81,16 @@ class Output:
     def publish_object(self, fields: dict[str, Any], code: int = exits.PASSED) -> int:
         """The same, for a command that has no run to show."""
         complaints = self._write(self._targets, lambda _: partial(json.write_object, fields))
+        return self._conclude(code, complaints)
+
+    def publish_text(
+        self, text: str, code: int, writer_for: Callable[[str], Writer], *, summary: Run | None
+    ) -> int:
+        """The same, for a command with its own text, and its own writer for each format's name."""
+        complaints = self._write(self._targets, writer_for)
+        if summary is not None:
+            self._add_to_step_summary(summary)
+        print(text, end="", file=self.terminal, flush=True)
         return self._conclude(code, complaints)
 
     def _add_to_step_summary(self, run: Run) -> None:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
@@ -25,15 +25,14 @@ WARNINGS_SHOWN = 20
 class ScorecardOutput(Output):
     def __init__(self, reports: Mapping[str, Sequence[str]]) -> None:
         super().__init__(reports)
-        if self._stdout is None:
-            self.terminal = streams.reserve_stdout()
+        self.reserve_terminal()
 
     def keep_apart(
         self, inputs: Iterable[str | None], root: str | None, baseline: str, *, updating: bool
     ) -> None:
         """Raise `ConfigError` if a report or the new baseline would take an input's place."""
         files = [file for file in inputs if file]
-        for target in self._targets:
+        for target in self.targets:
             if not target.is_stdout and not target.is_discarded:
                 _refuse_clash(str(target), target.path, [*files, baseline], root)
         if updating:
@@ -58,20 +57,21 @@ class ScorecardOutput(Output):
         *,
         checked: bool,
     ) -> int:
-        run = cache(make_run)
+        summarised = checked and bool(os.environ.get("GITHUB_STEP_SUMMARY"))
+        # Making a run of a large TREC file takes longer than scoring it.
+        needed = summarised or any(target.format_name != "json" for target in self.targets)
+        run = make_run() if needed else None
 
         def write_json(out: TextIO) -> None:
             out.write(render_json(scorecard))
 
         def writer_for(name: str) -> Writer:
-            return write_json if name == "json" else partial(FORMATS[name].write, run())
+            if run is None or name == "json":
+                return write_json
+            return partial(FORMATS[name].write, run)
 
-        complaints = self._write(self._targets, writer_for)
-        if checked and os.environ.get("GITHUB_STEP_SUMMARY"):
-            self._add_to_step_summary(run())
-        print(text, end="", file=self.terminal, flush=True)
-        interrupted = run.cache_info().currsize and run().interrupted
-        return self._conclude(exits.INTERRUPTED if interrupted else code, complaints)
+        code = exits.INTERRUPTED if run and run.interrupted else code
+        return self.publish_text(text, code, writer_for, summary=run if summarised else None)
 
 
 def _refuse_clash(option: str, path: Path, inputs: Iterable[str], root: str | None) -> None:

@@ -93,7 +93,7 @@ def carry_out(request: Request, reports: Mapping[str, Sequence[str]]) -> int:
     benchmark, config, baseline = load_all(
         request.read_benchmark, request.read_config, request.read_baseline
     )
-    inputs = [request.config or CONFIG, request.env_file, request.qrels, request.run]
+    inputs = [request.config or CONFIG, request.env_file or ".env", request.qrels, request.run]
     output.keep_apart(
         [*inputs, *(benchmark.sources if benchmark else ())],
         request.corpus_folder,
@@ -113,8 +113,6 @@ def carry_out(request: Request, reports: Mapping[str, Sequence[str]]) -> int:
     if baseline is not None:
         decision = check(scorecard, baseline, config)
         text, code = render_decision(decision), exits.FOR_VERDICT[decision.verdict]
-        if request.per_query:
-            text = f"{render_text(scorecard, per_query=True)}\n{text}"
     elif not request.update_baseline:
         text = render_text(scorecard, per_query=request.per_query)
     elif scorecard.errors:
@@ -122,6 +120,8 @@ def carry_out(request: Request, reports: Mapping[str, Sequence[str]]) -> int:
     else:
         write_baseline(scorecard, baseline_path)
         text = f"trialrun retrieval: baseline updated -> {request.baseline_file}\n"
+    if request.per_query and (request.check or request.update_baseline):
+        text = f"{render_text(scorecard, per_query=True)}\n{text}"
     make_run = partial(as_run, scorecard, config, baseline) if run is None else lambda: run
     return output.publish_scorecard(scorecard, make_run, text, code, checked=request.check)
 

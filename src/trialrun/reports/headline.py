@@ -1,7 +1,8 @@
 """The plain words that lead every report: what happened, and what to do about it.
 
 They follow the verdict and never soften it. They hold counts and names only, with no statistics,
-no gate's key, and no text of an agent's, which could be personal data.
+no gate's key, and no text of an agent's, which could be personal data. A gate that did not pass may
+supply its own, as `details["headline"]`: what follows "Failed:" or "Undecided:".
 """
 
 from collections import Counter
@@ -86,6 +87,8 @@ def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = T
     gate = min(deciding, key=lambda g: (g.name not in ("critical", "seal"), g.name != "regression"))
     explain = _failed if verdict == "fail" else _undecided
     word, rest = explain(gate, suite.of_variant(gate.variant), say)
+    if isinstance(own := gate.details.get("headline"), str) and own.strip():
+        rest = own
     place = f" in {_names([suite.suite])}" if len(suites) > 1 else ""
     if gate.variant and len({other.variant for other in suite.gates} - {""}) > 1:
         place += f" with {_names([gate.variant])}"

@@ -6,6 +6,7 @@ It passes only if every query has a result, and some rule could have failed.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from trialrun.core.errors import ConfigError
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import GateResult, Verdict, combine
@@ -15,6 +16,16 @@ from trialrun.retrieval.config import Baseline, Config
 from trialrun.retrieval.scorecard import GROUPS, NEGATIVES, Metric, Row, Scorecard, mean_of
 
 QUERIES_NAMED = 10
+
+# The reports' plain words, by kind of rule.
+_FAILED = {
+    NEGATIVES: "search returned documents that it must not return",
+    "floor": "search results are below the quality that is required",
+    "regression": "search results are worse than the baseline's",
+}
+_UNCHECKED = "the queries were scored, but not judged. Add --check for a verdict."
+_NO_BASELINE = "the baseline lacks a figure that is gated. Write it again with --update-baseline."
+_TOOTHLESS = "no search result could fail this gate. Add a floor, or lower the tolerance."
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,13 +57,16 @@ class RetrievalGate(Gate):
     def evaluate(self, report: Report) -> list[GateResult]:
         scorecard = self.scorecard_of(report)
         if self.baseline is None:
-            unasked = _undecided("check", "quality", "not judged. Add --check for a verdict")
+            reason = "not judged. Add --check for a verdict"
+            unasked = _undecided("check", "quality", reason, _UNCHECKED)
             return [*_missing_results(scorecard), unasked]
         return list(check(scorecard, self.baseline, self.config).results)
 
 
 def check(scorecard: Scorecard, baseline: Baseline, config: Config | None = None) -> Decision:
     """With no floors, every overall metric is held against the baseline."""
+    if not all(isinstance(metric, Metric) for metric in baseline):
+        raise ConfigError("this is no baseline. Read the baseline's file with load_baseline.")
     config = config or Config()
     results = [] if scorecard.is_trec else [_negatives(scorecard.rows, config.negative_limit)]
     can_fail = sum(map(_most_violations, scorecard.rows)) > config.negative_limit
@@ -67,14 +81,17 @@ def check(scorecard: Scorecard, baseline: Baseline, config: Config | None = None
             can_fail |= floor > 0
         if before is None:
             reason = "the baseline lacks it. Write it again with --update-baseline"
-            results.append(_undecided("regression", str(metric), reason))
+            results.append(_undecided("regression", str(metric), reason, _NO_BASELINE))
         else:
             least = before - config.tolerance
             results.append(_hold("regression", metric, rows, f"baseline {before:.6f}", least))
             can_fail |= least > ROUNDING
     if not can_fail:
         reason = "no result could fail it. Add a floor, or lower the tolerance"
-        results.append(_undecided("check", "gate", reason))
+        results.append(_undecided("check", "gate", reason, _TOOTHLESS))
+    for result in results:
+        if result.status == "not_run":
+            result.details.setdefault("headline", _broke(scorecard.rows))
     return Decision([*results, *_missing_results(scorecard)])
 
 
@@ -106,7 +123,10 @@ def _negatives(rows: Sequence[Row], limit: int) -> GateResult:
     ]
     reason = f"limit {limit}, current {current}"
     actual = best if status == "fail" else worst
-    return _result(NEGATIVES, f"overall.{NEGATIVES}", status, reason, causes, (actual, limit))
+    words = _words(NEGATIVES, status)
+    return _result(
+        NEGATIVES, f"overall.{NEGATIVES}", status, reason, causes, (actual, limit), words
+    )
 
 
 def _hold(kind: str, metric: Metric, rows: Sequence[Row], bar: str, least: float) -> GateResult:
@@ -116,7 +136,18 @@ def _hold(kind: str, metric: Metric, rows: Sequence[Row], bar: str, least: float
     actual = best if status == "fail" else worst
     current = f"from {worst:.6f} to {best:.6f}" if status == "not_run" else f"{actual:.6f}"
     causes = _shortfalls(rows, metric.name) if status == "fail" else []
-    return _result(kind, str(metric), status, f"{bar}, current {current}", causes, (actual, least))
+    reason, words = f"{bar}, current {current}", _words(kind, status)
+    return _result(kind, str(metric), status, reason, causes, (actual, least), words)
+
+
+def _words(kind: str, status: Verdict) -> str:
+    return f"{_FAILED[kind]}. Fix it before merging." if status == "fail" else ""
+
+
+def _broke(rows: Sequence[Row]) -> str:
+    broken = sum(row.error is not None for row in rows)
+    total = "1 query" if len(rows) == 1 else f"{len(rows):,} queries"
+    return f"the retriever broke on {broken:,} of {total}. Correct that and run again."
 
 
 def _shortfalls(rows: Sequence[Row], name: str) -> list[str]:
@@ -139,17 +170,18 @@ def _contrast(row: Row) -> str:
 
 def _lacking(metric: Metric, floor: float) -> GateResult:
     reason, causes = f"floor {floor:.6f}, current 0.000000", ["no query counts toward this metric"]
-    return _result("floor", str(metric), "fail", reason, causes, (0.0, floor))
+    words = "a floor is set for something that no query measures. Add a query, or drop the floor."
+    return _result("floor", str(metric), "fail", reason, causes, (0.0, floor), words)
 
 
 def _missing_results(scorecard: Scorecard) -> Iterator[GateResult]:
     if errors := scorecard.errors:
         reason = f"{len(errors):,} of {len(scorecard.rows):,} have no result"
-        yield _undecided("retriever", "queries", reason)
+        yield _undecided("retriever", "queries", reason, _broke(scorecard.rows))
 
 
-def _undecided(kind: str, subject: str, reason: str) -> GateResult:
-    return _result(kind, subject, "not_run", reason, [], (None, None))
+def _undecided(kind: str, subject: str, reason: str, words: str) -> GateResult:
+    return _result(kind, subject, "not_run", reason, [], (None, None), words)
 
 
 def _result(
@@ -159,6 +191,7 @@ def _result(
     reason: str,
     causes: Sequence[str],
     figures: tuple[float | None, float | None],
+    words: str,
 ) -> GateResult:
     named = list(causes[:QUERIES_NAMED])
     if len(causes) > QUERIES_NAMED:
@@ -169,5 +202,6 @@ def _result(
         actual=figures[0],
         threshold=figures[1],
         reason=reason,
-        details={"metric": subject, "queries": named if status == "fail" else []},
+        details={"metric": subject, "queries": named if status == "fail" else []}
+        | ({"headline": words} if words else {}),
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -62,6 +63,11 @@ _CASE = Record(
 _OPTIONAL = ("must_not_return", "type")
 # Other keys are the user's own notes, unless they may be meant as a check.
 _NEGATIVE_WORDS = ("must", "negativ", "forbid", "exclu")
+# Words that only suggest a check where they name a list, as in should_not_return.
+_NEGATIVE_LIST = re.compile(
+    r"(?<![a-z])(not?|non|never|dont|neg|bad)(?![a-z])"
+    r"|irrelev|unwant|unexpect|avoid|banned|block|den(y|ied)|disallow|prohibit|distract"
+)
 
 
 def query_set_hash(path: str | os.PathLike[str]) -> str:
@@ -120,6 +126,9 @@ def _read_case(case: Any, at: Place) -> Query | None:
 
 def _is_note(key: str, case: Mapping[str, Any]) -> bool:
     if key in _CASE.fields or any(word in key.lower() for word in _NEGATIVE_WORDS):
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
+    if isinstance(case[key], list) and _NEGATIVE_LIST.search(words):
         return False
     meant = nearest(key, _CASE.fields, 0.75)
     return meant is None or (meant in case and meant != "must_not_return")

@@ -16,6 +16,7 @@ from trialrun.retrieval.queries import Query
 from trialrun.retrieval.retriever_tools import Setup, Tool, ToolRetriever
 
 _FIELDS = tuple(field.name for field in fields(Query))
+_LAZY = (Generator, map, filter, islice)
 
 
 class _Case(Query):
@@ -71,6 +72,8 @@ class PythonRetriever(ToolRetriever):
         reply = call() if is_async(function) else await session.run_sync(_drained, call)
         if inspect.isawaitable(reply):
             reply = await reply
+        if isinstance(reply, _LAZY):
+            reply = await session.run_sync(list, reply)
         if isinstance(reply, AsyncGenerator):
             reply = [item async for item in reply]
         if tool.ids_path is None:
@@ -88,7 +91,7 @@ class PythonRetriever(ToolRetriever):
 def _drained(call: Callable[[], Any]) -> Any:
     """A generator's work is done here, off the loop."""
     reply = call()
-    return list(reply) if isinstance(reply, Generator | map | filter | islice) else reply
+    return list(reply) if isinstance(reply, _LAZY) else reply
 
 
 def _plain(value: Any) -> Any:

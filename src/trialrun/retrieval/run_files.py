@@ -24,7 +24,7 @@ def score_trec(
     measures: Sequence[str] = DEFAULT_MEASURES,
 ) -> Scorecard:
     """Score a run file against its judgements. Raises `ConfigError`."""
-    scores = score_run(os.fspath(qrels), os.fspath(run), list(dict.fromkeys(measures)))
+    scores = score_run(os.fspath(qrels), os.fspath(run), measures)
     rows = [Row(id=query, values=values) for query, values in scores.per_query.items()]
     return Scorecard(
         rows=rows,
