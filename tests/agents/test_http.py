@@ -130,7 +130,7 @@ def test_tool_calls_are_visible_only_where_a_reply_would_show_them(play):
         (DROP, {}, "closed the connection"),
         (b"<html>", {}, "HTTP 200: <html>"),
         ({"answer": "ok"}, {}, '{"answer": "ok"}'),
-        (chat_reply(None), {}, "nothing at 'choices.0.message.content'"),
+        (chat_reply(None), {}, "neither an answer nor a tool call"),
         ({"a": None}, {"response_path": "a"}, "nothing at 'a'"),
         ({"a": ""}, {"response_path": "a", "tool_calls_path": "b.calls"}, "no object at 'b'"),
         ({"a": "", "steps": []}, {"response_path": "a", "tool_calls_path": "step"}, "'steps'"),
