@@ -23,6 +23,7 @@ COMMANDS = (
     "calibrate",
     "retrieval",
     "assets",
+    "assay",
     "schema",
 )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 from trialrun.cli.output import Output
 from trialrun.core.report import Mode
@@ -11,7 +12,12 @@ from trialrun.suite.facade import Suite
 
 
 def load_suites(
-    paths: Sequence[str], env_file: str | None, output: Output, mode: Mode | None = None
+    paths: Sequence[str],
+    env_file: str | None,
+    output: Output,
+    mode: Mode | None = None,
+    *,
+    assays: Literal["never", "also", "only"] = "never",
 ) -> list[Suite]:
     """No variable is ever overridden, so the environment wins, and then the first file."""
     if env_file is not None:
@@ -21,6 +27,14 @@ def load_suites(
         for folder in dict.fromkeys([Path(), *beside]):
             if (folder / ".env").is_file():
                 load_env_file(str(folder / ".env"), required=False)
-    suites = find_suites(paths, mode)
+    if assays == "never":
+        suites = find_suites(paths, mode)
+    else:
+        from trialrun.assets.assay_file import ASSAY_FILES, load_assay, load_suite_or_assay
+
+        if assays == "only":
+            suites = [load_assay(path) for path in paths]
+        else:
+            suites = find_suites(paths, mode, load=load_suite_or_assay, also=ASSAY_FILES)
     output.protect([env_file, *(path for suite in suites for path in suite.origin.sources)])
     return suites

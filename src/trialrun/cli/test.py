@@ -46,6 +46,7 @@ def command(
     dry_run: bool,
     artifacts: bool,
     env_file: str | None,
+    is_assay: bool = False,
     **reports: tuple[str, ...],
 ) -> int:
     """Run suites and give a verdict.
@@ -96,7 +97,9 @@ def command(
         # For the rest of the process, so that code which goes around us can spend nothing.
         os.environ.update(withheld_keys(os.environ))
     output = Output(reports)
-    suites = load_suites(paths, env_file, output, chosen.mode)
+    suites = load_suites(
+        paths, env_file, output, chosen.mode, assays="only" if is_assay else "never"
+    )
     if dry_run:
         from trialrun.cli.dry_run import show_plan
 

@@ -30,7 +30,7 @@ def command(paths: tuple[str, ...], env_file: str | None, **reports: tuple[str, 
     problems: list[Problem] = []
     valid = []
     try:
-        suites = load_suites(paths, env_file, output)
+        suites = load_suites(paths, env_file, output, assays="also")
     except ConfigError as error:
         suites, problems = [], error.problems
     for suite in suites:

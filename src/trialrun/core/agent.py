@@ -1,6 +1,6 @@
 """What the runner needs of anything under test."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
 from trialrun.core.results import Evidence
 from trialrun.core.templates import Scope
+from trialrun.core.transcript import Transcript, Usage
 from trialrun.core.trial import Trial
 
 
@@ -79,6 +80,12 @@ class Agent:
         if mode == "replay":
             return "scripted" if case.script else "replayed"
         return "live"
+
+    def note_traffic(self, session: Session, calls: Iterable[tuple[Any, Usage | None]]) -> None:
+        """Once a trial has ended: the body and usage of each model call that its own code made."""
+
+    def shown_to_scorers(self, transcript: Transcript) -> Transcript:
+        return transcript
 
     async def close(self) -> None:
         """Let go of whatever its trials shared. It is called once, when the suite ends."""

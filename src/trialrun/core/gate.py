@@ -7,6 +7,9 @@ from trialrun.core.results import GateResult
 
 
 class Gate:
+    # Whether it is handed the whole report once, in place of each variant's part.
+    compares_variants = False
+
     def evaluate(self, report: Report) -> list[GateResult]:
         """One result, or one for each part. All of them must pass."""
         raise NotImplementedError

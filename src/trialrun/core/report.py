@@ -62,6 +62,13 @@ class Compliance(Struct, kw_only=True, omit_defaults=True):
     metadata: dict[str, str] = {}
 
 
+class Assayed(Struct, kw_only=True):
+    """The asset or cluster that an assay is about, and the arm that has it."""
+
+    subject: str
+    arm: str
+
+
 class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     """What a run knows of a suite before its first trial.
 
@@ -101,6 +108,7 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     selection: str | None = None
     cases_in_suite: int | None = None
     variants_in_suite: int | None = None
+    assay: Assayed | None = None
 
 
 @dataclass(slots=True, kw_only=True, repr=False)

@@ -10,7 +10,7 @@ from trialrun.core.code import Code
 from trialrun.core.errors import ConfigError
 from trialrun.core.gate import Gate
 from trialrun.core.model import Model, Price
-from trialrun.core.report import Compliance, Mode
+from trialrun.core.report import Assayed, Compliance, Mode
 from trialrun.core.score import require_amount
 from trialrun.core.text import count
 from trialrun.replay.matching import Rules
@@ -37,6 +37,7 @@ class Origin:
     cost_warning_usd: float | None = None
     # What a miss tells the user to run, where `trialrun test` could not record it.
     record_command: str | None = None
+    assay: Assayed | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -151,6 +151,7 @@ class Plan:
             unsealed=self.unsealed,
             selection=self.selection,
             cases_in_suite=len(self.whole),
+            assay=suite.origin.assay,
         )
 
 

@@ -70,6 +70,7 @@ async def play(take: Take, thread: TrialThread) -> Played:
         _, raised = await contain(run_in_fixture if plan.suite.fixture else run_agent, plan.timeout)
     # What went wrong with the model comes first: the agent's exception is only its echo.
     fault: BaseException | None = take.end_agent()
+    agent.note_traffic(session, take.own_calls())
     if isinstance(raised, TimedOut) and not isinstance(fault, Miss):
         message = (
             f"the trial took more than {plan.timeout:g} s, and was stopped. "

@@ -171,7 +171,7 @@ class Scoring:
         return unscored(check, NOT_SCORED)
 
     def _seen_by(self, check: Check) -> Transcript | None:
-        transcript = self._played.transcript
+        transcript = self._take.agent.shown_to_scorers(self._played.transcript)
         return transcript if check.part is None else transcript.part(*check.part)
 
     async def _score(self, check: Check) -> Score:

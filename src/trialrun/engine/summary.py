@@ -142,9 +142,9 @@ def decide_gates(
 
     With a baseline, by variant and case, this also fills in the report's comparisons.
     """
-    results = []
+    results = gate.evaluate(report) if gate.compares_variants else []
     regression = regression_in(gate) or Regression()
-    for variant in report.suite.variants:
+    for variant in () if gate.compares_variants else report.suite.variants:
         part = _only(report, variant)
         if baseline is not None:
             part = replace(

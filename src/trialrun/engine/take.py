@@ -17,7 +17,7 @@ from trialrun.core.recorder import Recorder
 from trialrun.core.results import Evidence
 from trialrun.core.secrets import Secrets
 from trialrun.core.text import count
-from trialrun.core.transcript import Spend
+from trialrun.core.transcript import Spend, Usage
 from trialrun.engine.calls import TrialCalls
 from trialrun.engine.plan import Job, Plan
 from trialrun.providers.client import ModelClient
@@ -158,6 +158,12 @@ class Take:
                     turn.spend.cost_usd = recorded.cost_usd
         return tap.error if tap else None
 
+    def own_calls(self) -> Iterator[tuple[object, Usage | None]]:
+        """The requests for a reply that the agent's own code made, and that a model answered."""
+        for exchange in self._link.tap.exchanges if self._link and self._link.tap else ():
+            if exchange.succeeded and exchange.reply and not exchange.inside_tool:
+                yield exchange.body, exchange.usage()
+
     @property
     def saw_requests(self) -> bool:
         own = self._link is not None and self._link.tap is not None and self._link.tap.exchanges
@@ -238,7 +244,8 @@ class Take:
             return "\n".join([*lines, f"To record it: {command}"])
         if (path := plan.suite.origin.path) is None:
             return " ".join([*lines, 'To record it, run with mode="record" and cassettes=FOLDER.'])
-        arguments = ["test", path, "-k", typeable(name), "--record"]
+        verb = "assay" if plan.suite.origin.assay else "test"
+        arguments = [verb, path, "-k", typeable(name), "--record"]
         if plan.in_rounds:
             # How many trials a case needs depends on all the others.
             return "\n".join([*lines, f"To record it: {command_line('test', path, '--record')}"])

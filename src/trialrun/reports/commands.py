@@ -9,7 +9,7 @@ def rerun_command(suite: SuiteInfo, trial: Outcome, repeats: int) -> str | None:
     """Runs this case again as it ran. `None` for a suite that has no file."""
     if suite.path is None:
         return None
-    arguments = ["test", suite.path, "-k", typeable(trial.case)]
+    arguments = ["assay" if suite.assay else "test", suite.path, "-k", typeable(trial.case)]
     if len(suite.variants) > 1:
         arguments += ["--variant", trial.variant]
     if trial.evidence != "logged":

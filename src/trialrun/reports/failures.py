@@ -34,6 +34,10 @@ def choose_failures(report: Report, limit: int | None) -> tuple[list[list[int]],
     """The groups to explain, with broken cases first, and how many trials that leaves out."""
     outcomes, groups = report.outcomes, group_failures(report.outcomes)
     groups = [group for group in groups if not is_withheld(report, outcomes[group[0]])]
+    if (assay := report.suite.assay) and limit is not None:
+        # The other arms are there to be beaten.
+        firsts = [(outcomes[group[0]], group) for group in groups]
+        groups = [group for first, group in firsts if first.error or first.variant == assay.arm]
     # By case and variant. Each has one turn here, so that no case fills the list.
     standing = {
         (case, c.variant): rank

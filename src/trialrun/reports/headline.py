@@ -65,6 +65,8 @@ def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = T
         return "Undecided: the run was stopped before it finished. Run it again."
     if isinstance(subject, Run | Report):
         reports = subject.reports if isinstance(subject, Run) else [subject]
+        if len(reports) == 1 and (assay := reports[0].suite.assay):
+            return _promotion(_names([assay.subject]), reports[0])
         suites = [_Evidence(r.name, r.gates, r.comparisons, r.outcomes) for r in reports]
     else:
         suites = [
@@ -93,6 +95,16 @@ def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = T
     if gate.variant and len({other.variant for other in suite.gates} - {""}) > 1:
         place += f" with {_names([gate.variant])}"
     return f"{word}{place}: {rest}"
+
+
+def _promotion(subject: str, report: Report) -> str:
+    if report.passed:
+        return f"Promote: {subject} earns promotion. It met every requirement of the assay."
+    gate = next((gate for gate in report.gates if gate.status == report.verdict), None)
+    plain = gate.details.get("plain") if gate else None
+    if report.verdict == "fail":
+        return f"Do not promote: {subject} does not earn promotion. {plain or ''}".rstrip()
+    return f"Undecided: {subject} cannot be promoted on this run. {plain or 'Evidence is missing.'}"
 
 
 def _failed(gate: GateResult, found: _Evidence, say: Namer) -> tuple[str, str]:

@@ -124,6 +124,10 @@ class CaseBuilder:
             at.refuse(f"is '{given}', which is not in prompts. {suggest(given, prompts)}")
         return prompts.get(given)
 
+    def checks_from(self, template: LocatedMap, case: Case, at: Place) -> tuple[Scorer, ...]:
+        """Checks that are written once, outside the case, and filled in with its values."""
+        return self._filled_checks(unlocated(template), case, at) if template.sound else _REFUSED
+
     def _turn(self, turn: LocatedMap, case: Case, at: Place) -> Turn:
         checks: tuple[Scorer, ...] = ()
         if "expect" in turn:

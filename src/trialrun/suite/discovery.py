@@ -1,7 +1,7 @@
 """From paths to suites. A path that gives no suite is an error, never an empty pass."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -24,12 +24,18 @@ _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-def find_suites(paths: Sequence[str], mode: Mode | None = None) -> list[Suite]:
+def find_suites(
+    paths: Sequence[str],
+    mode: Mode | None = None,
+    *,
+    load: Callable[[str], Suite] = load_suite,
+    also: Sequence[str] = (),
+) -> list[Suite]:
     """The suites in these files and folders, or else in the current folder, each once."""
     problems: list[Problem] = []
     files: dict[str, str] = {}
     for path in map(os.fspath, paths or ["."]):
-        found = sorted(_search(path, problems)) if os.path.isdir(path) else [path]
+        found = sorted(_search(path, also, problems)) if os.path.isdir(path) else [path]
         if not found:
             message = (
                 f"no suite is in {'this folder' if path == '.' else path}: no file is named "
@@ -41,7 +47,7 @@ def find_suites(paths: Sequence[str], mode: Mode | None = None) -> list[Suite]:
     suites: dict[int, Suite] = {}
     for file in files.values():
         try:
-            loaded = _python_suites(file, mode) if file.endswith(".py") else [load_suite(file)]
+            loaded = _python_suites(file, mode) if file.endswith(".py") else [load(file)]
         except ConfigError as error:
             problems += error.problems
         else:
@@ -52,7 +58,7 @@ def find_suites(paths: Sequence[str], mode: Mode | None = None) -> list[Suite]:
     return list(suites.values())
 
 
-def _search(top: str, problems: list[Problem]) -> Iterator[str]:
+def _search(top: str, also: Sequence[str], problems: list[Problem]) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         message = f"this folder cannot be searched: {error.strerror}. Name the suites instead."
         problems.append(Problem(message, error.filename))
@@ -60,7 +66,9 @@ def _search(top: str, problems: list[Problem]) -> Iterator[str]:
     for folder, inner, names in os.walk(top, onerror=refuse):
         inner[:] = [name for name in inner if not _is_skipped(folder, name)]
         for name in names:
-            if not name.startswith(".") and any(fnmatchcase(name, one) for one in _PATTERNS):
+            if not name.startswith(".") and any(
+                fnmatchcase(name, one) for one in (*_PATTERNS, *also)
+            ):
                 yield os.path.normpath(os.path.join(folder, name))
 
 

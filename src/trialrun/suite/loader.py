@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trialrun.core import jsondata
 from trialrun.core.case import Case, Prompt
@@ -16,7 +16,7 @@ from trialrun.core.text import nearest
 from trialrun.gates import composite, policies
 from trialrun.gates.regression import no_regression
 from trialrun.inputs.located import LocatedMap
-from trialrun.inputs.shapes import Place, Reading
+from trialrun.inputs.shapes import Place, Reading, Record
 from trialrun.inputs.text import read_text
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.replay.folder import default_folder
@@ -47,11 +47,21 @@ _GATES: dict[str, Callable[[Any], Gate]] = {
 }
 
 
+class Extension(NamedTuple):
+    """A kind of file that is a suite and more. `finish` alters the suite before it is checked."""
+
+    shape: Record
+    finish: Callable[[Suite, LocatedMap, CaseBuilder, Place], None]
+
+
 def load_suite(path: str | os.PathLike[str]) -> Suite:
     """Read a suite file and the files that it names. Raises `ConfigError`, with every problem."""
-    file = os.fspath(path)
+    return load_extended(os.fspath(path), None)
+
+
+def load_extended(file: str, extension: Extension | None) -> Suite:
     source = Source(env=os.environ, on_disk=True, folder=os.path.dirname(file), files={file: None})
-    return _read(read_text(file), file, source)
+    return _read(read_text(file), file, source, extension)
 
 
 def parse_suite(
@@ -65,7 +75,7 @@ def parse_suite(
     return _read(text.removeprefix("\ufeff"), "<suite>", source)
 
 
-def _read(text: str, file: str, source: Source) -> Suite:
+def _read(text: str, file: str, source: Source, extension: Extension | None = None) -> Suite:
     try:
         written = parse_yaml(text, file, source.problems)
     except ConfigError as error:
@@ -73,12 +83,16 @@ def _read(text: str, file: str, source: Source) -> Suite:
     if not isinstance(written, LocatedMap):
         state = "is empty" if written is None else "is not a mapping of keys to values"
         raise ConfigError(Problem(f"this suite {state}. `trialrun init` writes one.", file, 1))
-    at = Place(Reading(SUITE, file, source.problems), "", written.line)
+    if "assay" in written and extension is None:
+        message = "this file is an assay, not a suite. Run it with `trialrun assay`."
+        raise ConfigError(Problem(message, file, written.line_of("assay")))
+    shape = extension.shape if extension else SUITE
+    at = Place(Reading(shape, file, source.problems), "", written.line)
     _settle_version(written, at)
     if "kindlm" in written:
         source.is_kindlm, source.defaults = True, kindlm_defaults(source, at)
         drop_obligatory_expect(written)
-    suite = _build(SUITE.read(written, at), written, source, at)
+    suite = _build(shape.read(written, at), written, source, at, extension)
     source.raise_problems()
     assert suite is not None
     return suite
@@ -99,7 +113,9 @@ def _settle_version(written: LocatedMap, at: Place) -> None:
         written.put(VERSION_KEYS[0], FORMAT_VERSION, at.line)
 
 
-def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -> Suite | None:
+def _build(
+    fields: LocatedMap, written: LocatedMap, source: Source, at: Place, extension: Extension | None
+) -> Suite | None:
     for key in IGNORED_KEYS:
         if key in fields:
             source.warn(f"'{key}' has no effect in trialrun. Remove it.", at.key(key, fields))
@@ -109,7 +125,7 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
     has_agent = "agent" in written or "agents" in written
     builder = CaseBuilder(source, prompts, models, None if has_agent else tools)
     # What is unknown at the top level may be `expect`, misspelled or outdented.
-    if "expect" in written or not written.keys() <= SUITE.fields.keys():
+    if "expect" in written or not written.keys() <= {*SUITE.fields, "assay"}:
         builder.use_suite_expect(fields.get("expect"), at.key("expect", fields))
     about = fields.get("suite") or _name_from(at.reading.file if source.on_disk else None)
     about = {"name": about} if isinstance(about, str) else about
@@ -144,6 +160,9 @@ def _build(fields: LocatedMap, written: LocatedMap, source: Source, at: Place) -
     origin = _origin(fields, source, at)
     origin.prices = {m.name: m.price for m in models.values() if isinstance(m, Model) and m.price}
     suite = attempt(at, Suite, about["name"], origin=origin, **settings)
+    if suite is not None and extension is not None:
+        extension.finish(suite, fields, builder, at)
+        origin.sources = list(source.files)
     # Where every case was refused, "no cases" would mislead.
     if suite is not None and (settings["cases"] or not source.problems):
         for problem in suite.problems():
