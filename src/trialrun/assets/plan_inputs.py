@@ -1,0 +1,47 @@
+"""What a plan is made of is checked whole before it is used, and no id leaves its folder."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.located import unlocated
+from trialrun.inputs.shapes import Place, Reading, Shape
+from trialrun.inputs.text import read_text
+from trialrun.inputs.yamlfile import parse_yaml
+
+FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def validated(shape: Shape, value: Any, name: str = "") -> Any:
+    written = dict(value) if isinstance(value, Mapping) else value
+    return _read(shape, written, Place(Reading(shape, None, []), name))
+
+
+def loaded(shape: Shape, source: FileOrMapping) -> Any:
+    """A file is JSON or YAML."""
+    if not isinstance(source, str | os.PathLike):
+        return validated(shape, source)
+    file, problems = os.fspath(source), list[Problem]()
+    written = parse_yaml(read_text(file), file, problems)
+    return _read(shape, written, Place(Reading(shape, file, problems), "", 1))
+
+
+def _read(shape: Shape, written: Any, at: Place) -> Any:
+    found = shape.read(written, at)
+    if at.reading.problems:
+        raise ConfigError(at.reading.problems)
+    return unlocated(found)
+
+
+def files_for(domain: str, folder: str, suffixes: Iterable[str]) -> list[str]:
+    """The files in `folder` that are named after a domain. An id may name a subfolder."""
+    # Windows' rules are the wider: both slashes divide, and a drive is an anchor.
+    named = PureWindowsPath(domain)
+    if not (named.anchor or ".." in named.parts or "\0" in domain):
+        paths = (os.path.join(folder, domain + suffix) for suffix in suffixes)
+        files = [path for path in paths if os.path.isfile(path)]
+        if all(Path(file).resolve().is_relative_to(Path(folder).resolve()) for file in files):
+            return files
+    raise ConfigError(f"the id '{domain}' leads out of the folder {folder}. Use a plain name.")

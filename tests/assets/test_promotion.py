@@ -1,0 +1,125 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support.commands import trialrun, write
+from support.servers import chat_reply
+
+from trialrun.assets import REPLAY_MODES, ConsumerIndex, load_plan, run_gates
+
+GOOD = [{"name": mode, "input": "good", "split": mode} for mode in REPLAY_MODES]
+
+
+@pytest.fixture
+def run(serve):
+    def reply(request):
+        text = request.json["messages"][-1]["content"]
+        weak = request.json["model"] == "weak"
+        return (500, b"no") if text == "crash" else chat_reply("bad" if weak else text)
+
+    url = serve(reply).url
+    write("a.md", "Be brief.")
+    write(
+        "plan.yaml",
+        """
+        plan: 1
+        task: t
+        policies: {t: {domains: [{id: a}]}}
+        assets: {a: a.md}
+        shape: compact
+        review: human_reviewed
+        run: latest
+        """,
+    )
+
+    def run_suite(*flags, tests=GOOD, seal=True, **more):
+        suite = {
+            "trialrun": 1,
+            "providers": {"openai": {"baseUrl": url}},
+            "models": [{"model": "m"}],
+            "defaults": {"maxRetries": 0},
+            "expect": {"output": {"contains": ["good"]}},
+            "tests": tests,
+        }
+        write("trialrun.yaml", json.dumps(suite | more))
+        if seal:
+            assert trialrun("assets", "seal", "trialrun.yaml").returncode == 0
+        done = trialrun("test", *flags)
+        assert done.returncode != 2, done.stderr
+
+    return run_suite
+
+
+def promotion(**changes):
+    return run_gates(replace(load_plan("plan.yaml"), **changes)).results[-1]
+
+
+def holdout(text, **more):
+    return {"name": "extra", "input": text, "split": "holdout", **more}
+
+
+def test_a_whole_run_promotes_until_its_suite_changes(run):
+    assert trialrun("assets", "check", "plan.yaml").returncode == 3
+    run(*(word for mode in REPLAY_MODES for word in ("--split", mode)))
+    done = trialrun("assets", "check", "plan.yaml", "--json", "r.json")
+    report = json.loads(Path("r.json").read_bytes())
+    assert (done.returncode, report["overall"], len(report["passed_gates"])) == (0, "pass", 6)
+    assert trialrun("assets", "check", "plan.yaml", "--json", "a.md").returncode == 2
+
+    assert promotion(review="lint_repaired").status == "fail"
+    assert promotion(review=None).status == "not_run"
+    entry = {"domain_id": "a", "status": "lint_repaired", "enabled": True}
+    index = ConsumerIndex.load({"consumer_index": "0.1.0", "entries": [entry]})
+    assert promotion(consumer_index=index).status == "fail"
+    assert promotion(run=replace(load_plan("plan.yaml").run, finished_at=None)).status == "not_run"
+
+    write("trialrun.yaml", Path("trialrun.yaml").read_text() + "\n")
+    assert (promotion().status, "have changed" in promotion().reason) == ("not_run", True)
+
+
+def test_an_unsealed_run_cannot_promote(run):
+    run("--unseal")
+    done = trialrun("assets", "check", "plan.yaml")
+    assert (done.returncode, "sealed-derived" in done.stdout) == (1, True)
+
+
+LAX = {"gates": {"passRateMin": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("flags", "suite", "status", "reason"),
+    [
+        ([], {"tests": GOOD[1:]}, "not_run", "repair: the run has no case"),
+        ([], {"seal": False}, "not_run", "not sealed"),
+        (["-k", "e"], {}, "not_run", "filtered"),
+        ([], {"tests": [*GOOD, holdout("bad", skip=True)]}, "not_run", "skipped 1 case"),
+        ([], {"tests": [*GOOD, holdout("crash")], **LAX}, "not_run", "holdout: evidence is"),
+        ([], {"tests": [*GOOD, holdout("bad")], **LAX}, "pass", ""),
+        (
+            [],
+            {"tests": [*GOOD, holdout("bad")], "gates": {"passRateMin": 0.51}},
+            "fail",
+            "holdout: the pass rate is 0.5",
+        ),
+        ([], {"tests": [*GOOD, holdout("bad", critical=True)], **LAX}, "fail", "critical gate"),
+        (
+            [],
+            {"tests": [case | {"script": [{"say": "good"}]} for case in GOOD]},
+            "not_run",
+            "a script stood in",
+        ),
+    ],
+)
+def test_what_a_run_must_show(run, flags, suite, status, reason):
+    run(*flags, **suite)
+    result = promotion()
+    assert (result.status, reason in result.reason) == (status, True), result.reason
+
+
+def test_only_the_variant_in_question_counts(run):
+    run(models=[{"id": "new", "model": "m"}, {"id": "old", "model": "weak"}])
+    with pytest.raises(ValueError, match="Name one with 'variant'"):
+        load_plan("plan.yaml")
+    write("plan.yaml", Path("plan.yaml").read_text() + "variant: new\n")
+    assert (promotion().status, promotion(variant="old").status) == ("pass", "fail")
