@@ -105,7 +105,7 @@ LAX = {"gates": {"passRateMin": 0.5}}
         ([], {"tests": [*GOOD, holdout("bad", critical=True)], **LAX}, "fail", "critical gate"),
         (
             [],
-            {"tests": [case | {"script": [{"say": "good"}]} for case in GOOD]},
+            {"tests": [case | {"script": [{"replies": "good"}]} for case in GOOD]},
             "not_run",
             "a script stood in",
         ),

@@ -78,6 +78,6 @@ class RouteCard:
                 name, delta = neighbor["domain_id"], neighbor.get("weight_delta", 0)
                 # As written, so that 0.1 + 0.2 is 0.3.
                 total = Fraction(str(weights.get(name, _NEIGHBOR_WEIGHT))) + Fraction(str(delta))
-                weights[name] = float(max(total, 0))
+                weights[name] = max(float(total), 0.0)
             policy["domains"] = [{"id": name, "weight": weight} for name, weight in weights.items()]
         return applied

@@ -1,4 +1,4 @@
-"""`trialrun assets check`: the six consumption gates on a plan. Nothing runs, and nothing is paid."""
+"""`trialrun assets check`: the six consumption gates on a plan. No agent runs."""
 
 import click
 
@@ -28,8 +28,8 @@ def command(path: str, run: str | None, **reports: tuple[str, ...]) -> int:
     screen.line(f"{path}: {plan.task}" + (f", run {plan.run.id}" if plan.run else ""), bold=True)
     for result in report.results:
         score = "" if result.actual is None else f" (score {result.actual:g})"
-        word, tone = status_span(result.status)
-        screen.line((f"  {word:<8}", tone), f" {result.name}{score}")
+        gap = " " * (9 - len(result.status))
+        screen.line("  ", status_span(result.status), gap, f"{result.name}{score}")
         left_out = result.details.get("skipped", {}) | result.details.get("rejected", {})
         notes = [f"{name} is left out: {why}" for name, why in left_out.items()]
         for line in [*result.reason.splitlines(), *notes]:
