@@ -65,6 +65,8 @@ def test_scorers_are_plain_data_named_after_their_functions():
         "custom",
         "drift",
         "llm_judge",
+        "retrieval",
+        "rules",
     }
     assert s.json_equals(True) != s.json_equals(1)
 
