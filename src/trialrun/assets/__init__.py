@@ -1,5 +1,13 @@
 """Context assets: whether one earns its place in a prompt, and may be promoted."""
 
+from trialrun.assets.assay_data import (
+    AssetAssay,
+    AssetThresholds,
+    ClusterAssay,
+    ClusterThresholds,
+    Observation,
+)
+from trialrun.assets.assay_gates import assess
 from trialrun.assets.budget import Budget
 from trialrun.assets.consumer_index import ConsumerIndex
 from trialrun.assets.consumption import CONSUMPTION_GATES
@@ -27,16 +35,22 @@ __all__ = [
     "CONSUMPTION_GATES",
     "REPLAY_MODES",
     "REVIEW_LADDER",
+    "AssetAssay",
     "AssetPlan",
+    "AssetThresholds",
     "Budget",
+    "ClusterAssay",
+    "ClusterThresholds",
     "ConsumerIndex",
     "Domain",
     "Evaluator",
     "LoadedAsset",
+    "Observation",
     "Persona",
     "Replay",
     "RouteCard",
     "RuleResult",
+    "assess",
     "compute_composite",
     "evaluate_condition",
     "extract_rules",

@@ -13,6 +13,7 @@ from trialrun.inputs.shapes import (
     Choice,
     Either,
     ListOf,
+    MapOf,
     Number,
     Place,
     Reading,
@@ -60,6 +61,9 @@ def _check_operands(given: Mapping[str, Any], at: Place) -> None:
 
 
 _NUMBER = Number(None)
+# Bounded, so that no weighted sum is infinite.
+WEIGHT = Number(0, 1e100)
+_LEVEL = Number(-1e100, 1e100)
 _BOUNDS = {"min": (_NUMBER, "The least."), "max": (_NUMBER, "The most.")}
 _CONDITION = Record(
     {
@@ -164,6 +168,21 @@ def parse_condition(given: Condition | Mapping[str, Any]) -> Condition:
     if isinstance(given, Condition):
         return given
     return Condition(**read_shape(_CONDITION, as_json(given, "condition"), "condition"))
+
+
+def parse_dimensions(given: Iterable[str]) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else list(given)
+    if not names:
+        raise ConfigError("there are no dimensions to score. Name at least one.")
+    return tuple(dict.fromkeys(read_shape(ListOf(Text()), names, "dimensions")))
+
+
+def parse_numbers(
+    given: Mapping[str, float] | None, name: str, *, signed: bool = False
+) -> dict[str, float]:
+    """A number for each name. None is negative, unless `signed`."""
+    numbers = {} if given is None else as_json(given, name)
+    return dict(read_shape(MapOf(_LEVEL if signed else WEIGHT), numbers, name))
 
 
 def _rules_in(fields: Mapping[str, Any]) -> tuple[Rule, ...]:

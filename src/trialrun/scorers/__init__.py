@@ -1,7 +1,7 @@
 """The built-in checks. A suite file's `expect` builds these same objects.
 
 Each function takes `threshold` and `critical`, and all but the two tool-call checks take `name`.
-`drift` takes `max_score` in place of `threshold`.
+`drift` takes `max_score`, and `rules` takes `min_score`, in place of `threshold`.
 Settings that would check nothing raise `ConfigError`.
 """
 
@@ -13,6 +13,7 @@ from trialrun.scorers._judge import llm_judge
 from trialrun.scorers._memory import memory_fresh, memory_isolated, memory_recalled
 from trialrun.scorers._pii import no_pii
 from trialrun.scorers._retrieval import retrieval
+from trialrun.scorers._rules import rules
 from trialrun.scorers._text import (
     contains,
     exact_match,
@@ -44,6 +45,7 @@ __all__ = [
     "not_contains",
     "regex",
     "retrieval",
+    "rules",
     "stop_reason",
     "tokens_under",
     "tool_called",

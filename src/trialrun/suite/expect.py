@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from trialrun import scorers
-from trialrun.core.errors import ConfigError
+from trialrun.core.domain import Domain
+from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import Model
 from trialrun.core.score import Scorer
 from trialrun.core.text import suggest
+from trialrun.inputs.domains import parse_domain
 from trialrun.inputs.located import LocatedList, LocatedMap, unlocated
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import Place
@@ -28,6 +30,7 @@ class ScorerBuilder:
         # The ids of the models that embed, and so are neither tested nor asked to judge.
         self.embedders: set[str] = set()
         self._schemas: dict[str, Any] = {}
+        self._domains: dict[str, Domain] = {}
         self._built: dict[str, tuple[Scorer, ...]] = {}
         self._by_key: dict[str, Callable[[Any, Place], Made]] = {
             "output": self._output,
@@ -41,6 +44,7 @@ class ScorerBuilder:
             "tokens": _limit(scorers.tokens_under, "max"),
             "memory": self._memory,
             "retrieval": self._retrieval,
+            "rules": self._rules,
             "python": self._python,
         }
 
@@ -213,6 +217,30 @@ class ScorerBuilder:
             given |= options(fields, min_recall="minRecall", min_precision="minPrecision")
             given |= options(fields, must_not_return="mustNotReturn") | self._tool_options(fields)
             yield attempt(at, scorers.retrieval, fields["tool"], **unlocated(given))
+
+    def _rules(self, fields: LocatedMap, at: Place) -> Made:
+        if not fields.sound:
+            return
+        entries, place = fields["domains"], at.key("domains", fields)
+        found = [attempt(place, self._domain, unlocated(entry)) for entry in entries]
+        if len(domains := [domain for domain in found if domain]) == len(found):
+            given = options(fields, dimensions="dimensions", min_score="minScore")
+            given |= options(fields, critical="critical")
+            yield attempt(at, scorers.rules, domains, **unlocated(given))
+
+    def _domain(self, given: Any) -> Domain:
+        if not isinstance(given, str):
+            return parse_domain(given)
+        if given not in self._domains:
+            file = self.source.locate(given)
+            try:
+                self._domains[given] = parse_domain(self.source.text(given), file=file)
+            except ConfigError as error:
+                if not given.lower().endswith(".kdna"):
+                    raise
+                hint = "If this is a ZIP container, it has no rules. Name a JSON domain."
+                raise ConfigError([*error.problems, Problem(hint, file)]) from None
+        return self._domains[given]
 
     def _python(self, entries: list[Any], at: Place) -> Made:
         for index, entry in enumerate(entries):

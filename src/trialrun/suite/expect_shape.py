@@ -206,6 +206,18 @@ _RETRIEVAL = Record(
     required=("tool",),
     any_of=("relevant", "mustNotReturn"),
 )
+_RULES = Record(
+    {
+        "domains": (
+            ListOf(Either(TEXT, Anything(mapping=True)), single=True),
+            "JSON files of domains, or the domains themselves.",
+        ),
+        "dimensions": (TEXTS, "The dimensions to score."),
+        "minScore": (Number(0, 100), "The lowest score that passes, from 0 to 100 (not 0 to 1)."),
+        **_CRITICAL,
+    },
+    required=("domains", "dimensions", "minScore"),
+)
 _SCORER = Record(
     {
         "fn": (CODE, "A function of the transcript and the case."),
@@ -249,6 +261,7 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
     "tokens": (_check({"max": (COUNT, "Input and output tokens.")}), "A limit on tokens."),
     "memory": (_MEMORY, "Checks on an agent's memory."),
     "retrieval": (_RETRIEVAL, "Checks on what the agent's search tool returned."),
+    "rules": (_RULES, "A floor on the score that the rules of domains give the answer."),
     "python": (ListOf(Either(CODE, _SCORER), single=True), "Your own scorers."),
 }
 _ORDERED = (FLAG, "The entries of toolCalls are the first calls, in that order.")
