@@ -79,7 +79,10 @@ def test_a_whole_run_promotes_until_its_suite_changes(run):
 
 
 def test_an_unsealed_run_cannot_promote(run):
+    run()
+    sealed = load_plan("plan.yaml").run.id
     run("--unseal")
+    assert trialrun("assets", "check", "plan.yaml", "--run", sealed).returncode == 0
     done = trialrun("assets", "check", "plan.yaml")
     assert (done.returncode, "sealed-derived" in done.stdout) == (1, True)
 
