@@ -64,9 +64,9 @@ def test_page(page):
 
 def test_every_public_name_is_in_the_manual():
     import trialrun as package
-    from trialrun import retrieval
+    from trialrun import assets, retrieval
 
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    modules = (package, package.agents, package.gate, package.scorers, retrieval)
+    modules = (package, package.agents, package.gate, package.scorers, retrieval, assets)
     names = [name for module in modules for name in module.__all__ if getattr(module, name)]
     assert [name for name in names if not re.search(rf"\b{name}\b", manual)] == []
