@@ -111,6 +111,43 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     assay: Assayed | None = None
 
 
+class Histogram(Struct, kw_only=True):
+    """`counts[n]` trials lie from `edges[n]` to `edges[n + 1]`. An unknown figure is in no bin."""
+
+    edges: list[float] = []
+    counts: list[int] = []
+    unknown: int = 0
+    median: float | None = None
+    p95: float | None = None
+
+
+class VariantDigest(Struct, kw_only=True):
+    """Figures are a label, its text and its tone, worded before any list was capped."""
+
+    name: str
+    summary: Summary
+    splits: dict[str, Summary]
+    figures: list[tuple[str, str, str]]
+    comparison: Comparison | None
+    comparison_figures: list[tuple[str, str, str]]
+    cost: Histogram
+    latency: Histogram
+
+
+class SuiteDigest(Struct, kw_only=True):
+    """All that the page's first screen needs. Lists are capped, so it does not grow with trials."""
+
+    verdict: Verdict
+    headline: str
+    summary: Summary
+    gates: list[GateResult]
+    variants: list[VariantDigest]
+    scorers: dict[str, ScorerSummary]
+    tags: list[str]
+    splits: list[str]
+    sealed_trials: int = 0
+
+
 @dataclass(slots=True, kw_only=True, repr=False)
 class Report:
     """One suite's results, in suite order. `trials` reads each transcript only when asked."""
