@@ -1,4 +1,4 @@
-"""An assay file becomes a suite whose variants are the arms. What could not be observed is refused."""
+"""An assay file becomes a suite whose variants are the arms. What is unobservable is refused."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -11,6 +11,7 @@ from trialrun.core.case import as_written
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import GateResult, Outcome, ScoreResult, trial_status
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.engine.plan import PlannedCase
 from trialrun.gates.evidence import mean
 
@@ -49,7 +50,9 @@ class AssayGate(Gate):
         observations = [self._observe(trial) for trial in report.outcomes]
         gates = assess(self._assay, observations, obstacles=list(_obstacles(report))).gates
         arms = next(gate for gate in gates if gate.name == "arms")
-        arms.details = {**arms.details, "observations": msgspec.to_builtins(observations)}
+        pairs = zip(observations, report.outcomes, strict=True)
+        shown = [seen for seen, trial in pairs if trial.split not in SEALED_SPLITS]
+        arms.details = {**arms.details, "observations": msgspec.to_builtins(shown)}
         return gates
 
     def _observe(self, trial: Outcome) -> Observation:

@@ -21,7 +21,7 @@ def command(path: str, force: bool, env_file: str | None, **reports: tuple[str, 
 
     output = Output(reports)
     written = []
-    for suite in load_suites([path], env_file, output):
+    for suite in load_suites([path], env_file, output, assays="also"):
         plan = suite.plan()
         with entered(plan):
             file, cases = write_seal(plan, force=force)
