@@ -125,7 +125,8 @@ OWN_AGENT = """
 
     def ask(question, system):
         messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
-        return client.chat.completions.create(model="m", messages=messages).choices[0].message.content
+        reply = client.chat.completions.create(model="m", messages=messages)
+        return reply.choices[0].message.content
 
     def answer(question, trial):
         return ask(question, trial.case.vars["assets"])
@@ -165,7 +166,8 @@ def test_a_command_agent_gets_the_assets_as_a_template(model):
         body = {"model": "m", "messages": [{"role": r, "content": c} for r, c in said.items()]}
         url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         headers = {"content-type": "application/json"}
-        reply = urllib.request.urlopen(urllib.request.Request(url, json.dumps(body).encode(), headers))
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        reply = urllib.request.urlopen(request)
         print(json.load(reply)["choices"][0]["message"]["content"])
     """
     use_agent(CLUSTER, program, json.dumps({"command": [sys.executable, "agent.py", "{{assets}}"]}))
