@@ -159,6 +159,7 @@ def _improvement(assay: AssetAssay, observed: Observed) -> GateResult:
                 f"; or a {limits.critical_drop_min:.0%} drop in critical errors: "
                 f"{fewest_before:g} to {most:g}"
             )
+            gate.reason += "" if (fewest_before, fewest) == (most_before, most) else " at worst"
     return in_plain_words(gate, "The answers are not enough better with it.", _UNSCORED)
 
 
