@@ -14,6 +14,20 @@ FORMAT = 1
 APPLICATION_ID = 0x54524C52  # "TRLR"
 SUFFIX = ".sqlite"
 
+# One row for each case that is not sealed. `start` is its first trial's place in the suite, and
+# `trials` is a list of `TrialKey`.
+GRID_COLUMNS = """(
+    suite INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    statuses TEXT NOT NULL,
+    trials TEXT NOT NULL,
+    PRIMARY KEY (suite, start)
+) WITHOUT ROWID"""
+GridRow = tuple[int, int, int, str, str]
+# A row of `trials`, or else the variant's number and the repeat of a trial that never ran.
+TrialKey = int | tuple[int, int]
+
 TABLES = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
@@ -35,6 +49,9 @@ CREATE TABLE trials (
     outcome TEXT NOT NULL,
     transcript TEXT NOT NULL
 );
+-- These two are written when a suite finishes, and can be worked out from the others.
+CREATE TABLE digests (suite INTEGER PRIMARY KEY, digest TEXT NOT NULL);
+CREATE TABLE grid {GRID_COLUMNS};
 """
 
 NEVER_RAN = TrialError("timeout", "the run was stopped before this trial finished")

@@ -77,7 +77,7 @@ class Runner:
         report.hashes, report.unselected = plan.hashes, plan.unselected()
         report.gates = decide_gates(report, plan.suite.gate, plan.baseline) + self._limits.results()
         report.gates += [plan.seal] if plan.seal else []
-        self._writer.finish_suite(suite, report)
+        self._writer.finish_suite(suite, report, entries)
         if self._listener:
             self._listener.suite_finished(report)
         return report

@@ -27,7 +27,7 @@ class RunListing:
 
 def list_runs() -> list[RunListing]:
     """Newest first."""
-    listings = [_listing(file) for file in _files()]
+    listings = [_listing(file) for file in run_files()]
     return sorted(listings, key=lambda run: (run.id[:15], run.started_at), reverse=True)
 
 
@@ -38,7 +38,7 @@ def open_run(reference: str = "latest") -> Run:
 def find_run(reference: str) -> Path:
     if reference != "latest" and Path(reference).is_file():
         return Path(reference)
-    files = _files()
+    files = run_files()
     if not files:
         raise ConfigError(f"there is no run in {runs_folder()}. Run `trialrun test` first.")
     if reference == "latest":
@@ -56,7 +56,7 @@ def find_run(reference: str) -> Path:
     )
 
 
-def _files() -> list[Path]:
+def run_files() -> list[Path]:
     return sorted(runs_folder().glob(f"[0-9]*{SUFFIX}"))
 
 

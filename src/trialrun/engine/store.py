@@ -2,16 +2,16 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.report import Report
+from trialrun.core.report import Report, SuiteDigest
 from trialrun.core.results import Outcome
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
@@ -19,9 +19,14 @@ from trialrun.core.version import __version__
 from trialrun.engine import run_format
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.run_format import CaseContent, CasePlan, Header, Selection, SuiteResult
+from trialrun.engine.stored import Entry, grid_rows, stored_tags
 
 # `True` for the usual folder, a folder of your own, or `None` to keep the run in memory.
 StoreOption = bool | str | os.PathLike[str] | None
+
+
+class Digester(Protocol):
+    def __call__(self, report: Report, *, tags: Iterable[str]) -> SuiteDigest: ...
 
 
 class StoreError(OSError):
@@ -38,8 +43,15 @@ def runs_folder() -> Path:
 
 class RunWriter:
     def __init__(
-        self, store: StoreOption, secrets: Secrets, selection: Selection, source: str | None = None
+        self,
+        store: StoreOption,
+        secrets: Secrets,
+        selection: Selection,
+        source: str | None = None,
+        *,
+        digester: Digester,
     ) -> None:
+        self._digester = digester
         self._started = datetime.now(UTC)
         self._secrets = secrets
         run_id = f"{self._started:%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
@@ -139,13 +151,28 @@ class RunWriter:
         assert cursor.lastrowid is not None
         return cursor.lastrowid, outcome
 
-    def finish_suite(self, suite: int, report: Report) -> None:
+    def finish_suite(self, suite: int, report: Report, entries: Sequence[Entry]) -> None:
         """Store its gates, and leave them in the report as they were stored."""
         result = self._json(SuiteResult(report.gates, report.comparisons))
         with self._writing():
             query = "UPDATE suites SET info = ?, result = ? WHERE suite = ?"
             self.connection.execute(query, [self._json(report.suite), result, suite])
         report.gates = jsondata.decode_exact(result.encode(), SuiteResult).gates
+        if self.file is not None:
+            self._write_for_viewing(suite, report, entries)
+
+    def _write_for_viewing(self, suite: int, report: Report, entries: Sequence[Entry]) -> None:
+        """Once for a suite, so that no trial's write has an index to keep up."""
+        with self._writing():
+            digest = self._digester(report, tags=stored_tags(self.connection, suite))
+            self.connection.execute("BEGIN")
+            self.connection.execute(
+                "INSERT INTO digests VALUES (?, ?)", [suite, self._json(digest)]
+            )
+            self.connection.executemany(
+                "INSERT INTO grid VALUES (?, ?, ?, ?, ?)", grid_rows(suite, report.suite, entries)
+            )
+            self.connection.execute("COMMIT")
 
     def finish(self) -> None:
         now = datetime.now(UTC)

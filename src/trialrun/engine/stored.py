@@ -4,6 +4,8 @@ import sqlite3
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,9 +16,10 @@ from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run, SuiteInfo
 from trialrun.core.results import Outcome, TrialResult
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
 from trialrun.engine import run_format
-from trialrun.engine.run_format import CaseContent, CasePlan, Header, SuiteResult
+from trialrun.engine.run_format import CaseContent, CasePlan, GridRow, Header, SuiteResult, TrialKey
 from trialrun.engine.summary import LazyTrials, build_report, incomplete
 
 T = TypeVar("T")
@@ -53,6 +56,10 @@ class RunFile:
                 f"{run_format.FORMAT}. Upgrade trialrun."
             )
 
+    def close(self) -> None:
+        if self._open is not None:
+            self._open.close()
+
     def header(self) -> Header:
         with self._reading():
             return _decode(self._one("SELECT header FROM run"), Header)
@@ -74,14 +81,21 @@ class RunFile:
 
     def run(self) -> Run:
         header = self.header()
-        reports = []
-        for suite, (info, result) in enumerate(self.suites()):
-            hashes: dict[str, str] = {}
-            report = self.report(suite, info, self._entries(suite, info, hashes), header.id)
-            report.hashes, report.comparisons = hashes, result.comparisons if result else []
-            report.gates = result.gates if result else [incomplete("the run did not finish")]
-            reports.append(report)
+        reports = [
+            self.read_suite(suite, info, result, header.id)[0]
+            for suite, (info, result) in enumerate(self.suites())
+        ]
         return as_run(header, reports, self.file)
+
+    def read_suite(
+        self, suite: int, info: SuiteInfo, result: SuiteResult | None, run_id: str
+    ) -> tuple[Report, list[Entry]]:
+        hashes: dict[str, str] = {}
+        entries = self._entries(suite, info, hashes)
+        report = self.report(suite, info, entries, run_id)
+        report.hashes, report.comparisons = hashes, result.comparisons if result else []
+        report.gates = result.gates if result else [incomplete("the run did not finish")]
+        return report, entries
 
     def report(self, suite: int, info: SuiteInfo, entries: Sequence[Entry], run_id: str) -> Report:
         outcomes = [outcome for _, _, outcome in entries]
@@ -101,9 +115,9 @@ class RunFile:
                 for variant, repeats in plan.repeats.items():
                     for repeat in repeats:
                         if (position, variant, repeat) not in found:
-                            lost = _lost(plan, variant, repeat, info)
+                            lost = lost_trial(plan, variant, repeat, info)
                             found[position, variant, repeat] = (position, None, lost)
-        return in_suite_order(list(found.values()), info)
+            return in_suite_order(list(found.values()), info)
 
     def trial(self, suite: int, entry: Entry) -> TrialResult:
         position, row, outcome = entry
@@ -131,7 +145,7 @@ class RunFile:
             yield
         except ConfigError:
             raise
-        except (sqlite3.Error, msgspec.MsgspecError, ValueError) as error:
+        except (sqlite3.Error, msgspec.MsgspecError, ValueError, LookupError) as error:
             message = (
                 f"this is not a whole run file ({error}). Copy it again, or run the suite anew."
             )
@@ -157,6 +171,27 @@ def in_suite_order(entries: list[Entry], info: SuiteInfo) -> list[Entry]:
     return entries
 
 
+def grid_rows(suite: int, info: SuiteInfo, entries: Sequence[Entry]) -> Iterator[GridRow]:
+    """`entries` are in suite order. The rows hold no text of the user's, and so no secret."""
+    start = 0
+    for position, group in groupby(entries, key=itemgetter(0)):
+        trials = list(group)
+        if info.unsealed or trials[0][2].split not in SEALED_SPLITS:
+            keys: list[TrialKey] = [
+                row or (info.variants.index(t.variant), t.repeat) for _, row, t in trials
+            ]
+            statuses = " ".join(sorted({outcome.status for _, _, outcome in trials}))
+            yield suite, start, position, statuses, jsondata.encode(keys).decode()
+        start += len(trials)
+
+
+def stored_tags(connection: sqlite3.Connection, suite: int) -> set[str]:
+    """As they were stored: with no secret, and none of a sealed case."""
+    query = "SELECT DISTINCT json_extract(content, '$.tags') FROM cases WHERE suite = ?"
+    lists = (text for (text,) in connection.execute(query, [suite]) if text)
+    return {tag for text in lists for tag in _decode(text, list[str])}
+
+
 def whole_trial(outcome: Outcome, content: CaseContent, transcript: Transcript) -> TrialResult:
     fields = structs.asdict(outcome) | structs.asdict(content)
     baseline = fields.pop("baselines").get(outcome.variant)
@@ -176,7 +211,7 @@ def as_run(header: Header, reports: list[Report], file: Path | None) -> Run:
     )
 
 
-def _lost(plan: CasePlan, variant: str, repeat: int, info: SuiteInfo) -> Outcome:
+def lost_trial(plan: CasePlan, variant: str, repeat: int, info: SuiteInfo) -> Outcome:
     return Outcome(
         case=plan.name,
         variant=variant,

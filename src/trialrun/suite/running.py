@@ -23,6 +23,7 @@ from trialrun.engine.store import RunWriter, StoreOption
 from trialrun.engine.stored import RunFile
 from trialrun.providers.client import secrets_of
 from trialrun.providers.transport import Transport
+from trialrun.reports.page_data import digest_of
 
 if TYPE_CHECKING:
     from trialrun.engine.rescoring import StoredSource
@@ -75,7 +76,9 @@ async def _run(
     secrets = _secrets(plans)
     runner = Runner(
         secrets=secrets,
-        writer=RunWriter(store, secrets, selection, earlier.run_id if earlier else None),
+        writer=RunWriter(
+            store, secrets, selection, earlier.run_id if earlier else None, digester=digest_of
+        ),
         source=earlier or play,
         http=http,
         limits=Limits(options.max_cost_usd),
