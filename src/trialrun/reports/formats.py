@@ -22,5 +22,8 @@ FORMATS = {
     "json": Format("trialrun.reports.json", "JSON", b'{"format":'),
     "junit": Format("trialrun.reports.junit", "JUnit XML", b"<?xml"),
     "markdown": Format("trialrun.reports.markdown", "Markdown", b"## trialrun:"),
+    "html": Format(
+        "trialrun.reports.html", "single-file HTML", b"<!doctype html><!-- trialrun -->"
+    ),
     "compliance": Format("trialrun.reports.compliance", "draft compliance", b"# Compliance draft"),
 }
