@@ -25,6 +25,8 @@ def report(name: str) -> Callable[[F], F]:
 
 def reports(function: F) -> F:
     """An option for each format. The function takes them as `**reports`."""
+    text = "Write a report with the reporter NAME, from an installed package."
+    function = click.option("--report", metavar="NAME=FILE", multiple=True, help=text)(function)
     for name in reversed(FORMATS):
         function = report(name)(function)
     return function

@@ -11,10 +11,11 @@ from typing import Any, TextIO
 from trialrun.cli import exits, streams
 from trialrun.cli.targets import Target
 from trialrun.core.errors import ConfigError
+from trialrun.core.plugins import require_plugin
 from trialrun.core.report import Report, Run
 from trialrun.core.text import visible
 from trialrun.inputs.atomic import write_atomically
-from trialrun.reports import json, terminal
+from trialrun.reports import json, plugin, terminal
 from trialrun.reports.formats import FORMATS
 
 Writer = Callable[[TextIO], None]
@@ -27,7 +28,7 @@ class Output:
         self._folder = Path.cwd()
         self._sources: list[Path] = []
         self._starts_from_run = False
-        self._targets = [Target(name, typed) for name, files in reports.items() for typed in files]
+        self._targets = [_target(name, typed) for name, files in reports.items() for typed in files]
         for one, other in combinations(self._targets, 2):
             if one.clashes_with(other):
                 raise ConfigError(f"{one} and {other} go to the same place. Give each its own.")
@@ -140,7 +141,20 @@ class Output:
         return exits.UNDECIDED if complaints and code == exits.PASSED else code
 
 
+def _target(option: str, typed: str) -> Target:
+    if option != "report":
+        return Target(option, typed)
+    name, _, file = typed.partition("=")
+    if not file:
+        raise ConfigError(f"--report {typed} names no file. Write --report NAME=FILE.")
+    if name not in FORMATS:
+        require_plugin("reporters", name)
+    return Target(name, file, f"--report {name}")
+
+
 def _writer(run: Run, format_name: str) -> Writer:
+    if format_name not in FORMATS:
+        return partial(plugin.write, format_name, run)
     return partial(FORMATS[format_name].write, run)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from trialrun.core.code import NamedCode
 from trialrun.core.errors import ConfigError, Problem, describe_exception
+from trialrun.core.plugins import load_plugin, require_plugin
 from trialrun.core.text import suggest
 from trialrun.inputs.modules import activate_folder, import_file, import_named
 from trialrun.inputs.text import read_bytes
@@ -20,7 +21,8 @@ from trialrun.inputs.text import read_bytes
 __all__ = ["REFERENCE", "CodeReference", "activate_folder", "importing"]
 
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
-REFERENCE = re.compile(rf"(?:[^{{}}\0]+\.py|{_DOTTED}):{_DOTTED}")
+REFERENCE = re.compile(rf"(?:[^{{}}\0]+\.py|{_DOTTED}):{_DOTTED}|entry-point:[\w.-]+")
+_ENTRY_POINT = "entry-point"
 
 
 @contextmanager
@@ -57,6 +59,8 @@ class CodeReference(NamedCode):
         return f"CodeReference({self.name!r})"
 
     def load(self) -> Callable[..., Any]:
+        if self._function is None and self.module == _ENTRY_POINT:
+            self._function = load_plugin("scorers", self.attribute)
         if self._function is None:
             self.check()
             with importing(self.module, self.file, self.line):
@@ -77,6 +81,9 @@ class CodeReference(NamedCode):
 
     def check(self) -> str | None:
         """Raise `ConfigError` unless the source binds the name. Returns its path, if it has one."""
+        if self.module == _ENTRY_POINT:
+            require_plugin("scorers", self.attribute)
+            return None
         path = self._source_path()
         if path is None:
             return None

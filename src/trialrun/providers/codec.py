@@ -13,6 +13,7 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
+from trialrun.core.plugins import plugin_names
 from trialrun.core.templates import names_in
 from trialrun.core.text import suggest
 from trialrun.providers.settings import SettingError, secrets_in, secrets_in_url
@@ -163,8 +164,9 @@ def error_message(body: Any) -> str:
     return jsondata.as_text(body)
 
 
-def provider_types() -> list[str]:
-    return list(_MODULES)
+def provider_types(wanted: str) -> list[str]:
+    """Those of installed packages are looked for only if `wanted` is not one of ours."""
+    return [*_MODULES, *(() if wanted in _MODULES else plugin_names("providers"))]
 
 
 def codec_for(provider: Provider) -> Codec:
@@ -175,8 +177,10 @@ def codec_for(provider: Provider) -> Codec:
 @cache
 def _load(provider_type: str, api: str) -> Codec:
     apis = _MODULES.get(provider_type)
-    if apis is None:
-        remedy = suggest(provider_type, _MODULES)
+    if apis is None and provider_type in (known := provider_types(provider_type)):
+        apis = {"chat": "plugin"}
+    elif apis is None:
+        remedy = suggest(provider_type, known)
         raise SettingError(f"there is no provider type '{provider_type}'. {remedy}")
     if api == "embeddings":
         from trialrun.providers.embed_codec import embedding_codec

@@ -138,10 +138,10 @@ def _price(price: LocatedMap) -> Price:
     return Price(price["input"], price["output"], price.get("cachedInput"), price.get("cacheWrite"))
 
 
-def _provider_types() -> list[str]:
+def _provider_types(wanted: str) -> list[str]:
     from trialrun.providers.codec import provider_types
 
-    return list(provider_types())
+    return provider_types(wanted)
 
 
 def _providers(
@@ -150,7 +150,7 @@ def _providers(
     providers: dict[str, Provider | None] = dict.fromkeys(entries)
     for name, entry in entries.items():
         place = at.key(name, entries)
-        if (kind := entry.get("type", name)) not in (known := _provider_types()):
+        if (kind := entry.get("type", name)) not in (known := _provider_types(kind)):
             place = place.key("type", entry) if "type" in entry else place
             hint = "" if "type" in entry else " A name of your own needs a type."
             place.report(f"there is no provider type '{kind}'. {suggest(kind, known)}{hint}")
@@ -217,7 +217,7 @@ def _provider_of(
     if name in ("http", "mcp"):
         at.refuse(f"is '{name}', which has no settings. Add providers.{name}.")
         return None
-    if name in (known := _provider_types()):
+    if name in (known := _provider_types(name)):
         return Provider(name)
     at.refuse(
         f"is '{name}', which is unknown. {suggest(name, dict.fromkeys([*providers, *known]))}"
