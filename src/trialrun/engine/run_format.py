@@ -15,16 +15,17 @@ APPLICATION_ID = 0x54524C52  # "TRLR"
 SUFFIX = ".sqlite"
 
 # One row for each case that is not sealed. `start` is its first trial's place in the suite, and
-# `trials` is a list of `TrialKey`.
+# `trials` is a list of `TrialKey`. `urgency` is 0 if it broke, 2 if all passed, and else 1.
 GRID_COLUMNS = """(
     suite INTEGER NOT NULL,
     start INTEGER NOT NULL,
     position INTEGER NOT NULL,
+    urgency INTEGER NOT NULL,
     statuses TEXT NOT NULL,
     trials TEXT NOT NULL,
     PRIMARY KEY (suite, start)
 ) WITHOUT ROWID"""
-GridRow = tuple[int, int, int, str, str]
+GridRow = tuple[int, int, int, int, str, str]
 # A row of `trials`, or else the variant's number and the repeat of a trial that never ran.
 TrialKey = int | tuple[int, int]
 

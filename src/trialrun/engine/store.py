@@ -170,7 +170,7 @@ class RunWriter:
                 "INSERT INTO digests VALUES (?, ?)", [suite, self._json(digest)]
             )
             self.connection.executemany(
-                "INSERT INTO grid VALUES (?, ?, ?, ?, ?)", grid_rows(suite, report.suite, entries)
+                "INSERT INTO grid VALUES (?, ?, ?, ?, ?, ?)", grid_rows(suite, report, entries)
             )
             self.connection.execute("COMMIT")
 

@@ -171,9 +171,10 @@ def in_suite_order(entries: list[Entry], info: SuiteInfo) -> list[Entry]:
     return entries
 
 
-def grid_rows(suite: int, info: SuiteInfo, entries: Sequence[Entry]) -> Iterator[GridRow]:
+def grid_rows(suite: int, report: Report, entries: Sequence[Entry]) -> Iterator[GridRow]:
     """`entries` are in suite order. The rows hold no text of the user's, and so no secret."""
-    start = 0
+    info, start = report.suite, 0
+    broken = {case for c in report.comparisons for case in (*c.broken_cases, *c.suspect_cases)}
     for position, group in groupby(entries, key=itemgetter(0)):
         trials = list(group)
         if info.unsealed or trials[0][2].split not in SEALED_SPLITS:
@@ -181,7 +182,8 @@ def grid_rows(suite: int, info: SuiteInfo, entries: Sequence[Entry]) -> Iterator
                 row or (info.variants.index(t.variant), t.repeat) for _, row, t in trials
             ]
             statuses = " ".join(sorted({outcome.status for _, _, outcome in trials}))
-            yield suite, start, position, statuses, jsondata.encode(keys).decode()
+            urgency = 0 if trials[0][2].case in broken else 1 + (statuses == "pass")
+            yield suite, start, position, urgency, statuses, jsondata.encode(keys).decode()
         start += len(trials)
 
 

@@ -1,0 +1,1 @@
+"""Serves stored runs to a browser on this machine. It only reads."""
