@@ -1,4 +1,4 @@
-"""One page that opens offline. It has a size limit, keeps failures first, and says what it left out.
+"""One page that opens offline. Past its size limit it keeps failures, and says what it left out.
 
 Users' text reaches it only as JSON or through the template's escaping, and its policy lets no
 script or style run but our own.
@@ -35,9 +35,11 @@ _ALWAYS = ("page.css", "page_parts.js", "page_summary.js", "page_trial.js", "pag
 def write(run: Run, out: TextIO) -> None:
     grids = _grids(run)
     conversations = _conversations(run, grids)
-    suites = [suite_overview(report.suite, digest_of(report)) for report in run.reports]
-    for suite, *kept in zip(suites, run.reports, grids, conversations, strict=True):
-        suite["left_out"] = _left_out(run, *kept)
+    suites = []
+    for report, rows, kept in zip(run.reports, grids, conversations, strict=True):
+        digest = digest_of(report, tags=(tag for row in rows for tag in row["tags"]))
+        left_out = _left_out(run, report, rows, kept)
+        suites.append(suite_overview(report.suite, digest) | {"left_out": left_out})
     data = {"overview": run_overview(run, suites), "rows": grids, "trials": conversations}
     out.write(shell(["page_file.js"], data))
 
@@ -85,7 +87,7 @@ def _size(value: Any) -> int:
 
 
 def _grids(run: Run) -> list[list[Fields]]:
-    """Each suite's rows, the most telling case first. A case is kept whole, so its tally is true."""
+    """Each suite's rows, failures first. A case is kept whole, so that its tally is true."""
     cases = [
         (rank, suite, indexes)
         for suite, report in enumerate(run.reports)

@@ -6,8 +6,10 @@ Users' values go as text, since JavaScript would round a long integer and reorde
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from msgspec import structs, to_builtins
 
 from trialrun.core import jsondata
@@ -227,9 +229,17 @@ def _call(call: ToolCall) -> Fields:
         "role": "call",
         "name": call.name,
         "arguments": _text(call.arguments, indent=None),
-        "result": None if call.result is None else _text(call.result),
+        "result": None if call.result is None else _text(_laid_out(call.result)),
         "is_error": call.is_error,
     }
+
+
+def _laid_out(result: Any) -> Any:
+    """A long line of JSON gets line breaks. Only its white space changes."""
+    if isinstance(result, str) and 300 < len(result) < TEXT_LIMIT / 10:
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            return msgspec.json.format(result)
+    return result
 
 
 def _score(score: ScoreResult) -> Fields:

@@ -119,7 +119,11 @@ TrialrunPage.mount = (() => {
       for (const name of FILTERS) query[name] = now.get(name) ?? "";
       for (const field of filters.querySelectorAll("[name]")) if (field.value !== query[field.name]) field.value = query[field.name];
       const key = JSON.stringify(query);
-      if (key !== asked) drawn = draw(query, (asked = key));
+      if (key !== asked) {
+        drawn = draw(query, (asked = key));
+        // What failed to load is asked for again next time.
+        drawn.catch(() => key === asked && (asked = null));
+      }
       return drawn;
     }
 
@@ -144,7 +148,16 @@ TrialrunPage.mount = (() => {
       h("button", { click: () => go({ ...CLEARED, trial: null, suite: n }) }, badge(suite.verdict), " ", suite.name)));
     element.replaceChildren(h("div.report", null, heading(run), problem, tabs, body, dialog));
 
-    async function openCase(name, variant) {
+    function complain(error) {
+      problem.textContent = `The results could not be loaded: ${error.message}`;
+      problem.hidden = false;
+      dialog.close();
+      problem.scrollIntoView({ block: "nearest" });
+    }
+
+    const openCase = (name, variant) => openTellingTrial(name, variant).catch(complain);
+
+    async function openTellingTrial(name, variant) {
       const { cases } = await source.cases({ suite: place, status: "", tag: "", split: "", text: name, offset: 0, limit: 200 });
       const trials = cases.find((one) => one.case === name)?.trials.filter((t) => t.variant === variant) ?? [];
       const telling = trials.find((t) => t.status !== "pass") ?? trials[0];
@@ -195,8 +208,7 @@ TrialrunPage.mount = (() => {
         await showTrial(whole(state().get("trial")));
         problem.hidden = true;
       } catch (error) {
-        problem.textContent = `The results could not be loaded: ${error.message}`;
-        problem.hidden = false;
+        complain(error);
       }
     }
 

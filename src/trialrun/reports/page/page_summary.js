@@ -7,14 +7,14 @@ TrialrunPage.summary = (() => {
   function tiles({ summary: s }) {
     const tile = (label, value, note) =>
       h("div.tile", null, h("span.quiet", null, label), h("b", null, value), h("span.quiet", null, note));
-    const partly = s.known_cost_usd ? `at least ${dollars(s.known_cost_usd)}` : "not known for every trial";
+    const partly = s.known_cost_usd ? `at least ${dollars(s.known_cost_usd)}` : "not fully reported";
     const spent = s.spent_usd === 0 && s.cost_usd > 0 ? "as recorded; nothing was spent" : "judges included";
     const skipped = s.skipped ? `, ${number(s.skipped)} skipped` : "";
     return h("div.tiles", null,
       tile("Trials passed", `${number(s.passed)} of ${number(s.trials)}`, `${number(s.failed)} failed, ${number(s.errored)} errored`),
       tile("Cases", number(s.cases), count(s.trials, "trial") + skipped),
       tile("Total cost", dollars(s.cost_usd), s.cost_usd == null ? partly : spent),
-      tile("Mean latency", duration(s.latency_ms), s.latency_ms == null ? "not known for every trial" : "for one trial"));
+      tile("Mean latency", duration(s.latency_ms), s.latency_ms == null ? "not fully reported" : "for one trial"));
   }
 
   function gates(suite) {
@@ -35,7 +35,7 @@ TrialrunPage.summary = (() => {
     const interval = ends ? `${percent(ends[0])} to ${percent(ends[1])}` : "no interval";
     return h(`div.rate.${kind}`, null, h("span.name", null, name),
       whisker(value, ends, [0, 0.25, 0.5, 0.75, 1], `${percent(value)}, 95% interval ${interval}`),
-      h("span.value", null, h("b", null, percent(value)), " ", h("span.quiet", null, interval)));
+      h("span.value", null, h("b", null, percent(value)), " ", h("span.quiet", null, `(${interval})`)));
   }
 
   const axis = (...labels) =>

@@ -75,8 +75,9 @@ TrialrunPage.renderTrial = (() => {
 
   function score(s) {
     const figure = s.value == null ? "not scored" : `scored ${+s.value.toPrecision(6)}, needs ${s.threshold}`;
+    const stated = s.reason.startsWith("scored ") && !s.label;
     return h("li", null, badge(s.status), h("div", null,
-      h("b", null, s.name), " ", h("span.quiet", null, s.label ? `${figure} (${s.label})` : figure),
+      h("b", null, s.name), " ", !stated && h("span.quiet", null, s.label ? `${figure} (${s.label})` : figure),
       s.reason && [s.kind === "judge" && h("div.label", null, "The judge's reasoning"), h("p.text", null, s.reason)],
       s.details && h("details", null, h("summary", null, "Details"), h("pre", null, s.details))));
   }
