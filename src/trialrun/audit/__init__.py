@@ -1,0 +1,1 @@
+"""Tests a suite: damages its passing transcripts, and sees which damage its checks catch."""

@@ -1,0 +1,51 @@
+"""Scores any transcript as the engine would. It runs no agent, and stores nothing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from trialrun.core.results import Status, trial_status
+from trialrun.core.score import Scorer
+from trialrun.core.transcript import Transcript
+from trialrun.engine.checks import Check
+from trialrun.engine.containment import TrialThread
+from trialrun.engine.plan import Job
+from trialrun.engine.playing import Played
+from trialrun.engine.scoring import Scoring
+from trialrun.engine.take import Stage, Take
+
+
+def may_call_model(scorer: Scorer) -> bool:
+    """Any code of the user's may: a function, a selector, or a subclass of `Scorer`."""
+    is_ours = type(scorer).__module__.startswith("trialrun.")
+    return scorer.may_call_model or not is_ours or callable(getattr(scorer, "select", None))
+
+
+def why_not_audited(scorer: Scorer, *, live: bool) -> str | None:
+    if scorer.kind == "drift":
+        return "drift"
+    if live or not may_call_model(scorer):
+        return None
+    return "judged" if scorer.judge_calls() else "custom"
+
+
+async def status_of(
+    stage: Stage, job: Job, checks: Sequence[Check], transcript: Transcript
+) -> Status:
+    """Checks that may cost money are asked only if the others find no failure."""
+    statuses: set[Status] = set()
+    for paid in (False, True):
+        group = tuple(check for check in checks if may_call_model(check.scorer) == paid)
+        if not group:
+            continue
+        take = Take(stage, replace(job, planned=replace(job.planned, checks=group)), "live", None)
+        thread = TrialThread()
+        try:
+            outcome = await Scoring(take, Played(transcript, "live", fresh=False), thread).outcome()
+        finally:
+            thread.close()
+        # Whether the agent finished is no check of the suite's, and no mutation alters it.
+        status = trial_status((s for s in outcome.scores if s.kind != "finish"), outcome.error)
+        if status == "fail":
+            return status
+        statuses.add(status)
+    return "pass" if statuses == {"pass"} else "error"

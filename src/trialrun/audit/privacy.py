@@ -1,0 +1,76 @@
+"""A suggestion ends up in a repository, so it copies no secret and no personal data."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from trialrun.core import jsondata, patterns
+from trialrun.core.errors import MissingEvidence
+from trialrun.core.secrets import MARK, Secrets
+from trialrun.core.transcript import Transcript
+from trialrun.engine.checks import Check
+from trialrun.scorers._detectors import DETECTORS
+from trialrun.scorers._pii import NoPii
+
+_PRIVATE_KEY = re.compile(
+    r"(^|_)(pass(word|wd|phrase|port)|secret|token|api_?key|credentials?|authorization|pin|cvv"
+    r"|ssn|dob|birth(day|date)?|phone|e?mail|address\d?|iban|(first|last|full|sur)_?name)($|_)"
+)
+_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[ .-]")
+_SHORTEST = 3
+
+
+class Privacy:
+    """What is private in one case: by a detector, its own patterns, or an argument's name."""
+
+    def __init__(
+        self, secrets: Secrets, checks: Iterable[Check], transcripts: Iterable[Transcript]
+    ) -> None:
+        self._secrets = secrets
+        guards = [check.scorer for check in checks if isinstance(check.scorer, NoPii)]
+        self._patterns = [pattern for guard in guards for _, pattern in guard.patterns]
+        self._named = {
+            text
+            for transcript in transcripts
+            for value in (transcript.structured, *(c.arguments for c in transcript.tool_calls))
+            for text in _under_private_keys(value)
+            if len(text) >= _SHORTEST
+        }
+
+    def without(self, text: str) -> str:
+        """The text, with a space in place of each private part."""
+        text = MARK.sub(" ", self._secrets.redact(text))
+        found = {hit for detect in DETECTORS.values() for hit in detect(text)}
+        found |= {named for named in self._named if named in text}
+        try:
+            found |= {hit for each in self._patterns for hit in patterns.find_all(each, text)}
+        except MissingEvidence:
+            return ""
+        for hit in sorted(filter(None, found), key=lambda hit: (-len(hit), hit)):
+            text = text.replace(hit, " ")
+        return text
+
+    def allows(self, value: Any) -> bool:
+        if isinstance(value, dict):
+            return not any(
+                is_private_key(key) or not self.allows(key) or not self.allows(item)
+                for key, item in value.items()
+            )
+        if isinstance(value, list):
+            return all(map(self.allows, value))
+        return self.without(text := jsondata.as_text(value)) == text
+
+
+def is_private_key(key: str) -> bool:
+    return bool(_PRIVATE_KEY.search(_WORD_START.sub("_", key).lower()))
+
+
+def _under_private_keys(value: Any, private: bool = False) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _under_private_keys(item, private or is_private_key(key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _under_private_keys(item, private)
+    elif private and type(value) in (str, int):
+        yield str(value)

@@ -1,0 +1,258 @@
+"""Audits a stored run, case by case, with the suites' present checks."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from trialrun.audit.bench import status_of, why_not_audited
+from trialrun.audit.edits import emptied
+from trialrun.audit.findings import CaseFindings, Findings, Survivor
+from trialrun.audit.mutations import Answer, Mutant, mutants
+from trialrun.audit.privacy import Privacy
+from trialrun.audit.suggestions import Suggester, Trial
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.report import Report, Run
+from trialrun.core.sealing import SEALED_SPLITS
+from trialrun.core.secrets import Secrets
+from trialrun.core.transcript import Transcript
+from trialrun.engine.checks import Check
+from trialrun.engine.containment import TrialThread
+from trialrun.engine.definition import Options
+from trialrun.engine.loop import run_blocking
+from trialrun.engine.plan import Job, Plan, PlannedCase
+from trialrun.engine.playing import Played
+from trialrun.engine.rescoring import StoredSource
+from trialrun.engine.runner import _unwatched
+from trialrun.engine.selection import entered, plan_suites
+from trialrun.engine.stored import RunFile
+from trialrun.engine.take import Stage, Take
+from trialrun.providers.client import ModelClient, setup_problems
+from trialrun.providers.transport import Transport
+from trialrun.suite.facade import Suite
+from trialrun.suite.running import _secrets, _suite_named
+
+_PRIVATE = "the value is a secret or personal data"
+_NONE_HOLDS = "no check that was tried fails it and passes every passing trial of the case"
+
+
+def audit_run(
+    run: Run, suites: Sequence[Suite], *, live: bool = False, minimum: float | None = None
+) -> Findings:
+    """Raises `ConfigError` before anything is scored, and `KeyboardInterrupt` after Ctrl-C."""
+    assert run.file is not None
+    was = RunFile(Path(run.file)).header().selection
+    options = Options(
+        keyword=was.keyword,
+        tags=was.tags,
+        splits=was.splits,
+        variants=was.variants,
+        names=frozenset(was.names),
+    )
+    defined = [(_suite_named(r.name, r.suite.path, suites).definition(), r) for r in run.reports]
+    reports = {id(definition): report for definition, report in defined}
+    plans = plan_suites([definition for definition, _ in defined], options)
+    pairs = [(plan, reports[id(plan.suite)]) for plan in plans]
+    source = StoredSource(run.id, pairs)
+    for plan in plans if live else ():
+        _go_live(plan)
+    cases = run_blocking(partial(_audit, pairs, source, _secrets(plans), live))
+    if cases is None:
+        raise KeyboardInterrupt
+    return Findings(run.id, cases, minimum)
+
+
+def _go_live(plan: Plan) -> None:
+    """No recording has a judge's reply to a mutant."""
+    plan.mode = "live"
+    scorers = {id(check.scorer): check.scorer for case in plan.cases for check in case.checks}
+    audited = [scorer for scorer in scorers.values() if not why_not_audited(scorer, live=True)]
+    named = (model or plan.suite.judge for scorer in audited for model in scorer.judge_calls())
+    judges = {id(model): model for model in named if model}.values()
+    if messages := [text for model in judges for text in setup_problems(model, plan.suite.env)]:
+        raise ConfigError(Problem(message, plan.suite.origin.path) for message in messages)
+    with entered(plan):
+        for scorer in audited:
+            scorer.prepare()
+
+
+async def _audit(
+    pairs: Sequence[tuple[Plan, Report]],
+    source: StoredSource,
+    secrets: Secrets,
+    live: bool,
+    stop: asyncio.Event,
+) -> list[CaseFindings] | None:
+    transport = Transport()
+    http = partial(_unwatched, transport)
+    found: list[CaseFindings] = []
+    try:
+        for plan, report in pairs:
+            client = ModelClient(http, plan.suite.env)
+            with entered(plan) as board:
+                stage = Stage(plan=plan, client=client, board=board, secrets=secrets, http=http)
+                try:
+                    found += await _SuiteAudit(stage, report, source, live, stop).cases()
+                finally:
+                    await client.close()
+    finally:
+        await transport.close()
+    return None if stop.is_set() else found
+
+
+class _SuiteAudit:
+    def __init__(
+        self, stage: Stage, report: Report, source: StoredSource, live: bool, stop: asyncio.Event
+    ) -> None:
+        self._stage, self._source, self._live, self._stop = stage, source, live, stop
+        self._outcomes = {(o.case, o.variant, o.repeat): o for o in report.outcomes}
+        # The cases' distinct answers, and by each case's position where the next one is.
+        self._answers: list[tuple[str, Answer]] = []
+        self._next_answer: dict[int, int] = {}
+
+    async def cases(self) -> list[CaseFindings]:
+        plan = self._stage.plan
+        await self._collect_answers()
+        waiting = enumerate(plan.cases)
+        found: dict[int, CaseFindings] = {}
+
+        async def work() -> None:
+            for position, planned in waiting:
+                if await self._goes_on():
+                    found[position] = await self._case(position, planned)
+
+        await asyncio.gather(*(work() for _ in range(plan.concurrency if self._live else 1)))
+        return [found[position] for position in sorted(found)]
+
+    async def _goes_on(self) -> bool:
+        # Built-in checks never wait, so the loop would not otherwise hear of Ctrl-C.
+        await asyncio.sleep(0)
+        return not self._stop.is_set()
+
+    async def _played(self, job: Job) -> Played:
+        return await self._source(Take(self._stage, job, "live", None), TrialThread())
+
+    async def _collect_answers(self) -> None:
+        distinct: dict[str, Answer] = {}
+        for position, planned in enumerate(self._stage.plan.cases):
+            for job in () if planned.case.split in SEALED_SPLITS else _jobs(position, planned):
+                if (played := await self._played(job)).error is None:
+                    if (answer := Answer.of(played.transcript)).text.strip():
+                        distinct.setdefault(answer.gist(), answer)
+                    break
+            self._next_answer[position] = len(distinct)
+        self._answers = list(distinct.items())
+
+    def _other_answer(self, position: int, own: Sequence[Transcript]) -> Answer | None:
+        gists, total = {Answer.of(transcript).gist() for transcript in own}, len(self._answers)
+        start = self._next_answer[position]
+        ahead = (self._answers[(start + step) % total] for step in range(total))
+        return next((answer for gist, answer in ahead if gist not in gists), None)
+
+    async def _case(self, position: int, planned: PlannedCase) -> CaseFindings:
+        case, jobs = planned.case, list(_jobs(position, planned))
+        found = CaseFindings(suite=self._stage.plan.suite.name, case=case.name)
+        if case.split in SEALED_SPLITS:
+            # Even a check's name may tell of the case.
+            found.unaudited_checks["every check"] = "sealed"
+            found.unaudited_trials["sealed"] = len(jobs)
+            return found
+        found.case = self._stage.secrets.redact(case.name)
+        found.location = f"{case.file}:{case.line}" if case.file and case.line else case.file
+        for check in planned.checks:
+            if reason := why_not_audited(check.scorer, live=self._live):
+                found.unaudited_checks[check.name] = reason
+        checks = [check for check in planned.checks if check.name not in found.unaudited_checks]
+        if not checks:
+            found.unaudited_trials["no check to audit"] = len(jobs)
+            return found
+        finished, passing = await self._trials(jobs, checks, found)
+        if finished and not found.unaudited_checks:
+            for job, transcript in {j.variant: (j, t) for j, t in passing or finished}.values():
+                status = await status_of(self._stage, job, checks, emptied(transcript))
+                found.vacuous |= status == "pass"
+        if passing:
+            other = self._other_answer(position, [transcript for _, transcript in finished])
+            await self._mutate(passing, checks, other, found)
+        return found
+
+    async def _trials(
+        self, jobs: Sequence[Job], checks: Sequence[Check], found: CaseFindings
+    ) -> tuple[list[Trial], list[Trial]]:
+        """Those that have a whole transcript, and those of them that pass."""
+        finished, passing = [], []
+        for job in jobs:
+            if (played := await self._played(job)).error is not None:
+                reason = "did not finish" if played.ran else "no transcript fits the case"
+                found.unaudited_trials[reason] += 1
+                continue
+            finished.append(trial := (replace(job, extra=played.extra), played.transcript))
+            stored = self._outcomes[job.planned.case.name, job.variant, job.repeat].scores
+            stop = played.transcript.stop_reason
+            if (
+                all(s.status == "pass" for s in stored if s.scorer in found.unaudited_checks)
+                and (not stop or any(check.scorer.accepts(stop) for check in job.planned.checks))
+                and await status_of(self._stage, job, checks, played.transcript) == "pass"
+            ):
+                passing.append(trial)
+            else:
+                found.unaudited_trials["did not pass"] += 1
+        return finished, passing
+
+    async def _mutate(
+        self,
+        passing: Sequence[Trial],
+        checks: Sequence[Check],
+        other: Answer | None,
+        found: CaseFindings,
+    ) -> None:
+        transcripts = [transcript for _, transcript in passing]
+        used = {call.name for transcript in transcripts for call in transcript.tool_calls}
+        privacy = Privacy(self._stage.secrets, checks, transcripts)
+        suggester = Suggester(self._stage, passing, privacy)
+        survived: list[tuple[Trial, Mutant, bool]] = []
+        for trial in passing:
+            job, transcript = trial
+            if job.extra:
+                found.unaudited_trials["extra"] += 1
+                continue
+            found.trials += 1
+            for mutant in mutants(transcript, checks, other, used):
+                if not await self._goes_on():
+                    return
+                found.made[mutant.kind] += 1
+                status = await status_of(self._stage, job, checks, mutant.transcript)
+                if status != "fail":
+                    survived.append((trial, mutant, status == "error"))
+                    await suggester.cover(trial, mutant)
+        found.suggestion = suggester.yaml()
+        found.tool_calls = "replace" if suggester.replaces_tool_calls else "add"
+        # Against the finished block, which is what will be pasted.
+        for (job, transcript), mutant, errored in survived:
+            key = await suggester.catcher(job, mutant)
+            found.survivors.append(
+                Survivor(
+                    mutation=mutant.kind,
+                    variant=job.variant,
+                    repeat=job.repeat,
+                    position=mutant.position,
+                    tool=mutant.tool and privacy.without(mutant.tool),
+                    argument=mutant.argument and privacy.without(mutant.argument),
+                    errored=errored,
+                    suggestion=suggester.yaml(key) if key else None,
+                    no_suggestion=None if key else _why_none(mutant, transcript, privacy),
+                )
+            )
+
+
+def _why_none(mutant: Mutant, original: Transcript, privacy: Privacy) -> str:
+    if mutant.argument is None or mutant.position is None:
+        return _NONE_HOLDS
+    value = original.tool_calls[mutant.position].arguments[mutant.argument]
+    return _NONE_HOLDS if privacy.allows({mutant.argument: value}) else _PRIVATE
+
+
+def _jobs(position: int, planned: PlannedCase) -> Iterator[Job]:
+    for variant, repeats in planned.repeats.items():
+        yield from (Job(position, planned, variant, repeat) for repeat in repeats)
