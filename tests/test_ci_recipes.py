@@ -1,0 +1,46 @@
+"""The GitHub Action's test step and the manual's GitLab job, run as their runners would."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import yaml
+from support.commands import ROOT, trialrun
+
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
+
+
+def bash(script, **env):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    argv = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
+    return subprocess.run(argv, env=os.environ | env | {"PATH": path}, check=False).returncode
+
+
+def test_the_action_gives_the_verdict_and_the_reports_and_parses_no_input(tmp_path):
+    folder = "my $(touch pwned) evals"
+    trialrun("init", folder)
+    step = next(step for step in ACTION["runs"]["steps"] if step.get("id") == "test")
+    runner = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "out", "GITHUB_STEP_SUMMARY": "page"}
+    assert bash(step["run"], PATHS=f"{folder}\n", ARGUMENTS="--repeat\n2", **runner) == 0
+    agent = Path(folder, "agent.py")
+    agent.write_text(agent.read_text().replace("shipped", "lost"))
+    assert bash(step["run"], PATHS=folder, ARGUMENTS="", **runner) == 1
+    outputs = dict(line.split("=", 1) for line in Path("out").read_text().splitlines())
+    assert (outputs["exit-code"], len(os.listdir(outputs["reports"]))) == ("1", 4)
+    assert Path("page").read_text(encoding="utf-8").count("## trialrun:") == 2
+    assert not Path("pwned").exists()
+    assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
+
+
+def test_the_gitlab_job_writes_the_artifacts_that_it_names():
+    page = (ROOT / "docs" / "ci.md").read_text(encoding="utf-8")
+    job = yaml.safe_load(re.search(r'title=".gitlab-ci.yml"\n(.*?)```', page, re.DOTALL)[1])[
+        "agent"
+    ]
+    trialrun("init")
+    assert bash("\n".join(job["script"])) == 0
+    assert all(
+        map(os.path.isfile, [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"]])
+    )
