@@ -151,7 +151,7 @@ def _left_out(run: Run, report: Report, rows: Sequence[Fields], kept: dict[int, 
     grid = f" The grid and its filters leave out {count(cases, 'case')}." if cases else ""
     megabytes = (GRID_BYTES + CONVERSATION_BYTES) / 1e6
     return (
-        f"To stay within {megabytes:g} MB, this page keeps failures first. It leaves out the "
+        f"To stay near {megabytes:g} MB, this page keeps failures first. It leaves out the "
         f"conversations of {count(len(missing), 'trial')}; {which}.{grid} Rates and gates count "
         f"every trial. {'trialrun view shows' if run.file else '--json holds'} them all."
     )

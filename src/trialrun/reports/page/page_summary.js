@@ -65,9 +65,8 @@ TrialrunPage.summary = (() => {
       rest.length && h("details", null, h("summary", null, `The next ${rest.length}`), h("div.names", null, rest)));
   }
 
-  function change(c) {
+  function change(c, reach) {
     if (c.change == null) return null;
-    const reach = Math.max(0.1, Math.ceil(Math.max(...[c.change, ...(c.interval ?? [])].map(Math.abs)) * 10) / 10);
     const place = (value) => (value / reach + 1) / 2;
     const points = `${c.change < 0 ? "−" : "+"}${number(Math.abs(c.change) * 100, 1)} points`;
     return [
@@ -79,8 +78,10 @@ TrialrunPage.summary = (() => {
 
   function comparisons(suite, openCase) {
     const compared = suite.variants.filter((variant) => variant.comparison);
+    const ends = compared.flatMap(({ comparison: c }) => [c.change ?? 0, ...(c.interval ?? [])]);
+    const reach = Math.ceil(Math.max(0.1, ...ends.map(Math.abs)) * 10) / 10;
     return compared.length && card("Against the baseline", compared.map(({ name, comparison: c, comparison_figures }) => [
-      change(c) ?? h("h3", null, name),
+      change(c, reach) ?? h("h3", null, name),
       h("dl.figures", null, comparison_figures.map(([label, text, tone]) => {
         const names = (label === "tools" ? c.changed_tools.map((one) => one.case) : c[`${label}_cases`]) ?? [];
         const named = label === "removed" ? h("div.quiet", null, names.join(", ")) : caseLinks(names, name, openCase);
