@@ -18,6 +18,13 @@ HOSTILE = (
     "</script><script>alert(1)</script><!--<script> <img src=https://a.example/i onerror=alert(1)> "
     '"><a href="javascript:alert(1)">x</a> ![i](https://a.example/i.png) a|b @octocat {{ 7*7 }}'
 )
+SUITE = """
+trialrun: 1
+suite: orders
+agent: {python: "agent.py:run"}
+gates: {regression: true}
+expect: {output: {contains: [shipped]}}
+"""
 AGENT = """
     import os
 
@@ -43,15 +50,7 @@ def regressed(tmp_path_factory):
         }
         for n in range(30)
     ]
-    suite = {
-        "trialrun": 1,
-        "suite": "orders",
-        "agent": {"python": "agent.py:run"},
-        "gates": {"regression": True},
-        "expect": {"output": {"contains": ["shipped"]}},
-        "tests": cases,
-    }
-    write(folder / "trialrun.yaml", json.dumps(suite))
+    write(folder / "trialrun.yaml", f"{SUITE}tests: {json.dumps(cases)}")
     trialrun("test", "--repeat", "5", cwd=folder)
     trialrun("baseline", "set", cwd=folder)
     done = trialrun("test", "--html", "r.html", cwd=folder, env={"BROKEN": "q27"})
