@@ -184,6 +184,20 @@ def test_a_run_with_no_passing_trial_has_nothing_to_audit():
     assert report["cases"][0]["trials_not_audited"] == {"did not pass": 1}
 
 
+def test_sealed_cases_and_drift_are_listed_and_give_nothing_away():
+    hidden = case("hidden", NAME_ONLY, does(LOOKUP, answer="Classified"), split="new-sealed")
+    drift = {"baseline": {"drift": {"method": "field-diff", "fields": ["total"]}}}
+    write("agent.py", AGENT)
+    save(hidden, case("open", NAME_ONLY), case("drifts", drift))
+    trialrun("test", "--unseal")
+    report, text = audit()
+    reasons = [[*each["checks_not_audited"].values()] for each in report["cases"]]
+    assert reasons == [["sealed"], [], ["drift"]]
+    assert [each["trials"] for each in report["cases"]] == [0, 1, 0]
+    assert "swap_answer" not in report["by_mutation"]
+    assert "hidden" not in text + json.dumps(report)
+
+
 @pytest.mark.parametrize("share", ["80", "nan"])
 def test_a_minimum_that_is_no_share_is_refused(share):
     result = trialrun("audit", "--min", share)

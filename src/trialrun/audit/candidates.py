@@ -21,6 +21,8 @@ Candidate = tuple[str, Any]
 
 _WORD = re.compile(r"\w+(?:[.-]\w+)*")
 _LONGEST_WORD = 24
+# With more tools than this, one trajectory reads better than a ban on each.
+_MOST_BANS = 5
 _SSN_PATTERN = {"name": "SSN (any)", "pattern": r"\b\d{3}-\d{2}-\d{4}\b"}
 
 
@@ -53,8 +55,10 @@ class Candidates:
             case "insert_pii":
                 yield self._with("guardrails", pii={"enabled": True})
             case "forbidden_call":
-                yield from self._added({"tool": mutant.tool, "shouldNotCall": True})
-                yield from self._on_sequence(original)
+                bans = [*self._added({"tool": mutant.tool, "shouldNotCall": True})]
+                sequence = [*self._on_sequence(original)]
+                many = len(original.offered_tools or ()) > _MOST_BANS
+                yield from sequence + bans if many else bans + sequence
             case _:
                 yield from self._on_call(mutant, original)
 

@@ -142,7 +142,7 @@ def _changed(value: Any) -> Any:
 def _forbidden_calls(
     transcript: Transcript, checks: Sequence[Check], used: Collection[str]
 ) -> Iterator[Mutant]:
-    """One for each ban, and one of a tool that was offered, is not banned and is never used."""
+    """One for each ban, and for each other tool that was offered and is never used."""
     last_turn = (max(len(transcript.turns) - 1, 0), None)
     wanted: dict[tuple[str, str, tuple[int, int | None]], None] = {}
     for check in checks:
@@ -152,8 +152,7 @@ def _forbidden_calls(
             if not ban.argument_faults(ToolCall(ban.tool, json.loads(arguments)), forbidden=True):
                 wanted[ban.tool, arguments, check.part or last_turn] = None
     unused = {*(transcript.offered_tools or ())} - {*used} - {tool for tool, _, _ in wanted}
-    if unused:
-        wanted[min(unused), "{}", last_turn] = None
+    wanted |= {(tool, "{}", last_turn): None for tool in sorted(unused)}
     for tool, arguments, part in wanted:
         call = ToolCall(tool, json.loads(arguments), "ok", executed=True, id="added-by-audit")
         yield Mutant("forbidden_call", with_new_call(transcript, call, *part), tool=tool)
