@@ -232,3 +232,8 @@ def test_nonsense_is_refused(bad):
         assess(assay, [seen[0] | bad])
     with pytest.raises(ConfigError, match="twice"):
         assess(assay, seen + seen[:1])
+
+
+def test_a_mapping_is_no_assay():
+    with pytest.raises(ValueError, match="an AssetAssay or a ClusterAssay"):
+        assess({}, [])

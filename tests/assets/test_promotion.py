@@ -41,8 +41,10 @@ def run(serve):
             "defaults": {"maxRetries": 0},
             "expect": {"output": {"contains": ["good"]}},
             "tests": tests,
+            "prompt": {"system": "Help. Be brief."},
+            "sources": ["a.md"],
         }
-        write("trialrun.yaml", json.dumps(suite | more))
+        write("trialrun.yaml", json.dumps({k: v for k, v in (suite | more).items() if v}))
         if seal:
             assert trialrun("assets", "seal", "trialrun.yaml").returncode == 0
         done = trialrun("test", *flags)
@@ -95,6 +97,9 @@ LAX = {"gates": {"passRateMin": 0.5}}
     [
         ([], {"tests": GOOD[1:]}, "not_run", "repair: the run has no case"),
         ([], {"seal": False}, "not_run", "not sealed"),
+        ([], {"sources": None}, "not_run", "did not hash a."),
+        ([], {"prompt": None}, "not_run", "missing from the prompt of 3 trials"),
+        ([], {"tests": [*GOOD, holdout("good", prompt={"system": "Hi"})]}, "not_run", "of 1 trial"),
         (["-k", "e"], {}, "not_run", "filtered"),
         ([], {"tests": [*GOOD, holdout("bad", skip=True)]}, "not_run", "skipped 1 case"),
         ([], {"tests": [*GOOD, holdout("crash")], **LAX}, "not_run", "holdout: evidence is"),
@@ -126,3 +131,34 @@ def test_only_the_variant_in_question_counts(run):
         load_plan("plan.yaml")
     write("plan.yaml", Path("plan.yaml").read_text() + "variant: new\n")
     assert (promotion().status, promotion(variant="old").status) == ("pass", "fail")
+
+
+OWN_AGENT = {"agent": {"python": "agent.py:run"}, "models": None, "prompt": None}
+
+
+@pytest.mark.parametrize("suite", [{}, OWN_AGENT])
+def test_only_the_text_that_the_run_used_is_promoted(run, suite):
+    write("agent.py", "def run(question): return question + open('a.md').read()")
+    run(**suite)
+    assert promotion().status == "pass"
+    for assets in ({"a": "Be rude."}, {"a": "Be"}, {}):
+        assert promotion(assets=assets).status == "not_run"
+    assert promotion(policies={}).status == "not_run"
+    write("a.md", "Be")
+    assert trialrun("assets", "check", "plan.yaml").returncode == 3
+
+
+def test_a_listed_source_must_exist():
+    write("trialrun.yaml", "trialrun: 1\nsources: [gone.md]\n")
+    done = trialrun("validate")
+    assert (done.returncode, "gone.md: there is no such" in done.stdout + done.stderr) == (2, True)
+
+
+def test_a_loosely_matched_recording_does_not_speak_for_an_edited_asset(run):
+    loose = {"replay": {"ignore": ["messages.0.content"]}}
+    run("--record", **loose)
+    assert promotion().status == "pass"
+    write("a.md", "Be rude.")
+    run("--replay", prompt={"system": "Be rude."}, **loose)
+    assert load_plan("plan.yaml").run.verdict == "pass"
+    assert (promotion().status, "replay.ignore" in promotion().reason) == ("not_run", True)

@@ -103,3 +103,8 @@ def test_a_sealed_mode_gives_totals_only(mode, caplog):
 def test_bad_input(mode, fixtures, message):
     with pytest.raises(ConfigError, match=message):
         replay(mode, {}, fixtures, previous=replay("fresh", {}, []))
+
+
+def test_a_path_is_no_previous_replay():
+    with pytest.raises(ValueError, match=r"Replay\.load"):
+        replay("holdout", {}, [], previous="before.json")

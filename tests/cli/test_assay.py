@@ -239,3 +239,10 @@ def test_an_assay_is_no_suite(model):
     assert "no suite is in this folder" in trialrun("test").stderr
     assert "trialrun assay" in trialrun("test", ASSET).stderr
     assert not model.requests
+
+
+def test_loosely_matched_recordings_do_not_promote():
+    shutil.copytree(EXAMPLE, ".", dirs_exist_ok=True)
+    edit(ASSET, "dataset:", "replay: {ignore: [messages.0.content]}\ndataset:")
+    done = assay(ASSET)
+    assert (done.returncode, done.unmet) == (3, {"eligible": "not_run"})

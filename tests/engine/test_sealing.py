@@ -77,7 +77,12 @@ def test_a_sealed_case_reaches_no_output_or_file_without_unseal(suite):
 
 @pytest.mark.parametrize(
     "edit",
-    [{"input": "easy"}, {"split": "fresh"}, {"skip": True}, {"expect": {"tokens": {"max": 99}}}],
+    [
+        {"input": "easy"},
+        {"split": "fresh"},
+        {"skip": True},
+        {"expect": {"tokens": {"max": 99}}},
+    ],
 )
 def test_an_edit_after_sealing_is_found(suite, edit):
     trialrun("assets", "seal", "trialrun.yaml")
@@ -88,3 +93,27 @@ def test_an_edit_after_sealing_is_found(suite, edit):
     assert trialrun("assets", "seal", "trialrun.yaml").returncode == 2
     assert trialrun("assets", "seal", "trialrun.yaml", "--force").returncode == 0
     assert trialrun("test", "--split", "holdout").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        {"critical": True},
+        {"command": "echo said"},
+        {"prompt": {"user": "easy"}},
+        {"tags": ["regression"]},
+        {"models": ["m"]},
+        {"repeat": 2},
+    ],
+)
+def test_an_edit_to_a_sealed_cases_terms_is_found(suite, edit):
+    suite(name="named")
+    assert trialrun("assets", "seal", "trialrun.yaml").returncode == 0
+    suite(name="named", **edit)
+    done = trialrun("test", "--split", "holdout")
+    assert (done.returncode, "1 edited" in done.stdout) == (3, True), done.stderr
+
+
+def test_a_sealed_cases_tag_is_not_suggested(suite):
+    done = trialrun("test", "--tag", PHRASE[:-1])
+    assert (done.returncode, PHRASE in done.stderr) == (2, False)

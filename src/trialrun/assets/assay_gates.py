@@ -25,6 +25,7 @@ from trialrun.assets.assay_data import (
 )
 from trialrun.assets.assay_evidence import Observed, in_plain_words, unwanted, wanted
 from trialrun.core import jsondata
+from trialrun.core.case import require_type
 from trialrun.core.results import GateResult, Verdict, combine
 from trialrun.core.text import count
 from trialrun.gates.evidence import ROUNDING, Bar, fold, mean
@@ -50,6 +51,7 @@ def assess(
     obstacles: Sequence[str] = (),
 ) -> Assessment:
     """Decide an assay, and run nothing. Each of `obstacles` says why these cannot promote."""
+    require_type(assay, AssetAssay | ClusterAssay, "the assay", "an AssetAssay or a ClusterAssay")
     assay = checked(assay, type(assay), "the assay")
     seen = checked(list(observations), list[Observation], "an observation")
     observed = Observed(seen, assay.cases)

@@ -7,6 +7,7 @@ import msgspec
 from trialrun.assets.assay_arm import Arm, SeenCall
 from trialrun.assets.assay_data import NO_ASSET, AssetAssay, ClusterAssay, Observation
 from trialrun.assets.assay_gates import assess
+from trialrun.assets.promotion import stale_answers
 from trialrun.core.case import as_written
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
@@ -117,3 +118,4 @@ def _obstacles(report: Report) -> Iterator[str]:
         yield "Some cases are skipped. Run them, or remove them."
     if report.suite.unsealed:
         yield "Sealed cases were shown, so the run is sealed-derived."
+    yield from stale_answers(report)

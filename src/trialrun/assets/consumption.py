@@ -93,7 +93,9 @@ def promotion(plan: AssetPlan) -> GateResult:
         ("not_run", "there is no run. Run the suite, and name it in 'run'")
     ]
     if plan.run is not None:
-        modes, obstacles = read_run(plan.run, plan.suite, plan.variant)
+        used = plan.composition().accepted if plan.policies else []
+        texts = {name: plan.assets.get(name) for name in used}
+        modes, obstacles = read_run(plan.run, plan.suite, plan.variant, texts)
     review = _lowest_review(plan)
     if review is None:
         obstacles.append(("not_run", "the plan has no 'review'"))

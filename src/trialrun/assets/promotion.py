@@ -1,9 +1,11 @@
 """Promotion is earned in a stored run. Nothing that a plan says can stand in for a result."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
+from trialrun.assets.containers import read_asset
 from trialrun.assets.replay_engine import REPLAY_MODES
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Report, Run
@@ -43,14 +45,14 @@ def _chosen(noun: str, name: str | None, names: list[str]) -> str:
 
 
 def read_run(
-    run: Run, suite: str | None, variant: str | None
+    run: Run, suite: str | None, variant: str | None, assets: Mapping[str, str | None]
 ) -> tuple[dict[str, Verdict], list[Obstacle]]:
-    """Each mode's verdict, and every obstacle that the run holds."""
+    """Each mode's verdict, and every obstacle that the run holds. `assets` are texts, by domain."""
     report, variant = candidate_in(run, suite, variant)
     obstacles: list[Obstacle] = []
     if any(one.suite.unsealed for one in run.reports):
         obstacles.append(("fail", "the run is sealed-derived: it was made with --unseal"))
-    if doubts := list(_doubts(run, report)):
+    if doubts := list(_doubts(run, report)) or list(_unproven(report, variant, assets)):
         return dict.fromkeys(REPLAY_MODES, "not_run"), obstacles + [
             ("not_run", doubt) for doubt in doubts
         ]
@@ -79,6 +81,7 @@ def _doubts(run: Run, report: Report) -> Iterator[str]:
         yield "the run was filtered. Only --split and --variant leave splits whole"
     if suite.skipped:
         yield f"the run skipped {count(len(suite.skipped), 'case')}"
+    yield from stale_answers(report)
     now = hash_files(suite.sources)
     if suite.config_hash is None or not suite.sources:
         yield "the suite did not come from a file, so a change to it could not be seen"
@@ -89,6 +92,51 @@ def _doubts(run: Run, report: Report) -> Iterator[str]:
     for gate in report.gates:
         if gate.name == "seal" and gate.status != "pass":
             yield gate.reason
+
+
+def stale_answers(report: Report) -> Iterator[str]:
+    if report.suite.loose_replay and any(t.evidence == "replayed" for t in report.outcomes):
+        yield (
+            "With replay.ignore, a recording may be of another version of an asset. "
+            "Run with --live or --rerecord."
+        )
+
+
+def _unproven(report: Report, variant: str, assets: Mapping[str, str | None]) -> Iterator[str]:
+    """Why the run may not have used these assets. Its files are known to be unchanged."""
+    if not assets:
+        yield "no domain is selected, so there is nothing to promote"
+    hashed = set()
+    for path in report.suite.sources:
+        with suppress(ConfigError):
+            hashed.add(read_asset(path).text)
+    proven = {}
+    for name, text in assets.items():
+        if text is None:
+            yield f"'assets' has no file for {name}"
+        # A prompt alone would not do: an asset that was cut short is still all within it.
+        elif text not in hashed:
+            yield f"the run did not hash {name}. List its file in the suite's 'sources', and rerun"
+        else:
+            proven[name] = text.strip()
+    lacking = dict.fromkeys(proven, 0)
+    for prompt in _stored_prompts(report, variant):
+        for name, text in proven.items():
+            lacking[name] += not any(text in message for message in prompt)
+    for name, trials in lacking.items():
+        if trials:
+            yield f"the text of {name} is missing from the prompt of {count(trials, 'trial')}"
+
+
+def _stored_prompts(report: Report, variant: str) -> Iterator[list[str]]:
+    """Of each trial for which a listed file is no evidence, as no code of the user's read it."""
+    provider = report.suite.models.get(variant, "http/").partition("/")[0]
+    is_ours = provider not in ("http", "mcp") or report.suite.assay is not None
+    for index, trial in enumerate(report.outcomes):
+        kept = trial.completed and trial.split in REPLAY_MODES and trial.split not in SEALED_SPLITS
+        if kept and trial.variant == variant and (is_ours or trial.evidence == "logged"):
+            messages = report.trials[index].transcript.messages
+            yield [message.content for message in messages if message.role != "assistant"]
 
 
 def _split(report: Report, variant: str, mode: str, gates: list[GateResult]) -> Obstacle:

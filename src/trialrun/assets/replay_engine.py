@@ -16,6 +16,7 @@ from typing import Any
 from msgspec import Struct
 
 from trialrun.core import jsondata
+from trialrun.core.case import require_type
 from trialrun.core.errors import ConfigError, Problem, describe_exception
 from trialrun.core.results import Status, Verdict
 from trialrun.core.score import require_share
@@ -174,6 +175,7 @@ def _result(
 def _compare(
     mode: str, previous: Replay, results: list[FixtureResult], tolerance: float
 ) -> ReplayComparison:
+    require_type(previous, Replay, "previous", "a Replay, such as Replay.load(path)")
     if previous.mode != mode:
         raise ConfigError(f"the previous replay is of {previous.mode}. Give one of {mode}.")
     before, now = ({one.id: one for one in side} for side in (previous._record.results, results))

@@ -102,6 +102,8 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     in_rounds: bool = False
     # Whether sealed cases were shown, which makes the run sealed-derived.
     unsealed: bool = False
+    # Whether `replay.ignore` lets a recording answer a request that differs from its own.
+    loose_replay: bool = False
     # How many recordings `--prune` dropped.
     pruned: int | None = None
     # The filters that chose among the suite's cases, and how many it has in all.

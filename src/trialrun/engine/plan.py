@@ -149,6 +149,7 @@ class Plan:
             variants_in_suite=len({variant for case in self.whole for variant in case.agents}),
             in_rounds=self.in_rounds,
             unsealed=self.unsealed,
+            loose_replay=bool(suite.replay.ignored_paths or suite.replay.ignored_regexes),
             selection=self.selection,
             cases_in_suite=len(self.whole),
             assay=suite.origin.assay,

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.results import GateResult
 from trialrun.core.sealing import SEALED_SPLITS, digest
+from trialrun.core.templates import names_in
 from trialrun.core.text import count, visible
 from trialrun.engine.fingerprint import Fingerprinter
 from trialrun.engine.plan import Plan, PlannedCase
@@ -34,10 +36,20 @@ def digests_of(cases: Sequence[PlannedCase]) -> dict[str, str]:
     # No judge: by default that is the model under test, which is free to change.
     fingerprinter = Fingerprinter(None)
     return {
-        c.case.name: digest([c.case.split, c.case.skip, fingerprinter.of(c.case, c.checks)])
+        c.case.name: digest([_terms(c), fingerprinter.of(c.case, c.checks)])
         for c in cases
         if c.case.split in SEALED_SPLITS
     }
+
+
+def _terms(planned: PlannedCase) -> object:
+    """What a fingerprint leaves out, and could yet make the case easier to pass."""
+    case = planned.case
+    # A template is part of the prompt under test. A message with no variable is the question.
+    user = case.prompt.user if case.prompt and not names_in(case.prompt.user) else None
+    critical = sorted(check.name for check in planned.checks if check.critical)
+    faces = [case.command, sorted(case.models), case.repeat, case.max_turns]
+    return jsondata.plain([case.split, case.skip, sorted(case.tags), critical, user, faces])
 
 
 def _read(path: str) -> dict[str, dict[str, str]]:

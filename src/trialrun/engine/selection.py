@@ -7,6 +7,7 @@ from functools import partial
 
 from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.text import suggest
 from trialrun.engine.against_baseline import attach_baseline
 from trialrun.engine.definition import Definition, Options
@@ -52,9 +53,11 @@ def _unknown_filters(planners: Sequence[Planner], options: Options) -> list[Prob
         "split": {case.split for case in cases if case.split},
         "variant": {v for planner in planners for c in planner.cases for v in c.agents},
     }
+    open_tags = {tag for c in cases if c.split not in SEALED_SPLITS for tag in c.tags}
+    shown = known | {"tag": open_tags | {t for p in planners for t in p.suite.tags}}
     asked = {"tag": options.tags, "split": options.splits, "variant": options.variants}
     problems = [
-        Problem(f"no case has the {what} '{value}'. {suggest(value, sorted(known[what]))}")
+        Problem(f"no case has the {what} '{value}'. {suggest(value, sorted(shown[what]))}")
         for what, values in asked.items()
         for value in values
         if value not in known[what]

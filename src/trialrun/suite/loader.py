@@ -17,7 +17,7 @@ from trialrun.gates import composite, policies
 from trialrun.gates.regression import no_regression
 from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading, Record
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import read_bytes, read_text
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.replay.folder import default_folder
 from trialrun.replay.matching import Rules
@@ -157,6 +157,8 @@ def _build(
         settings["prompt"] = builder.prompt(fields["prompt"], at.key("prompt", fields))
     if "fixture" in fields:
         settings["fixture"] = source.code(fields["fixture"], at.key("fixture", fields))
+    for path in fields.get("sources", ()) if source.on_disk else ():
+        attempt(at.key("sources", fields), read_bytes, source.locate(path))
     origin = _origin(fields, source, at)
     origin.prices = {m.name: m.price for m in models.values() if isinstance(m, Model) and m.price}
     suite = attempt(at, Suite, about["name"], origin=origin, **settings)

@@ -259,6 +259,7 @@ SUITE = Record(
         "prompts": (MapOf(_PROMPT), "Prompt templates, by name."),
         "tests": (ListOf(TEST, empty=True), "The cases."),
         "dataset": (DATASET, "A file of more cases."),
+        "sources": (TEXTS, "Other files that the agent uses, to hash with the suite's own."),
         **_SHARED,
         "defaults": (DEFAULTS, "How trials are run."),
         "gates": (_GATES, "The rules that decide the verdict."),
