@@ -5,6 +5,7 @@ Each time has a new server and a new tab, and the browser is already open.
 """
 
 import os
+import runpy
 import shutil
 import statistics
 import subprocess
@@ -18,18 +19,12 @@ from playwright.sync_api import Browser, sync_playwright
 from trialrun import Case, Suite, scorers
 
 LARGE, SMALL = 100_000, 100
-FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
-# Milliseconds from navigation to the frame after the first case has joined the verdict.
+FLAGS = runpy.run_path(str(Path(__file__).parent.parent / "tests/support/browser.py"))["FLAGS"]
+# Milliseconds from navigation to the frame after the grid of cases has joined the verdict.
 WATCH = """
 window.firstScreen = new Promise((done) => {
   new MutationObserver((_, observer) => {
-    if (!document.body?.innerText.includes("case-9")) return;
+    if (!document.querySelector(".grid .case")) return;
     observer.disconnect();
     requestAnimationFrame(() => setTimeout(() => done(performance.now())));
   }).observe(document, { childList: true, subtree: true });
@@ -62,7 +57,7 @@ def first_screen(browser: Browser, home: Path) -> tuple[float, float]:
             address = server.stdout.readline().split()[-1]
             start_up = time.perf_counter() - started
             page.goto(address)
-            page.get_by_text("case-9", exact=True).wait_for()
+            assert page.locator(".grid .case").first.inner_text() == "case-9"
             return start_up, page.evaluate("window.firstScreen") / 1000
         finally:
             page.close()

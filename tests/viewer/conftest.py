@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from trialrun import Case, Suite, scorers
+from trialrun import Case, Suite, Transcript, scorers
 from trialrun.viewer.library import Library
 from trialrun.viewer.server import ViewServer
 
@@ -17,7 +17,8 @@ def store():
 
     def run(failing=(), *, size=6, repeat=1, more=(), name="shop", **options):
         async def agent(number):
-            return f"refused {number}" if number in failing else f"refunded {number}"
+            word = "refused" if number in failing else "refunded"
+            return Transcript(output=f"{word} {number}", cost_usd=0.25)
 
         cases = [
             Case(n, name=f"case {n}", tags=["odd"] * (n % 2), split="dev" if n < 2 else None)

@@ -31,6 +31,8 @@ def test_list_run_and_trend(page, viewer, store):  # noqa: F811
     page.get_by_role("link", name="Trends").click()
     rates = page.get_by_role("group", name="Pass rate").first
     expect(rates.locator(".interval")).to_have_count(2)
+    costs = page.get_by_role("group", name="Cost of a trial").first
+    expect(costs.get_by_label("$0.2500")).to_have_count(2)
     rates.get_by_label("96.7%, 95% interval").click()
     expect(page.locator(".verdict")).to_contain_text(run)
 

@@ -128,7 +128,7 @@ def test_trend_points_are_the_reports_figures(viewer, store):
     assert [run["id"] for run in listed] == runs[::-1]
     summary, (point,) = open_run(runs[1]).reports[0].summary, listed[0]["points"]
     assert (point["pass_rate"], point["interval"]) == (0.5, list(summary.pass_rate_interval))
-    assert point["latency_ms"] == summary.latency_ms
+    assert (point["cost_usd"], point["latency_ms"]) == (0.25, summary.latency_ms)
 
 
 def test_side_by_side_agrees_with_compare(viewer, store):

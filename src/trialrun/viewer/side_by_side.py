@@ -50,7 +50,11 @@ def _compared(before: Snapshot, after: Snapshot) -> tuple[Fields, list[Fields]]:
         "headline": headline(results),
         "comparisons": [_comparison(result) for result in results],
     }
-    return verdict, sorted(_differences(old, new), key=lambda row: CHANGES.index(row["change"]))
+    return verdict, sorted(_differences(old, new), key=_importance)
+
+
+def _importance(row: Fields) -> tuple[int, float]:
+    return CHANGES.index(row["change"]), -abs(row["gain"] or 0)
 
 
 def _sides(reports: Sequence[Report]) -> list[Side]:
@@ -83,6 +87,7 @@ def _differences(old: Sequence[Report], new: Sequence[Report]) -> Iterator[Field
         if change := _change(key[1], was, now):
             yield dict(zip(("suite", "case", "variant"), key, strict=True)) | {
                 "change": change,
+                "gain": was and now and float(now.share("pass") - was.share("pass")),
                 "before": was and was.fields(),
                 "after": now and now.fields(),
             }
