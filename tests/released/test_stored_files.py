@@ -1,0 +1,53 @@
+"""Files that a release wrote still open. Never edit these: add a folder for each new format."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from support.commands import trialrun
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+def project(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "project")
+    with closing(sqlite3.connect(folder / "run.sqlite")) as run:
+        run.executescript((folder / "run.sql").read_text(encoding="utf-8"))
+    return folder
+
+
+def lost(old, new, place="report"):
+    """The places where `new` lacks or changes something of `old`. It may add fields."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        # The wording of a headline may change.
+        keys = [key for key in old if key != "headline"]
+        return [p for key in keys for p in lost(old[key], new.get(key, ...), f"{place}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [p for i, item in enumerate(old) for p in lost(item, new[i], f"{place}[{i}]")]
+    return [] if new == (pytest.approx(old) if isinstance(old, float) else old) else [place]
+
+
+def test_the_run_opens_whole(project):
+    shown = trialrun("show", "run.sqlite", "--json", "-", cwd=project)
+    assert shown.returncode == 0, shown.stderr
+    written = json.loads((project / "report.json").read_text(encoding="utf-8"))
+    assert lost(written, json.loads(shown.stdout)) == []
+
+
+def test_the_suite_replays_against_its_baseline_and_seal(project):
+    tested = trialrun("test", "--json", "-", cwd=project)
+    assert tested.returncode == 0, tested.stderr
+    (suite,) = json.loads(tested.stdout)["suites"]
+    assert suite["summary"]["evidence"] == {"replayed": 3}
+    assert suite["comparisons"][0]["paired"] == 3
+    assert {gate["name"]: gate["status"] for gate in suite["gates"]}["seal"] == "pass"
+
+
+def test_the_run_compares_with_the_baseline(project):
+    compared = trialrun(
+        "compare", "trialrun.baseline.json", "run.sqlite", "--json", "-", cwd=project
+    )
+    assert compared.returncode == 0, compared.stderr
+    assert json.loads(compared.stdout)["comparisons"][0]["comparison"]["paired"] == 3
