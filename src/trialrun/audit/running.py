@@ -24,14 +24,14 @@ from trialrun.engine.loop import run_blocking
 from trialrun.engine.plan import Job, Plan, PlannedCase
 from trialrun.engine.playing import Played
 from trialrun.engine.rescoring import StoredSource
-from trialrun.engine.runner import _unwatched
+from trialrun.engine.runner import send_unwatched
 from trialrun.engine.selection import entered, plan_suites
 from trialrun.engine.stored import RunFile
 from trialrun.engine.take import Stage, Take
 from trialrun.providers.client import ModelClient, setup_problems
 from trialrun.providers.transport import Transport
 from trialrun.suite.facade import Suite
-from trialrun.suite.running import _secrets, _suite_named
+from trialrun.suite.running import secrets_in_plans, suite_named
 
 _PRIVATE = "the value is a secret or personal data"
 _NONE_HOLDS = "no check that was tried fails it and passes every passing trial of the case"
@@ -50,14 +50,14 @@ def audit_run(
         variants=was.variants,
         names=frozenset(was.names),
     )
-    defined = [(_suite_named(r.name, r.suite.path, suites).definition(), r) for r in run.reports]
+    defined = [(suite_named(r.name, r.suite.path, suites).definition(), r) for r in run.reports]
     reports = {id(definition): report for definition, report in defined}
     plans = plan_suites([definition for definition, _ in defined], options)
     pairs = [(plan, reports[id(plan.suite)]) for plan in plans]
     source = StoredSource(run.id, pairs)
     for plan in plans if live else ():
         _go_live(plan)
-    cases = run_blocking(partial(_audit, pairs, source, _secrets(plans), live))
+    cases = run_blocking(partial(_audit, pairs, source, secrets_in_plans(plans), live))
     if cases is None:
         raise KeyboardInterrupt
     return Findings(run.id, cases, minimum)
@@ -85,7 +85,7 @@ async def _audit(
     stop: asyncio.Event,
 ) -> list[CaseFindings] | None:
     transport = Transport()
-    http = partial(_unwatched, transport)
+    http = partial(send_unwatched, transport)
     found: list[CaseFindings] = []
     try:
         for plan, report in pairs:

@@ -43,7 +43,7 @@ def command(
     from trialrun.audit.running import audit_run
     from trialrun.cli.loading import load_suites
     from trialrun.cli.output import Output
-    from trialrun.cli.rescore import _suite_files
+    from trialrun.cli.rescore import suite_files_of
     from trialrun.core.score import require_share
     from trialrun.engine.runs import open_run
 
@@ -51,7 +51,7 @@ def command(
         require_share(minimum, "--min")
     output = Output(reports)
     output.protect_run(run := open_run(reference))
-    suites = load_suites(paths or _suite_files(run), env_file, output)
+    suites = load_suites(paths or suite_files_of(run), env_file, output)
     findings = audit_run(run, suites, live=live, minimum=minimum)
     render.write(findings, output.terminal)
     verdict, _ = findings.conclusion()

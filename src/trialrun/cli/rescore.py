@@ -39,13 +39,13 @@ def command(
     output = Output(reports)
     stored = open_run(reference)
     output.protect_run(stored)
-    suites = load_suites(paths or _suite_files(stored), env_file, output)
+    suites = load_suites(paths or suite_files_of(stored), env_file, output)
     with progress() as listener:
         run = rescore_run(stored, suites, listener=listener)
     return output.publish(run)
 
 
-def _suite_files(run: "Run") -> list[str]:
+def suite_files_of(run: "Run") -> list[str]:
     from trialrun.core.errors import ConfigError
 
     files = []

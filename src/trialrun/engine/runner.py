@@ -41,7 +41,7 @@ class Runner:
     ) -> None:
         self._writer = writer
         self._source = source
-        self._http = partial(_unwatched, http)
+        self._http = partial(send_unwatched, http)
         self._secrets = secrets
         self._limits = limits
         self._listener = listener
@@ -156,7 +156,7 @@ class Runner:
         return job.position, row, outcome
 
 
-async def _unwatched(http: Http, request: HttpRequest) -> HttpResponse:
+async def send_unwatched(http: Http, request: HttpRequest) -> HttpResponse:
     """Our own requests are not the agent's, whichever library carries them."""
     with linked(UNWATCHED):
         return await http(request)

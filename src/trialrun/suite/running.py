@@ -73,7 +73,7 @@ async def _run(
         list(options.variants),
         sorted(options.names),
     )
-    secrets = _secrets(plans)
+    secrets = secrets_in_plans(plans)
     runner = Runner(
         secrets=secrets,
         writer=RunWriter(
@@ -104,7 +104,7 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
         variants=selection.variants,
         names=frozenset(selection.names),
     )
-    chosen = [_suite_named(report.name, report.suite.path, suites) for report in run.reports]
+    chosen = [suite_named(report.name, report.suite.path, suites) for report in run.reports]
     definitions = [suite.definition() for suite in chosen]
     plans = plan_suites(definitions, options)
     reports = {id(d): report for d, report in zip(definitions, run.reports, strict=True)}
@@ -113,7 +113,7 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
     return run_blocking(partial(_run, plans, options, True, None, listener, source))
 
 
-def _suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
+def suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
     named = [suite for suite in suites if suite.name == name]
     if not named:
         found = ", ".join(f"'{suite.name}'" for suite in suites)
@@ -121,7 +121,7 @@ def _suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Sui
     return next((suite for suite in named if suite.origin.path == path), named[0])
 
 
-def _secrets(plans: Sequence[Plan]) -> Secrets:
+def secrets_in_plans(plans: Sequence[Plan]) -> Secrets:
     env: dict[str, str] = {}
     declared: dict[str, str] = {}
     for plan in plans:
