@@ -181,9 +181,11 @@ def test_the_shared_reports_give_a_verdict_only_with_check():
 
 def test_a_secret_that_a_retriever_returns_reaches_no_report():
     secret = "hunter2-hunter2"
-    done = run(
-        "--json", "--junit", "r.xml", "--markdown", "r.md", env={"MY_KEY": secret}, a=[secret]
-    )
+    reports = ["--junit", "r.xml", "--markdown", "r.md", "--html", "r.html"]
+    done = run("--json", *reports, env={"MY_KEY": secret}, a=[secret])
+    page = Path("r.html").read_text("utf-8")
+    assert "redacted:MY_KEY" in page
+    assert secret not in page
     assert json.loads(done.stdout)["per_query"][0]["returned"] == ["[redacted:MY_KEY]"]
     assert secret not in done.stderr + Path("r.xml").read_text() + Path("r.md").read_text("utf-8")
 

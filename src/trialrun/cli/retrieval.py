@@ -32,6 +32,7 @@ from trialrun.cli import exits, options
 )
 @options.report("junit")
 @options.report("markdown")
+@options.report("html")
 def command(**given: Any) -> int:
     """Score a retriever, and gate it.
 
@@ -47,5 +48,5 @@ def command(**given: Any) -> int:
     """
     from trialrun.cli.retrieval_request import Request, carry_out
 
-    reports = {name: given.pop(name) for name in ("json", "junit", "markdown")}
+    reports = {name: given.pop(name) for name in ("json", "junit", "markdown", "html")}
     return carry_out(Request(**given), reports)
