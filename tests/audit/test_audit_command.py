@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 from support.commands import trialrun, write
+from support.servers import chat_reply
 
 AGENT = """
 import json
@@ -203,3 +204,71 @@ def test_a_minimum_that_is_no_share_is_refused(share):
     result = trialrun("audit", "--min", share)
     assert result.returncode == 2
     assert "from 0 to 1" in result.stderr
+
+
+@pytest.mark.parametrize("gap", ["added", "changed", "crashed"])
+def test_a_case_with_no_transcript_leaves_the_audit_undecided(gap):
+    looks, polite = case("looks", NAME_ONLY), case("polite", {"output": {"notContains": ["idiot"]}})
+    altered = polite | {"input": "not JSON, so the agent raises"}
+    if gap == "crashed":
+        run(looks, altered, code=3)
+    else:
+        run(looks, *([polite] if gap == "changed" else []))
+        save(looks, altered)
+    report, text = audit("--min", "0.1", code=3)
+    assert [bool(each["undecided"]) for each in report["cases"]] == [False, True]
+    assert "undecided polite: " in text
+    audit("--min", "1", code=1)
+
+
+@pytest.mark.parametrize("down_for", ["every answer", "the empty answer"])
+def test_a_judge_that_is_down_leaves_the_audit_undecided(serve, down_for):
+    outage = []
+
+    def judge(request):
+        # The input spells out the answer, so it is there once even when the answer is empty.
+        if outage and (down_for == "every answer" or request.body.count(b"has shipped") == 1):
+            return 400, {"error": {"message": "down"}}
+        return chat_reply(json.dumps({"reasoning": "ok", "score": 1}))
+
+    env = {"OPENAI_API_KEY": "test", "OPENAI_BASE_URL": serve(judge).url}
+    run(
+        case("looks", NAME_ONLY),
+        case("judged", {"judge": [{"criteria": "It helps."}]}, does()),
+        models=[{"id": "grader", "provider": "openai", "model": "gpt-4o"}],
+        env=env,
+    )
+    outage.append(True)
+    report, _ = audit("--live", code=3, env=env)
+    assert [bool(each["undecided"]) for each in report["cases"]] == [False, True]
+
+
+def test_a_pass_says_what_it_did_not_cover():
+    fails = case("looks and fails", {"output": {"contains": ["refund"]}})
+    run(case("looks well", NAME_ONLY), fails, case("other", NAME_ONLY), code=1)
+    trialrun("test", "-k", "looks")
+    report, text = audit()
+    assert report["headline"].endswith("Not audited: 1 of 2 cases.")
+    assert report["selection"] == "-k looks"
+    assert "selection left out: -k looks" in text
+
+
+def test_private_fields_of_results_and_of_json_text_reach_no_suggestion():
+    source = """
+        import json
+
+        def run(text, trial):
+            if text == "object":
+                trial.record_tool_call("lookup", {}, {"password": "hunter2222"})
+                return "Use hunter2222"
+            body = json.dumps({"password": "swordfish9"})
+            trial.record_tool_call("lookup", {"body": body}, json.dumps({"apiKey": "k3y998877"}))
+            return json.dumps({"note": "k3y998877", "secret": "opensesame1"})
+    """
+    write("agent.py", source)
+    save(*({"name": text, "input": text, "expect": NAME_ONLY} for text in ("object", "text")))
+    assert trialrun("test").returncode == 0
+    report, text = audit()
+    assert all("contains" in each["suggestion"] for each in report["cases"])
+    for leak in ("hunter", "swordfish", "k3y", "opensesame"):
+        assert leak not in text + json.dumps(report)

@@ -30,6 +30,8 @@ class CaseFindings:
     case: str
     location: str | None = None
     vacuous: bool = False
+    # Why it could not be told whether the case is vacuous.
+    undecided: str | None = None
     trials: int = 0
     made: Counter[Kind] = field(default_factory=Counter)
     survivors: list[Survivor] = field(default_factory=list)
@@ -47,6 +49,8 @@ class Findings:
     run: str
     cases: list[CaseFindings]
     minimum: float | None
+    # The filters of a run that had only part of a suite.
+    selection: str | None = None
 
     @property
     def made(self) -> int:
@@ -63,6 +67,10 @@ class Findings:
     @property
     def vacuous(self) -> list[CaseFindings]:
         return [case for case in self.cases if case.vacuous]
+
+    @property
+    def undecided(self) -> list[CaseFindings]:
+        return [case for case in self.cases if case.undecided]
 
     def by_mutation(self) -> dict[Kind, tuple[int, int]]:
         """How many were caught, and how many made."""
@@ -86,4 +94,9 @@ class Findings:
             return "fail", f"Failed: {'; '.join(faults)}."
         if share is None:
             return "not_run", "Undecided: no passing trial has a check that could be audited."
-        return "pass", f"Passed: {tally}, and no case was found vacuous."
+        if undecided := len(self.undecided):
+            return "not_run", f"Undecided: {tally}, but {count(undecided, 'case')} lacked evidence."
+        headline = f"Passed: {tally}, and no case was found vacuous."
+        if left_out := sum(not case.trials for case in self.cases):
+            headline += f" Not audited: {left_out:,} of {count(len(self.cases), 'case')}."
+        return "pass", headline

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from trialrun.core import jsondata, patterns
@@ -21,7 +22,7 @@ _SHORTEST = 3
 
 
 class Privacy:
-    """What is private in one case: by a detector, its own patterns, or an argument's name."""
+    """What is private in one case: by a detector, its own patterns, or a field's name."""
 
     def __init__(
         self, secrets: Secrets, checks: Iterable[Check], transcripts: Iterable[Transcript]
@@ -32,8 +33,7 @@ class Privacy:
         self._named = {
             text
             for transcript in transcripts
-            for value in (transcript.structured, *(c.arguments for c in transcript.tool_calls))
-            for text in _under_private_keys(value)
+            for text in _under_private_keys(_values_in(transcript))
             if len(text) >= _SHORTEST
         }
 
@@ -65,6 +65,12 @@ def is_private_key(key: str) -> bool:
     return bool(_PRIVATE_KEY.search(_WORD_START.sub("_", key).lower()))
 
 
+def _values_in(transcript: Transcript) -> list[Any]:
+    """Tools' results too, since an answer repeats them."""
+    calls = [[call.arguments, call.result] for call in transcript.tool_calls]
+    return [transcript.output, transcript.structured, calls]
+
+
 def _under_private_keys(value: Any, private: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
@@ -74,3 +80,6 @@ def _under_private_keys(value: Any, private: bool = False) -> Iterator[str]:
             yield from _under_private_keys(item, private)
     elif private and type(value) in (str, int):
         yield str(value)
+    elif isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            yield from _under_private_keys(jsondata.parse(value))

@@ -31,8 +31,9 @@ _REMEDIES = {
     "sealed": "sealed",
 }
 _MERGING = (
-    "Merge each block into that case's `expect`, key by key. Items of `contains` and\n"
-    "`customPatterns` join those that are there, and any other value takes the old one's place."
+    "Merge each block, key by key, into that case's own `expect`, and leave the suite's as it is.\n"
+    "Items of `contains` and `customPatterns` join those that are there, and any other value\n"
+    "takes the old one's place."
 )
 _TOOL_CALLS = {
     "replace": "replaces the case's whole list, whose entries it includes",
@@ -66,7 +67,7 @@ def write(findings: Findings, out: TextIO) -> None:
     if any(case.suggestion for case in weak):
         screen.line()
         screen.paragraph("", _MERGING)
-    _write_unaudited(findings.cases, screen)
+    _write_unaudited(findings, screen)
     if weak:
         screen.line()
         screen.line((headline, verdict), bold=True)
@@ -107,16 +108,23 @@ def _rows(survivors: Sequence[Survivor]) -> list[tuple[str, str, str]]:
     return rows
 
 
-def _write_unaudited(cases: Sequence[CaseFindings], screen: Screen) -> None:
+def _write_unaudited(findings: Findings, screen: Screen) -> None:
     checks: dict[str, list[str]] = {}
     trials: Counter[str] = Counter()
-    for case in cases:
+    undecided: dict[str, list[str]] = {}
+    for case in findings.cases:
         trials.update(case.unaudited_trials)
+        if case.undecided:
+            undecided.setdefault(case.undecided, []).append(case.case)
         for name, reason in case.unaudited_checks.items():
             checks.setdefault(reason, []).append(f"{name} in {case.case}")
-    if checks or trials:
+    if checks or trials or undecided or findings.selection:
         screen.line()
         screen.line("Not audited", bold=True)
+    for reason, names in undecided.items():
+        screen.line(("  undecided ", "not_run"), f"{_some(names)}: {reason}")
+    if findings.selection:
+        screen.line(f"  whatever the run's selection left out: {findings.selection}")
     for reason, names in checks.items():
         screen.line(f"  {_some(names)}: {_REMEDIES[reason]}")
     for reason, number in trials.items():
@@ -135,6 +143,7 @@ def fields(findings: Findings) -> dict[str, Any]:
         "headline": headline,
         "verdict": verdict,
         "run": findings.run,
+        "selection": findings.selection,
         "mutations": findings.made,
         "caught": findings.caught,
         "share": findings.share,
@@ -154,6 +163,7 @@ def _case_fields(case: CaseFindings) -> dict[str, Any]:
         "case": case.case,
         "location": case.location,
         "vacuous": case.vacuous,
+        "undecided": case.undecided,
         "trials": case.trials,
         "mutations": case.made.total(),
         "caught": case.made.total() - len(case.survivors),

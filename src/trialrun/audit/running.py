@@ -35,6 +35,10 @@ from trialrun.suite.running import secrets_in_plans, suite_named
 
 _PRIVATE = "the value is a secret or personal data"
 _NONE_HOLDS = "no check that was tried fails it and passes every passing trial of the case"
+_ERRORED = "a check gave an error"
+_NO_TRANSCRIPT = "the run has no whole transcript that fits it. Run `trialrun test`"
+_NO_SCORE = "a check gave an error on every transcript. `trialrun rescore` shows why"
+_NO_JUDGMENT = "the judge gave an error on the empty answer. Audit again"
 
 
 def audit_run(
@@ -60,7 +64,7 @@ def audit_run(
     cases = run_blocking(partial(_audit, pairs, source, secrets_in_plans(plans), live))
     if cases is None:
         raise KeyboardInterrupt
-    return Findings(run.id, cases, minimum)
+    return Findings(run.id, cases, minimum, options.describe_selection())
 
 
 def _go_live(plan: Plan) -> None:
@@ -168,14 +172,28 @@ class _SuiteAudit:
             found.unaudited_trials["no check to audit"] = len(jobs)
             return found
         finished, passing = await self._trials(jobs, checks, found)
-        if finished and not found.unaudited_checks:
-            for job, transcript in {j.variant: (j, t) for j, t in passing or finished}.values():
-                status = await status_of(self._stage, job, checks, emptied(transcript))
-                found.vacuous |= status == "pass"
+        if not finished:
+            found.undecided = _NO_TRANSCRIPT
+        elif found.unaudited_trials[_ERRORED] == len(finished):
+            found.undecided = _NO_SCORE
+        if not found.unaudited_checks:
+            await self._try_empty(passing or finished, checks, found)
         if passing:
             other = self._other_answer(position, [transcript for _, transcript in finished])
             await self._mutate(passing, checks, other, found)
         return found
+
+    async def _try_empty(
+        self, trials: Sequence[Trial], checks: Sequence[Check], found: CaseFindings
+    ) -> None:
+        one_each = {job.variant: (job, emptied(transcript)) for job, transcript in trials}.values()
+        statuses = {await status_of(self._stage, job, checks, empty) for job, empty in one_each}
+        found.vacuous = "pass" in statuses
+        if found.vacuous:
+            found.undecided = None
+        elif "error" in statuses and any(check.scorer.judge_calls() for check in checks):
+            # Another check's error would recur, and is no pass. A judge's may be an outage.
+            found.undecided = found.undecided or _NO_JUDGMENT
 
     async def _trials(
         self, jobs: Sequence[Job], checks: Sequence[Check], found: CaseFindings
@@ -190,14 +208,15 @@ class _SuiteAudit:
             finished.append(trial := (replace(job, extra=played.extra), played.transcript))
             stored = self._outcomes[job.planned.case.name, job.variant, job.repeat].scores
             stop = played.transcript.stop_reason
-            if (
-                all(s.status == "pass" for s in stored if s.scorer in found.unaudited_checks)
-                and (not stop or any(check.scorer.accepts(stop) for check in job.planned.checks))
-                and await status_of(self._stage, job, checks, played.transcript) == "pass"
+            status = "fail"
+            if all(s.status == "pass" for s in stored if s.scorer in found.unaudited_checks) and (
+                not stop or any(check.scorer.accepts(stop) for check in job.planned.checks)
             ):
+                status = await status_of(self._stage, job, checks, played.transcript)
+            if status == "pass":
                 passing.append(trial)
             else:
-                found.unaudited_trials["did not pass"] += 1
+                found.unaudited_trials[_ERRORED if status == "error" else "did not pass"] += 1
         return finished, passing
 
     async def _mutate(

@@ -37,7 +37,7 @@ def command(
       0    no case is vacuous, and the share caught reaches --min
       1    a case passes with no answer and no tool calls, or the share is too low
       2    bad usage or a bad file
-      3    there was nothing to audit
+      3    there was nothing to audit, or a case lacked evidence
     """
     from trialrun.audit import render
     from trialrun.audit.running import audit_run
