@@ -53,8 +53,15 @@ runs:
         done <<< "$PATHS"$'\n'"$ARGUMENTS"
         reports=$(mktemp -d "$RUNNER_TEMP/trialrun.XXXXXX")
         code=0
-        python -m trialrun test --json "$reports/report.json" --junit "$reports/junit.xml" \
+        # With -P, a trialrun.py or click.py in the repository cannot run in place of the real one.
+        python -P -m trialrun test --json "$reports/report.json" --junit "$reports/junit.xml" \
           --markdown "$reports/summary.md" --html "$reports/report.html" "${words[@]}" || code=$?
+        if [ ! -s "$reports/summary.md" ]; then
+          # No verdict is no pass, and an earlier comment that says "pass" must not be left standing.
+          if [ "$code" = 0 ]; then code=3; fi
+          printf '## trialrun: ⚠️ not run\n\nIt ended with no verdict (exit %s). See the log.\n' "$code" \
+            | tee "$reports/summary.md" >> "$GITHUB_STEP_SUMMARY"
+        fi
         printf 'exit-code=%s\nreports=%s\n' "$code" "$reports" >> "$GITHUB_OUTPUT"
         exit "$code"
 
