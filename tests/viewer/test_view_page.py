@@ -57,3 +57,10 @@ def test_no_runs_and_an_unknown_run_are_explained(page, viewer):  # noqa: F811
     page.goto(f"{viewer.address}#run=gone")
     expect(page.get_by_role("alert")).to_contain_text("no such run")
     page.problems[:] = [problem for problem in page.problems if "404" not in problem]
+
+
+def test_no_worse_does_not_hide_that_the_run_failed(page, viewer, store):  # noqa: F811
+    before, after = store({1}).stem, store({1}).stem
+    page.goto(f"{viewer.address}#before={before}&after={after}")
+    expect(page.locator(".verdict.pass")).to_be_visible()
+    expect(page.locator(".notice", has=page.locator(".badge.fail"))).to_contain_text("1 of 6")

@@ -11,9 +11,10 @@ from urllib.request import urlopen
 import pytest
 from support.commands import trialrun
 
-from trialrun import Case
+from trialrun import Case, Suite, gate, scorers
 from trialrun.engine.runs import open_run
 from trialrun.reports import page_data
+from trialrun.suite.running import run_suites
 from trialrun.viewer import paging
 
 KILLED = """
@@ -197,3 +198,18 @@ def test_bad_usage_exits_2(viewer, tmp_path):
         result = trialrun("view", "--no-open", *arguments)
         assert result.returncode == 2
         assert said in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("bar", "said"),
+    [
+        (0.5, "Passed: all 2 suites met their gates; 2 of 3 trials passed."),
+        (1.0, "Suite 'b'. Failed: 1 of 2 trials failed"),
+    ],
+)
+def test_the_first_suite_does_not_speak_for_the_run(viewer, bar, said):
+    shared = {"agent": str, "scorers": [scorers.contains("ok")], "gate": gate.pass_rate(bar)}
+    first = Suite("a", cases=[Case("ok")], **shared)
+    run = run_suites([first, Suite("b", cases=[Case("ok"), Case("no")], **shared)], store=True)
+    assert viewer.get("overview", run=run.id)["headline"].startswith(said)
+    assert viewer.get("runs")[0]["note"].startswith(said)

@@ -80,15 +80,15 @@ def suite_overview(info: SuiteInfo, digest: SuiteDigest) -> Fields:
 
 
 def run_overview(run: Run, suites: list[Fields]) -> Fields:
-    """`run.reports` may be empty: the suite that decides the verdict then gives the headline."""
+    """`run.reports` may be empty: the suites' own headlines then give the run's."""
     verdict = "not_run" if run.interrupted else combine(suite["verdict"] for suite in suites)
-    deciding = [suite["headline"] for suite in suites if suite["verdict"] == verdict]
+    deciding = [suite for suite in suites if suite["verdict"] == verdict]
     return {
         "id": run.id,
         "verdict": verdict,
         "headline": headline(run)
         if run.reports or run.interrupted or not deciding
-        else deciding[0],
+        else _joint_headline(deciding, len(suites)),
         "started_at": run.started_at,
         "duration_s": run.duration_s,
         "version": run.version,
@@ -151,6 +151,17 @@ def histogram(figures: Sequence[float | None]) -> Histogram:
         median=(known[(len(known) - 1) // 2] + known[len(known) // 2]) / 2,
         p95=known[math.ceil(len(known) * 0.95) - 1],
     )
+
+
+def _joint_headline(deciding: list[Fields], suites: int) -> str:
+    """One suite's counts never stand for the run's, and its pass never hides another's warning."""
+    if suites == 1:
+        return str(deciding[0]["headline"])
+    for suite in deciding:
+        if suite["verdict"] != "pass" or suite["headline"].startswith("Passed, but"):
+            return f"Suite '{shorten(suite['name'], 80)}'. {suite['headline']}"
+    passed, trials = (sum(s["summary"][key] for s in deciding) for key in ("passed", "trials"))
+    return f"Passed: all {suites:,} suites met their gates; {passed:,} of {trials:,} trials passed."
 
 
 def _variant(report: Report, name: str, part: Summary, trials: list[Outcome]) -> VariantDigest:

@@ -57,9 +57,12 @@ TrialrunView.compare = (() => {
     const [runs, found] = await Promise.all([ask("runs"), ask("compare", query)]);
     const named = (side) => [`${side} `, h("a", { href: link({ run: place[side] }) }, place[side])];
     const flawed = runs.filter((run) => run.trials == null && SIDES.some((side) => place[side] === run.id));
+    // "No worse" is no pass of the run's own gates.
+    const own = runs.find((run) => run.id === place.after && ["fail", "not_run"].includes(run.state));
     return [
       h(`header.verdict.${found.verdict}`, null, badge(found.verdict), h("h1", null, found.headline),
         facts(SIDES.map((side) => h("span", null, named(side))))),
+      own && h("p.notice", null, "The verdict above is the comparison's. By its own gates, the run after is ", badge(own.state), " ", own.note),
       ...flawed.map((run) => h("p.notice", null, `Run ${run.id} is ${run.state}. Its missing trials count as errors.`)),
       ...found.comparisons.map(comparison), card("Cases whose results differ", differences(found, place)),
       card("Compare others", TrialrunView.runs.chooser(runs, place)),
