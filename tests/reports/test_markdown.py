@@ -76,3 +76,20 @@ def test_it_is_appended_to_the_step_summary():
     assert (done.returncode, comment.startswith("## trialrun: ✅ pass")) == (0, True)
     assert Path("summary.md").read_text(encoding="utf-8") == f"Earlier step\n\n{comment}"
     assert trialrun("test", env={"GITHUB_STEP_SUMMARY": "no/such/folder"}).returncode == 0
+
+
+def test_a_pass_of_only_some_cases_says_so():
+    Path("agent.py").write_text("def run(question): return question")
+    Path("trialrun.yaml").write_text(
+        "{trialrun: 1, agent: {python: 'agent.py:run'}, expect: {output: {contains: ok}},"
+        " tests: [{name: good, input: ok}, {name: bad, input: wrong}]}"
+    )
+    assert re.search("Filtered by .*good", trialrun("test", "-k", "good", "--markdown", "-").stdout)
+    assert "Filtered" not in trialrun("test", "--markdown", "-").stdout
+
+
+def test_it_counts_the_warnings_that_it_leaves_out():
+    run = run_suites([Suite("s", agent=str, cases=[Case("a")], scorers=[scorers.contains("a")])])
+    run.reports[0].suite.warnings = [f"warning {n}" for n in range(7)]
+    markdown.write(run, out := io.StringIO())
+    assert "> Warning: warning 4\n\nAnd 2 more warnings." in out.getvalue()

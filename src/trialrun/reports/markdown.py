@@ -25,6 +25,7 @@ MAX_BYTES = 59_000
 FAILURES_SHOWN = 10
 ROWS_SHOWN = 40
 LINES_SHOWN = 12
+WARNINGS_SHOWN = 5
 
 _MARKS = {"pass": "✅ pass", "fail": "❌ fail", "error": "⚠️ error", "not_run": "⚠️ not run"}
 _PLAIN_COMMAND = re.compile(r"[\w ./:='\"-]+", re.ASCII)
@@ -60,6 +61,8 @@ def _overview(run: Run, report: Report) -> Iterator[str]:
     several = len(suite.variants) > 1
     kinds = ", ".join(f"{number:,} {kind}" for kind, number in summary.evidence.items())
     notes = f"Mode: {suite.mode}. Evidence: {kinds or 'none'}."
+    if suite.selection:
+        notes += f" Filtered by {_brief(suite.selection)}."
     if summary.evidence.get("scripted"):
         notes += " A script tests the harness around a model, not the model."
     yield f"### {_brief(report.name)}: {_MARKS[report.verdict]}\n\n{_tally(summary)} {notes}"
@@ -80,8 +83,10 @@ def _overview(run: Run, report: Report) -> Iterator[str]:
         figures = [*rate_figures(part), *split_figures(report, variant), *_spend(part)]
         figures += comparison_figures(comparisons[variant]) if variant in comparisons else ()
         yield (f"**{_brief(variant)}**\n\n" if several else "") + _bullets(figures)
-    for warning in suite.warnings[:5]:
+    for warning in suite.warnings[:WARNINGS_SHOWN]:
         yield f"> Warning: {_brief(warning, 500)}"
+    if len(suite.warnings) > WARNINGS_SHOWN:
+        yield f"And {count(len(suite.warnings) - WARNINGS_SHOWN, 'more warning')}."
 
 
 def _tally(summary: Summary) -> str:
