@@ -1,6 +1,7 @@
 """Keeps every test on loopback and away from real keys, and gives each its own working folder."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,8 @@ QUIET = {
 ROOT = Path(__file__).parent.parent
 
 loopback_guard.install()
+# A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
