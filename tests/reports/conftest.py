@@ -51,7 +51,7 @@ class Build:
             id="r1",
             reports=[report],
             started_at="2026-01-01T00:00:00Z",
-            finished_at=None,
+            finished_at="2026-01-01T00:00:01Z",
             duration_s=1.0,
             version="0",
             interrupted=interrupted,

@@ -46,3 +46,10 @@ def test_the_worst_suite_leads_and_is_named(build):
 def test_an_unfinished_run_is_undecided(build, gates, interrupted):
     run = build.run([build.trial("a", build.score())], gates, interrupted)
     assert headline(run).startswith("Undecided: ")
+
+
+def test_a_killed_run_is_not_said_to_have_timed_out(build):
+    run = build.run([build.trial("a", build.score())], ["not_run"])
+    assert "stopped" not in headline(run)
+    run.finished_at = None
+    assert "stopped before it finished" in headline(run)

@@ -61,7 +61,7 @@ class _Evidence(NamedTuple):
 def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = True) -> str:
     """Of several suites or variants, it speaks of the one that most needs attention."""
     say = _names if name_cases else _how_many
-    if isinstance(subject, Run) and subject.interrupted:
+    if isinstance(subject, Run) and (subject.interrupted or _was_killed(subject)):
         return "Undecided: the run was stopped before it finished. Run it again."
     if isinstance(subject, Run | Report):
         reports = subject.reports if isinstance(subject, Run) else [subject]
@@ -95,6 +95,10 @@ def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = T
     if gate.variant and len({other.variant for other in suite.gates} - {""}) > 1:
         place += f" with {_names([gate.variant])}"
     return f"{word}{place}: {rest}"
+
+
+def _was_killed(run: Run) -> bool:
+    return run.finished_at is None and run.verdict == "not_run"
 
 
 def _promotion(subject: str, report: Report) -> str:
