@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from trialrun.audit.bench import status_of, why_not_audited
 from trialrun.audit.edits import emptied
@@ -19,19 +18,17 @@ from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.engine.checks import Check
 from trialrun.engine.containment import TrialThread
-from trialrun.engine.definition import Options
 from trialrun.engine.loop import run_blocking
 from trialrun.engine.plan import Job, Plan, PlannedCase
 from trialrun.engine.playing import Played
 from trialrun.engine.rescoring import StoredSource
 from trialrun.engine.runner import send_unwatched
-from trialrun.engine.selection import entered, plan_suites
-from trialrun.engine.stored import RunFile
+from trialrun.engine.selection import entered
 from trialrun.engine.take import Stage, Take
 from trialrun.providers.client import ModelClient, setup_problems
 from trialrun.providers.transport import Transport
 from trialrun.suite.facade import Suite
-from trialrun.suite.running import secrets_in_plans, suite_named
+from trialrun.suite.running import replan, secrets_in_plans
 
 _PRIVATE = "the value is a secret or personal data"
 _NONE_HOLDS = "no check that was tried fails it and passes every passing trial of the case"
@@ -45,19 +42,8 @@ def audit_run(
     run: Run, suites: Sequence[Suite], *, live: bool = False, minimum: float | None = None
 ) -> Findings:
     """Raises `ConfigError` before anything is scored, and `KeyboardInterrupt` after Ctrl-C."""
-    assert run.file is not None
-    was = RunFile(Path(run.file)).header().selection
-    options = Options(
-        keyword=was.keyword,
-        tags=was.tags,
-        splits=was.splits,
-        variants=was.variants,
-        names=frozenset(was.names),
-    )
-    defined = [(suite_named(r.name, r.suite.path, suites).definition(), r) for r in run.reports]
-    reports = {id(definition): report for definition, report in defined}
-    plans = plan_suites([definition for definition, _ in defined], options)
-    pairs = [(plan, reports[id(plan.suite)]) for plan in plans]
+    options, pairs = replan(run, suites)
+    plans = [plan for plan, _ in pairs]
     source = StoredSource(run.id, pairs)
     for plan in plans if live else ():
         _go_live(plan)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from trialrun.core.errors import ConfigError
 from trialrun.core.http import Http
-from trialrun.core.report import Run
+from trialrun.core.report import Report, Run
 from trialrun.core.secrets import Secrets
 from trialrun.engine.definition import Options as Options
 from trialrun.engine.limits import Limits
@@ -95,6 +95,15 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
     """Score a run's transcripts with the suites' present checks, as a new run. No agent runs."""
     from trialrun.engine.rescoring import StoredSource
 
+    options, pairs = replan(run, suites)
+    plans = [plan for plan, _ in pairs]
+    source = StoredSource(run.id, pairs)
+    prepare(plans, options, agents=False)
+    return run_blocking(partial(_run, plans, options, True, None, listener, source))
+
+
+def replan(run: Run, suites: Sequence["Suite"]) -> tuple[Options, list[tuple[Plan, Report]]]:
+    """Plan the present suites with a run's selection. Each plan comes with its stored report."""
     assert run.file is not None
     selection = RunFile(Path(run.file)).header().selection
     options = Options(
@@ -104,16 +113,14 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
         variants=selection.variants,
         names=frozenset(selection.names),
     )
-    chosen = [suite_named(report.name, report.suite.path, suites) for report in run.reports]
+    chosen = [_suite_named(report.name, report.suite.path, suites) for report in run.reports]
     definitions = [suite.definition() for suite in chosen]
     plans = plan_suites(definitions, options)
     reports = {id(d): report for d, report in zip(definitions, run.reports, strict=True)}
-    source = StoredSource(run.id, [(plan, reports[id(plan.suite)]) for plan in plans])
-    prepare(plans, options, agents=False)
-    return run_blocking(partial(_run, plans, options, True, None, listener, source))
+    return options, [(plan, reports[id(plan.suite)]) for plan in plans]
 
 
-def suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
+def _suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
     named = [suite for suite in suites if suite.name == name]
     if not named:
         found = ", ".join(f"'{suite.name}'" for suite in suites)
