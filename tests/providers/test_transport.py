@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import gzip
+import itertools
 import shutil
 import ssl
 import subprocess
@@ -113,3 +114,18 @@ def test_a_private_authority_is_trusted_only_when_named(monkeypatch, variable):
             await server.close()
 
     assert asyncio.run(scenario())[0].body == b"ok"
+
+
+def test_an_endless_reply_is_given_up_at_the_limit(serve):
+    server = serve(lambda _: itertools.repeat(b"x" * 2**20))
+    with pytest.raises(LastingError, match=r"the reply from 127\S+ is over the limit of 64 MB"):
+        send(HttpRequest("POST", server.url))
+
+
+def test_a_reply_that_breaks_off_is_not_taken_for_a_whole_one(serve):
+    def pieces():
+        yield b"half"
+        raise ConnectionAbortedError
+
+    with pytest.raises(OSError, match="not completed"):
+        send(HttpRequest("POST", serve(lambda _: pieces()).url))

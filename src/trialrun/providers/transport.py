@@ -9,17 +9,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.reply_limits import MAX_REPLY_BYTES, over_limit
 
 if TYPE_CHECKING:
     import ssl
 
     import aiohttp
-
-MAX_REPLY_BYTES = 64 * 1024 * 1024
+    from yarl import URL
 
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _ALREADY_ENCODED = re.compile(r"(?:[\w.~:/?@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)
@@ -40,40 +41,35 @@ class Transport:
         self._routes: dict[tuple[str, str], dict[str, Any]] = {}
 
     async def __call__(self, request: HttpRequest) -> HttpResponse:
-        async with self.stream(request) as (response, chunks):
-            response.body = b"".join([chunk async for chunk in chunks])
-        return response
+        # Every trial comes this way, so it does without the generators of `stream`.
+        place = "the server"
+        try:
+            url, place = _address(request.url)
+            async with self._send(request, url, place) as response:
+                body, chunks, size = response.content, [], 0
+                while chunk := await body.readany():
+                    size += len(chunk)
+                    if size > self._max_reply_bytes:
+                        raise self._too_large(place)
+                    chunks.append(chunk)
+                    if body.at_eof():
+                        break
+                return HttpResponse(response.status, _headers(response), b"".join(chunks))
+        except Exception as error:
+            raise _as_os_error(error, place) from None
 
     @asynccontextmanager
     async def stream(
         self, request: HttpRequest
     ) -> AsyncIterator[tuple[HttpResponse, AsyncIterator[bytes]]]:
         """The response without its body, and the body as it arrives."""
-        import aiohttp
-        from yarl import URL
-
         place = "the server"
         try:
-            url = URL(request.url, encoded=bool(_ALREADY_ENCODED.fullmatch(request.url)))
-            place = url.host_port_subcomponent or place
-            async with (self._session or self._open()).request(
-                request.method,
-                url,
-                headers=request.headers,
-                data=request.body or None,
-                allow_redirects=False,
-                middlewares=() if request.method == "POST" else (_send_once,),
-                **self._route(url.scheme, place),
-            ) as response:
-                headers = {name.lower(): value for name, value in response.headers.items()}
-                # The body comes decompressed, so these two no longer describe it.
-                headers.pop("content-encoding", None)
-                headers.pop("content-length", None)
-                yield HttpResponse(response.status, headers), self._read(response, place)
-        except (aiohttp.ClientError, ValueError) as error:
-            lasting = isinstance(error, ValueError | aiohttp.ClientSSLError)
-            message = f"the request to {place} failed: {_explain(error)}"
-            raise (LastingError if lasting else OSError)(message) from None
+            url, place = _address(request.url)
+            async with self._send(request, url, place) as response:
+                yield HttpResponse(response.status, _headers(response)), self._read(response, place)
+        except Exception as error:
+            raise _as_os_error(error, place) from None
 
     async def close(self) -> None:
         session, self._session = self._session, None
@@ -92,6 +88,19 @@ class Transport:
         )
         return self._session
 
+    def _send(
+        self, request: HttpRequest, url: URL, place: str
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        return (self._session or self._open()).request(
+            request.method,
+            url,
+            headers=request.headers,
+            data=request.body or None,
+            allow_redirects=False,
+            middlewares=() if request.method == "POST" else (_send_once,),
+            **self._route(url.scheme, place),
+        )
+
     def _route(self, scheme: str, host: str) -> dict[str, Any]:
         """Found once a host. aiohttp's `trust_env` would do it on a thread for every request."""
         route = self._routes.get((scheme, host))
@@ -107,10 +116,39 @@ class Transport:
         async for chunk in response.content.iter_any():
             size += len(chunk)
             if size > self._max_reply_bytes:
-                raise LastingError(
-                    f"the reply from {place} is over the limit of {self._max_reply_bytes:,} bytes"
-                )
+                raise self._too_large(place)
             yield chunk
+
+    def _too_large(self, place: str) -> LastingError:
+        return LastingError(over_limit(f"the reply from {place}", self._max_reply_bytes))
+
+
+@lru_cache(maxsize=256)
+def _address(text: str) -> tuple[URL, str]:
+    """The URL, and the part of it that an error may show."""
+    from yarl import URL
+
+    url = URL(text, encoded=bool(_ALREADY_ENCODED.fullmatch(text)))
+    return url, url.host_port_subcomponent or "the server"
+
+
+def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
+    headers = {name.lower(): value for name, value in response.headers.items()}
+    # The body comes decompressed, so these two no longer describe it.
+    headers.pop("content-encoding", None)
+    headers.pop("content-length", None)
+    return headers
+
+
+def _as_os_error(error: Exception, place: str) -> Exception:
+    """What aiohttp raised, in our words. Any other error is left as it is."""
+    import aiohttp
+
+    if not isinstance(error, aiohttp.ClientError | ValueError):
+        return error
+    lasting = isinstance(error, ValueError | aiohttp.ClientSSLError)
+    message = f"the request to {place} failed: {_explain(error)}"
+    return (LastingError if lasting else OSError)(message)
 
 
 async def _send_once(

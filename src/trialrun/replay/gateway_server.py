@@ -8,7 +8,8 @@ from functools import partial
 from aiohttp import web
 
 from trialrun.core.http import HttpRequest
-from trialrun.providers.transport import MAX_REPLY_BYTES, Transport
+from trialrun.core.reply_limits import MAX_REPLY_BYTES
+from trialrun.providers.transport import Transport
 from trialrun.replay import traffic
 from trialrun.replay.gateway import Gateway
 from trialrun.replay.observer import Exchange
