@@ -23,6 +23,7 @@ class _Absent:
 
 
 ABSENT: Any = _Absent()
+_NOTHING: Any = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,15 @@ class Case:
 
     def __post_init__(self) -> None:
         self.scorers = as_tuple(self.scorers, object, "scorers")
+        # The usual case, at a tenth of the cost: a dataset may have a million.
+        if (
+            self.conversation is _NOTHING is self.tools
+            and self.tags is _NOTHING is self.models
+            and self.prompt is self.script is self.split is None
+            and type(self.vars) is type(self.metadata) is dict
+            and self.skip is self.critical is False
+        ):
+            return
         self.conversation = as_tuple(self.conversation, Turn, "conversation")
         self.tools = as_tuple(self.tools, SimulatedTool, "tools")
         self.tags = as_tuple(self.tags, str, "tags")

@@ -7,17 +7,16 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.errors import Problem
+from trialrun.inputs.text import lines_of
 
-# Not `str.splitlines`, which also breaks at U+2028 and others that JSON strings may hold.
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _BLANK = re.compile(r"[ \t\r\n]*")
 
 
 def json_lines(text: str, file: str, problems: list[Problem]) -> Iterator[tuple[int, Any]]:
     """The value on each line that is not blank."""
-    for number, found in enumerate(_LINE.finditer(text), 1):
+    for number, source in enumerate(lines_of(text), 1):
         # Joining files that each start with a byte order mark leaves marks inside.
-        line = found[1].lstrip("\ufeff")
+        line = source.lstrip("\ufeff").removesuffix("\n")
         if not line or line.isspace():
             continue
         if number == 1 and line.strip() == "[":

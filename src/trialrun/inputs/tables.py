@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.text import lines_of
 
 _TITLE_REMEDY = "The column names must come first, so remove any title above them."
 
@@ -75,7 +76,7 @@ def _cells(text: str, file: str) -> Iterator[tuple[int, list[str]]]:
     separator = declared[1] if declared else max(usual, key=header.count)
     reader = csv.reader(
         # A line break inside a cell reads the same whichever system saved the file.
-        io.StringIO(text, newline=None),
+        lines_of(text),
         delimiter=separator,
         skipinitialspace=header.count(f"{separator} ") == header.count(separator) > 0,
         strict=True,

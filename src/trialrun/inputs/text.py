@@ -1,7 +1,9 @@
 """Bytes become text in one place, and a file that cannot be read is named with the cause."""
 
 import codecs
+import io
 import os
+from collections.abc import Iterator
 
 from trialrun.core.errors import ConfigError, Problem
 
@@ -27,6 +29,18 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     return decode_text(read_bytes(path), os.fspath(path))
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Each line, ending in a line feed whichever system saved it. No copy of the whole is made.
+
+    Not `str.splitlines`, which also breaks at U+2028 and others that a value may hold.
+    """
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + 65536) + 1 or len(text)
+        yield from io.StringIO(text[start:end], newline=None)
+        start = end
 
 
 def decode_text(data: bytes, file: str) -> str:

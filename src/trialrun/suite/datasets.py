@@ -1,6 +1,7 @@
 """Cases from data. Every row becomes a case or a problem, and its text is never a template."""
 
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ from trialrun.suite.source import Source, attempt
 Rows = Iterable[tuple[int | None, Any]]
 Tests = Iterator[tuple[Place, dict[str, Any]]]
 
+_PLAIN = frozenset((str, int, float, bool))
+_TEXT_FIELDS = frozenset(("name", "input", "expected", "split"))
 _TABLES = (".csv", ".tsv")
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
@@ -58,9 +61,12 @@ def dataset_cases(
         before = len(at.reading.problems)
         for place, row in reader.tests():
             reported = len(at.reading.problems)
-            test = TEST.read(row, place)
-            test.sound &= reported == before
-            cases.append(builder.case(test, place))
+            if reported == before and _is_plain(row):
+                cases.append(builder.plain_case(row, place))
+            else:
+                test = TEST.read(row, place)
+                test.sound &= reported == before
+                cases.append(builder.case(test, place))
             before = len(at.reading.problems)
 
     known = len(at.reading.problems)
@@ -68,6 +74,25 @@ def dataset_cases(
     if not cases and len(at.reading.problems) == known:
         at.reading.problems.append(Problem("this dataset has no rows. Add some.", reader.file))
     return cases
+
+
+def _is_plain(row: Mapping[str, Any]) -> bool:
+    """Whether reading it as a test would find no problem, and change nothing."""
+    for key, value in row.items():
+        if key in ("input", "expected"):
+            fits = type(value) in _PLAIN
+        elif key in ("name", "split"):
+            fits = type(value) is str and bool(value.strip())
+        elif key == "vars" and type(value) is dict:
+            is_flat = _PLAIN.issuperset(map(type, value.values()))
+            fits = is_flat and "expect" not in value and "python" not in value
+        elif key == "tags" and type(value) is list:
+            fits = all(type(tag) is str and tag.strip() for tag in value)
+        else:
+            fits = False
+        if not fits:
+            return False
+    return True
 
 
 def _yaml_rows(text: str, file: str, problems: list[Problem]) -> Rows:
@@ -137,6 +162,9 @@ class _Reader:
             if not isinstance(row, dict):
                 at.report(f'the row is {jsondata.show(row, 60)}. Give a mapping: {{"input": ...}}.')
                 continue
+            if not mapped and type(row) is dict and _TEXT_FIELDS.issuperset(row):
+                yield at, {key: value for key, value in row.items() if value is not None}
+                continue
             test = LocatedMap(line)
             test.lines = getattr(row, "lines", test.lines)
             extra = {}
@@ -145,7 +173,7 @@ class _Reader:
                     continue
                 if key not in TEST.fields:
                     if self._may_be_var(key, value, at.key(key, row)):
-                        extra[key] = value
+                        extra[sys.intern(key)] = value
                 # Exported data spells a field that is absent as null.
                 elif value is not None:
                     test[key] = value
@@ -199,7 +227,11 @@ class _Reader:
             if variables:
                 test["vars"] = {name: cells[index] for index, name in variables}
             for index, column, path in special:
-                if cells[index].strip():
+                if not (trimmed := cells[index].strip()):
+                    continue
+                if path in _TEXT_FIELDS:
+                    test[path] = trimmed if path in ("name", "split") else cells[index]
+                else:
                     at = Place(self.reading, path, line)
                     put(test, column.path, column.read(cells[index], at), at)
             if "expect" in test:
