@@ -20,14 +20,61 @@ def test_marked_encodings(encoding):
 
 
 def test_unreadable_files_are_named_with_the_cause():
-    with pytest.raises(ConfigError, match=r"f:2: .*Windows-1252"):
-        decode_text("a\ncafé!".encode("cp1252"), "f")
-    with pytest.raises(ConfigError, match="UTF-16"):
-        decode_text("ab".encode("utf-16-le"), "f")
+    with pytest.raises(ConfigError, match="f:2: this starts as UTF-8"):
+        decode_text(b"\xef\xbb\xbfa\ncaf\xe9!", "f")
+    with pytest.raises(ConfigError, match="not text"):
+        decode_text(bytes(64), "f")
+    with pytest.raises(ConfigError, match="a workbook"):
+        decode_text(b"PK\x03\x04\xe9", "f")
     with pytest.raises(ConfigError, match="gone: there is no such file"):
         read_text("gone")
     with pytest.raises(ConfigError, match="it is a folder"):
         read_text(".")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It’s “fine” – £5, 20 °C, €3 … word—word",
+        "Größe: 3 m², „Spaß“ für Übergrößen",
+        "Où est le « café\xa0» ? Ça coûte très cher à Noël, cœur naïf, créée",
+        "le type d’image",
+        "¿Cuánto cuesta? ¡El 1.º año sí!",
+        "Você não tem opções às três, é amanhã",
+        "Perché è così? Però più città",
+        "Blåbær på Ærø; räksmörgås; päättää",
+    ],
+)
+def test_western_text_is_read_as_windows_1252(text):
+    told = []
+    assert decode_text(text.encode("cp1252"), "f", told.append) == text
+    assert [problem.file for problem in told] == ["f"]
+
+
+LEGACY = {
+    "cp1251": ["ошибка", "да", "я"],
+    "koi8_r": ["ошибка"],
+    "cp1250": ["błąd", "dziękuję", "być", "počet", "děkuji", "při", "első", "greşit", "dobrý"],
+    "cp1253": ["λάθος"],
+    "cp1254": ["yanlış", "değil"],
+    "shift_jis": ["エラー", "日本", "東京です"],
+    "gbk": ["错误", "是"],
+    "mac_roman": ["café", "schön", "España", "información", "día", "don’t", "“no”", "voilà"],
+    "cp850": ["café", "Käse", "año"],
+}
+
+
+@pytest.mark.parametrize("encoding", LEGACY)
+def test_other_encodings_are_never_taken_for_it(encoding):
+    for word in LEGACY[encoding]:
+        with pytest.raises(ConfigError, match=r"f:2: .*Save it as UTF-8"):
+            decode_text(f"input\nsay,{word}\n".encode(encoding), "f")
+
+
+@pytest.mark.parametrize("text", ["café", "it’s", "日本", "🙂"])
+def test_utf_8_mixed_with_it_is_refused(text):
+    with pytest.raises(ConfigError, match=r"f:2: .*line 1 .*mixes"):
+        decode_text(text.encode() + b"\ncaf\xe9", "f")
 
 
 def test_json_lines_reports_each_bad_line_and_goes_on():

@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun import ConfigError
+from trialrun.inputs import streams
 from trialrun.measures.ranking import parse_measure
-from trialrun.retrieval import trec_files, trec_groups
+from trialrun.retrieval import trec, trec_groups
 from trialrun.retrieval.trec import score_run
 
 QRELS = "q1 0 a 1\nq1 0 b 0\nq2 0 é 2\n"
@@ -43,7 +44,7 @@ def by_query(values):
 @pytest.mark.parametrize("scatter", [False, True])
 @given(qrels=by_query(st.integers(-2, 4)), run=by_query(SCORES), rng=st.randoms())
 def test_agrees_with_pytrec_eval(monkeypatch, scatter, qrels, run, rng):
-    monkeypatch.setattr(trec_files, "PIECE_SIZE", rng.choice([1, 60, 4096]))
+    monkeypatch.setattr(streams, "PIECE_SIZE", rng.choice([1, 60, 4096]))
     monkeypatch.setattr(trec_groups, "HELD_LINES", rng.choice([1, 7, 1000]))
     qrels, run = qrels | {"q0": {"a": 1}}, run | {"q0": {"a": 1.0, "b": 1.0}}
     judgements = [f"{q} 0 {doc} {grade}" for q in qrels for doc, grade in qrels[q].items()]
@@ -103,6 +104,25 @@ def test_reads_beir_judgements(header):
     assert scored(header + "q1\ta\t1\nq1\ta\t1\nq2\té\t2.0\n").per_query == EXPECTED
 
 
+@pytest.mark.parametrize("separator", ";,\t")
+def test_judgements_from_a_spreadsheet(separator):
+    table = "Round 1;;\nQuery-ID;Corpus-ID;Score\nq1;a;1\n;;\nq2;é;2\n".replace(";", separator)
+    scores = scored(table.encode("cp1252"))
+    assert scores.per_query == EXPECTED
+    encoding, title = scores.warnings
+    assert "read as Windows-1252" in encoding
+    assert 'as a title: "Round 1"' in title
+
+
+def test_limits_on_a_run(monkeypatch):
+    monkeypatch.setattr(trec_groups, "MAX_RESULTS", 4000)
+    with pytest.raises(ConfigError, match=r"run:4001: .* over 4,000 lines"):
+        scored(run=LONG)
+    monkeypatch.setattr(trec, "MAX_RUN_BYTES", 50_000)
+    with pytest.raises(ConfigError, match="over the limit of 50,000 bytes"):
+        scored(run=gzip.compress(LONG.encode()))
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
 def test_a_scattered_run_can_come_from_a_pipe():
     Path("qrels").write_bytes(QRELS.encode())
@@ -121,7 +141,11 @@ REFUSED = {
     "short, then long": ({"run": "q1 Q0 a 1 2\nq1 Q0 b 2 1 3 t\n"}, "run:1: this line has 5"),
     "repeat": ({"run": RUN + "q2 Q0 é 2 1 t\n"}, "run:4: document .* on line 3 too"),
     "far repeat": ({"run": RUN + LONG + "q1 Q0 a 9 0 t\n"}, "run:5004: document .* line 2 too"),
-    "latin-1": ({"run": RUN.encode("latin-1")}, "run:3: this is not UTF-8"),
+    "cyrillic": ({"run": RUN.replace("é", "да").encode("cp1251")}, "run:3: this is not UTF-8"),
+    "mixed": ({"run": (RUN + LONG).encode() + b"q2 Q0 caf\xe9 1 1 t"}, "mixes UTF-8"),
+    "long line": ({"run": RUN + "x" * 2**21}, "run:4: this line is over 1 MiB"),
+    "late header": ({"qrels": "q1,a,1\nquery-id,corpus-id,score\nq2,é,1"}, "may be data"),
+    "blank cell": ({"qrels": "query-id;corpus-id;score\nq1 a;;1"}, "qrels:2: this line has"),
     "nul": ({"run": RUN + "\0\0"}, "run:4: this is not UTF-8"),
     "cut gzip": ({"run": gzip.compress(RUN.encode())[:-9]}, "run: this gzip file is damaged"),
     "cut utf-16": ({"run": RUN.encode("utf-16")[:-1]}, "run: this cannot be read as text"),

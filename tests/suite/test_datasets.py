@@ -2,6 +2,8 @@ import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from trialrun import Case, ConfigError, load_cases, parse_suite, scorers
 
@@ -34,6 +36,7 @@ def in_suite(name, text, expect="{guardrails: {pii: {}}}"):
         CLEAN,
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
         CLEAN.replace("\n", "\r\n"),
         "\n" + CLEAN + ",,,,\n\n",
         "sep=,\n" + CLEAN,
@@ -46,12 +49,60 @@ def test_tables_as_people_save_them(data):
 
 
 @pytest.mark.parametrize(
+    ("data", "warning"),
+    [
+        (CLEAN.encode("cp1252"), "read as Windows-1252"),
+        ("My cases\n" + CLEAN, 'd.csv:1: skipped 1 row above the header as a title: "My cases"'),
+        ("\nMy cases,,,,\n" + CLEAN, "d.csv:2: skipped 1 row"),
+        ("Cases; new; old\r\nExported:,1 May,,,\r\n,,,,\r\n" + CLEAN, "skipped 2 rows"),
+        ("Refunds, May\n" + CLEAN, "skipped 1 row"),
+        ('"Refunds\nof May",,,,\n' + CLEAN, "skipped 1 row"),
+    ],
+)
+def test_what_the_reader_decides_is_a_warning(data, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert load("d.csv", data) == CASES
+    [told] = in_suite("d.csv", data).origin.warnings
+    assert warning in told
+
+
+def test_rows_below_a_title_keep_their_lines():
+    cases = in_suite("d.csv", "Refunds, May\n\ninput;city\na, b;Oslo\n\nc;").cases
+    assert [(case.input, case.line) for case in cases] == [("a, b", 4), ("c", 6)]
+    assert [case.input for case in in_suite("d.csv", "My cases\ninput\nhi").cases] == ["hi"]
+
+
+PIECES = [*',;\t"\n\r :-[]{}\\\0é&*', "\n- ", "input", "name", "vars", "tags", "null", "1e999"]
+PIECES += ["sep=", "expect", ".output", ".contains", ".0", '{"input":', '"expect":', "{{input}}"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=50)
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=20).map("".join),
+    st.sampled_from(["utf-8", "cp1252", "utf-16-be", "mac_roman"]),
+    st.binary(max_size=2),
+)
+def test_any_bytes_give_cases_or_a_placed_error(text, encoding, tail):
+    for name in ("d.csv", "d.tsv", "d.json", "d.jsonl", "d.yaml"):
+        for data in (text.encode(encoding) + tail, f"input,expect.output\n{text}"):
+            try:
+                assert load(name, data)
+            except ConfigError as error:
+                assert {problem.file for problem in error.problems} == {name}  # noqa: PT017
+
+
+@pytest.mark.parametrize(
     ("name", "data", "message"),
     [
-        ("d.csv", "My cases\n" + CLEAN, "remove any title"),
-        ("d.csv", "My cases\ninput\nhi", "remove any title"),
-        ("d.csv", "My cases,,,,\n" + CLEAN, "remove any title"),
-        ("d.csv", CLEAN.encode("cp1252"), "Windows-1252"),
+        ("d.csv", "z,hello,,,\n" + CLEAN, "may be data"),
+        ("d.csv", "My cases\nz,hello\n" + CLEAN, "may be data"),
+        ("d.csv", "hello,\ninput,expected\na,b\nc,", "may be data"),
+        ("d.csv", "word\ninput\noutput", "may be data"),
+        ("d.csv", "Field label\nname\nemail", "may be data"),
+        ("d.csv", "The question\nhello\n\ninput\nbye", "may be data"),
+        ("d.csv", 'question\n"this:\ninput,expected\na,b"', "may be data"),
+        ("d.csv", "input\nошибка".encode("cp1251"), "d.csv:2: .*encoding is unknown"),
         ("d.csv", CLEAN + "c,d\n", "d.csv:5: this row has 2 cells"),
         ("d.csv", 'input\n"open\nnext\n', "d.csv:2: the quotes"),
         ("d.csv", "input,Input\na,b", "repeated"),
@@ -69,7 +120,7 @@ def test_tables_as_people_save_them(data):
         ("d.yaml", "- input: a\n- vars:\n    expect: {}", "d.yaml:3: 'expect' is indented"),
         ("d.jsonl", "[\n{}\n]", "one JSON list"),
         ("d.yaml", "- name:\u00a0a\n  input: b", "no-break space"),
-        ("d.xlsx", "", "as CSV"),
+        ("d.xls", "", "as .xlsx or CSV"),
         ("d.txt", "", "format of d.txt is unknown"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -43,7 +44,8 @@ class LoggedAgent(Agent):
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._load(read_text(path), os.fspath(path))
+        text = read_text(path, lambda decision: warnings.warn(str(decision), stacklevel=1))
+        self._load(text, os.fspath(path))
 
     @classmethod
     def from_text(cls, text: str, file: str) -> Self:

@@ -8,7 +8,7 @@ from trialrun.core import jsondata
 from trialrun.core.text import suggest
 
 # Only a name between the braces makes a placeholder, so `{{"a": 1}}` is plain text.
-PLACEHOLDER = re.compile(r"\{\{\s*(\w[\w. -]*?)\s*(?:\|\s*(\w+)\s*)?\}\}")
+PLACEHOLDER = re.compile(r"\{\{\s*(\w(?:[\w. -]*[\w.-])?)\s*(?:\|\s*(\w+)\s*)?\}\}")
 
 
 class TemplateError(ValueError):
@@ -32,11 +32,11 @@ class Scope:
             return self.values[name]
         if name.startswith("env."):
             if name[4:] in self.env:
-                return self.env[name[4:]]
+                return from_system(self.env[name[4:]])
             raise TemplateError(f"{{{{{name}}}}} needs the variable {name[4:]}. Set it.")
         try:
             return jsondata.lookup(dict(self.values), name)
-        except KeyError:
+        except (KeyError, ValueError):
             remedy = suggest(name, self.values) if self.values else "Add it to the case's vars."
             raise TemplateError(f"{{{{{name}}}}} has no value. {remedy}") from None
 
@@ -85,6 +85,14 @@ class Scope:
             raise TemplateError(
                 f"{found[0]} needs '{name}' to hold JSON. Correct the value, or drop |json."
             ) from None
+
+
+def from_system(text: str) -> str:
+    """A variable or a file's name as UTF-8, where the locale could not decode its bytes."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        return text
 
 
 def names_in(template: Any) -> set[str]:

@@ -4,6 +4,7 @@ import io
 import os
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.files import for_system
 from trialrun.inputs.text import read_text
 
 
@@ -14,7 +15,7 @@ def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
     from dotenv import load_dotenv
     from dotenv.parser import parse_stream
 
-    file, text = os.fspath(path), read_text(path)
+    file, text = os.fspath(path), for_system(read_text(path))
     # The messages never quote a line, which may hold a secret.
     problems = [
         Problem("this line cannot be read. Write NAME=value.", file, _first_line(*entry.original))

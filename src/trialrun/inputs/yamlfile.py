@@ -18,6 +18,8 @@ MAX_DEPTH = 100
 # What aliases may add: this many values, and this many more for each character of the file.
 ALIAS_ALLOWANCE = 200_000
 ALIAS_GROWTH = 10
+# And this many characters of text, however few values hold them.
+ALIAS_CHARACTERS = 1_000_000_000
 
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -105,6 +107,7 @@ class _Open:
     anchor: str | None = None
     size: int = 1
     height: int = 1
+    characters: int = 0
     key: Any = _NO_KEY
     key_line: int = 0
     merged: tuple[LocatedMap, ...] = ()
@@ -120,7 +123,8 @@ class _Builder:
         self.problems = problems
         self.join_surrogates = join_surrogates
         self.allowance = ALIAS_ALLOWANCE + ALIAS_GROWTH * len(text)
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
+        self.characters_left = ALIAS_CHARACTERS
+        self.anchors: dict[str, tuple[Any, int, int, int]] = {}
         self.documents = LocatedList()
         self.stack = [_Open(self.documents, 1)]
 
@@ -161,8 +165,8 @@ class _Builder:
         top = self.stack[-1]
         is_key = top.key is _NO_KEY and isinstance(top.value, LocatedMap)
         if event.anchor:
-            self.anchors[event.anchor] = (text if value is _MERGE else value, 1, 0)
-        self._add(text if is_key != (value is _MERGE) else value, line, 1, 0)
+            self.anchors[event.anchor] = (text if value is _MERGE else value, 1, 0, len(text))
+        self._add(text if is_key != (value is _MERGE) else value, line, 1, 0, len(text))
 
     def _open(self, event: yaml.CollectionStartEvent, line: int) -> None:
         if event.tag:
@@ -179,27 +183,31 @@ class _Builder:
                     if key not in done.value:
                         done.value.put(key, value, source.line_of(key))
         if done.anchor:
-            self.anchors[done.anchor] = (done.value, done.size, done.height)
-        self._add(done.value, done.line, done.size, done.height)
+            self.anchors[done.anchor] = (done.value, done.size, done.height, done.characters)
+        self._add(done.value, done.line, done.size, done.height, done.characters)
 
     def _alias(self, anchor: str, line: int) -> None:
         if anchor not in self.anchors:
             remedy = f"Define &{anchor} above and outside it, or put the text in quotes."
             raise self._error(f"the alias *{anchor} refers to nothing. {remedy}", line)
-        value, size, height = self.anchors[anchor]
+        value, size, height, characters = self.anchors[anchor]
         self.allowance -= size
         if self.allowance < 0:
             raise self._error("the aliases expand to too many values. Use fewer of them.", line)
+        self.characters_left -= characters
+        if self.characters_left < 0:
+            raise self._error("the aliases expand to too much text. Use fewer of them.", line)
         self._limit_depth(height, line)
-        self._add(value, line, size, height)
+        self._add(value, line, size, height, characters)
 
     def _limit_depth(self, height: int, line: int) -> None:
         if len(self.stack) - 1 + height > MAX_DEPTH:
             raise self._error(f"this is nested over {MAX_DEPTH} levels deep. Flatten it.", line)
 
-    def _add(self, value: Any, line: int, size: int, height: int) -> None:
+    def _add(self, value: Any, line: int, size: int, height: int, characters: int) -> None:
         top = self.stack[-1]
         top.size += size
+        top.characters += characters
         if height >= top.height:
             top.height = height + 1
         if isinstance(top.value, LocatedList):

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.inputs.text import decode_text, read_bytes
+from trialrun.core.templates import from_system
+from trialrun.inputs.text import read_bytes, read_text
 from trialrun.retrieval.markdown import Document, parse_document
 
 _OTHER_SUFFIXES = (".md", ".markdown", ".mdx")
@@ -39,15 +40,17 @@ def load_corpus(root: str | os.PathLike[str]) -> Corpus:
         raise ConfigError(Problem(message, folder))
     documents: dict[str, Document] = {}
     problems: list[Problem] = []
+    decisions: list[Problem] = []
+    homes = {from_system(path): file for path, file in files.items()}
     for path, file in sorted(files.items()):
         try:
-            document = parse_document(decode_text(read_bytes(file), file), path, file)
+            document = parse_document(read_text(file, decisions.append), from_system(path), file)
         except ConfigError as error:
             problems += error.problems
             continue
         if (first := documents.setdefault(document.id, document)) is not document:
             message = (
-                f"the id '{document.id}' is also that of {files[first.path]}. "
+                f"the id '{document.id}' is also that of {homes[first.path]}. "
                 "Give each its own id in its front matter."
             )
             problems.append(Problem(message, file))
@@ -57,7 +60,7 @@ def load_corpus(root: str | os.PathLike[str]) -> Corpus:
         root=os.path.abspath(folder),
         documents=tuple(documents.values()),
         ids=frozenset(documents),
-        warnings=_describe_left_out(left_out),
+        warnings=(*_describe_left_out(left_out), *map(str, decisions)),
     )
 
 

@@ -8,12 +8,12 @@ from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.jsondata import map_strings
 from trialrun.core.text import visible
 from trialrun.inputs.rows import json_value
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import Warn, read_text, unheard
 from trialrun.inputs.yamlfile import parse_yaml
 
 
-def read_json(path: str | os.PathLike[str]) -> Any:
-    file, text = os.fspath(path), read_text(path)
+def read_json(path: str | os.PathLike[str], warn: Warn = unheard) -> Any:
+    file, text = os.fspath(path), read_text(path, warn)
     try:
         value = json_value(text)
     except ValueError as error:

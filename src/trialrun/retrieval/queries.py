@@ -20,7 +20,7 @@ from trialrun.inputs.shapes import (
     Record,
     Text,
 )
-from trialrun.inputs.text import read_bytes
+from trialrun.inputs.text import Warn, read_bytes, unheard
 from trialrun.retrieval.json_files import read_json
 
 
@@ -74,10 +74,10 @@ def query_set_hash(path: str | os.PathLike[str]) -> str:
     return f"sha256:{hashlib.sha256(read_bytes(path)).hexdigest()}"
 
 
-def load_queries(path: str | os.PathLike[str]) -> list[Query]:
+def load_queries(path: str | os.PathLike[str], warn: Warn = unheard) -> list[Query]:
     """Raises `ConfigError`."""
     file, problems = os.fspath(path), list[Problem]()
-    written = read_json(file)
+    written = read_json(file, warn)
     at = Place(Reading(_CASE, file, problems), "cases")
     cases = written.get("cases") if isinstance(written, dict) else written
     if not isinstance(cases, list) or not cases:

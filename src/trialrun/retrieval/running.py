@@ -12,7 +12,7 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.agent import Agent, Session
 from trialrun.core.case import Case
-from trialrun.core.errors import ConfigError
+from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
@@ -92,8 +92,10 @@ class Benchmark:
     def __init__(self, queries: str, root: str | None, retriever: RetrieverSpec) -> None:
         if root is None and retriever is None:
             raise ConfigError("there is nothing to search. Give a root, or a retriever.")
+        decisions: list[Problem] = []
         self._queries, corpus = load_all(
-            partial(load_queries, queries), lambda: None if root is None else load_corpus(root)
+            partial(load_queries, queries, decisions.append),
+            lambda: None if root is None else load_corpus(root),
         )
         self._retriever = retriever_for(retriever, corpus)
         if problems := self._retriever.problems(self._queries):
@@ -102,6 +104,7 @@ class Benchmark:
             )
         self.sources = [queries, *self._retriever.sources]
         self.warnings = [] if corpus is None else _warnings(self._queries, corpus)
+        self.warnings += map(str, decisions)
         self._hashes = {
             "corpus_hash": None if root is None else corpus_hash(root),
             "query_set_hash": query_set_hash(queries),

@@ -7,8 +7,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.streams import StreamedFile, streamed
 from trialrun.measures.ranking import Hits, Measure, parse_measure
-from trialrun.retrieval.trec_files import TrecFile, opened, read_qrels, read_run, shown
+from trialrun.retrieval.trec_files import (
+    MAX_QRELS_BYTES,
+    MAX_RUN_BYTES,
+    read_qrels,
+    read_run,
+    shown,
+)
 from trialrun.retrieval.trec_groups import Results, Scattered, adjacent_results, scattered_results
 
 DEFAULT_MEASURES = ("AP", "RR", "P@10", "R@100", "nDCG@10")
@@ -35,11 +42,11 @@ def score_run(
 ) -> TrecScores:
     """Take the measures of a run. Raises `ConfigError`, with the file and line where it has one."""
     chosen = _parse_measures(measures)
-    with opened(qrels_path) as qrels:
+    with streamed(qrels_path, MAX_QRELS_BYTES) as qrels:
         relevant, qrels_hash = _relevant_in(qrels), qrels.hash()
-    with opened(run_path) as run:
+    with streamed(run_path, MAX_RUN_BYTES) as run:
         try:
-            scored = _score_each(adjacent_results(read_run(run)), relevant, chosen, run)
+            scored = _score_each(adjacent_results(read_run(run), run.name), relevant, chosen, run)
         except Scattered:
             scored = _score_each(scattered_results(read_run(run)), relevant, chosen, run)
         run_hash = run.hash()
@@ -58,7 +65,8 @@ def score_run(
         name: math.fsum(values[name] for values in per_query.values()) / len(per_query)
         for name in names
     }
-    return TrecScores(overall, per_query, _warnings(relevant, scored), qrels_hash, run_hash)
+    warnings = [*_warnings(relevant, scored), *map(str, [*qrels.decisions, *run.decisions])]
+    return TrecScores(overall, per_query, warnings, qrels_hash, run_hash)
 
 
 def _parse_measures(names: Sequence[str]) -> list[Measure]:
@@ -73,7 +81,7 @@ def _parse_measures(names: Sequence[str]) -> list[Measure]:
     return measures
 
 
-def _relevant_in(qrels: TrecFile) -> _Relevant:
+def _relevant_in(qrels: StreamedFile) -> _Relevant:
     relevant = read_qrels(qrels)
     for query, grades in relevant.items():
         relevant[query] = {document: grade for document, grade in grades.items() if grade >= 1}
@@ -86,7 +94,7 @@ def _relevant_in(qrels: TrecFile) -> _Relevant:
 
 
 def _score_each(
-    queries: Iterable[Results], relevant: _Relevant, measures: list[Measure], run: TrecFile
+    queries: Iterable[Results], relevant: _Relevant, measures: list[Measure], run: StreamedFile
 ) -> dict[bytes, dict[str, float]]:
     """The values of each query in the run. One that is not judged has none."""
     named = [(measure.name, measure.of_hits) for measure in measures]
@@ -118,7 +126,7 @@ def _hits(scores: Mapping[bytes, float], grades: Mapping[bytes, int]) -> Hits:
     return sorted(hits)
 
 
-def _refuse_repeat(results: Results, run: TrecFile) -> None:
+def _refuse_repeat(results: Results, run: StreamedFile) -> None:
     first_lines: dict[bytes, int] = {}
     for document, line in zip(results.documents, results.lines, strict=True):
         if (first := first_lines.setdefault(document, line)) != line:

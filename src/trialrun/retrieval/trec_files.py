@@ -3,28 +3,23 @@
 Ids stay UTF-8 bytes: they split on ASCII white space alone, and sort as trec_eval sorts them.
 """
 
-import gzip
-import hashlib
-import io
-import json
+import itertools
 import math
-import os
 import re
-import shutil
-import tempfile
-import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import count, fold_name
+from trialrun.inputs.headers import TITLE_LINES
+from trialrun.inputs.streams import StreamedFile
+from trialrun.inputs.tables import table_rows
 
-# Small enough that the fields of one piece stay in the processor's cache.
-PIECE_SIZE = 32_768
+# As text, once unpacked. Judgements are held in memory, and a run is not.
+MAX_QRELS_BYTES = 2**30
+MAX_RUN_BYTES = 32 * 2**30
 
 _RUN_FIELDS = "query Q0 document rank score tag"
 _QRELS_FIELDS = {3: "query document grade", 4: "query 0 document grade"}
@@ -34,85 +29,36 @@ _COMMENT = b"#"
 _LINE_END = b"\0"
 
 
-@dataclass(frozen=True)
-class TrecFile:
-    """An open file, plain or gzipped, that can be read more than once."""
-
-    name: str
-    stream: IO[bytes]
-
-    def refusal(self, message: str, line: int | None = None) -> ConfigError:
-        return ConfigError(Problem(message, self.name, line))
-
-    def hash(self) -> str:
-        self.stream.seek(0)
-        digest = hashlib.sha256()
-        while block := self.stream.read(PIECE_SIZE):
-            digest.update(block)
-        return f"sha256:{digest.hexdigest()}"
-
-    def pieces(self) -> Iterator[tuple[range, bytes]]:
-        """Whole lines, each ending in a line feed, with their numbers."""
-        first = 1
-        try:
-            text = self._text()
-            while piece := text.read(PIECE_SIZE) + text.readline():
-                # Files that were joined end to end have byte order marks in the middle.
-                data = self._encoded(piece.replace("\ufeff", "").removesuffix("\n") + "\n", first)
-                lines = range(first, first + data.count(b"\n"))
-                yield lines, data
-                first = lines.stop
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise self.refusal(f"this gzip file is damaged: {error}. Make it again.") from None
-        except UnicodeError as error:
-            raise self.refusal(f"this cannot be read as text: {error}. Save it as UTF-8.") from None
-
-    def _text(self) -> IO[str]:
-        self.stream.seek(0)
-        # Closing this one leaves the stream open for another pass.
-        raw = open(self.stream.fileno(), "rb", closefd=False)  # noqa: SIM115
-        raw.seek(0)
-        data = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        return io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]), "surrogateescape")
-
-    def _encoded(self, piece: str, first: int) -> bytes:
-        if (at := piece.find("\0")) < 0:
-            try:
-                return piece.encode()
-            except UnicodeEncodeError as error:
-                at = error.start
-        message = "this is not UTF-8 text. Save the file as UTF-8, plain or gzipped."
-        raise self.refusal(message, first + piece.count("\n", 0, at))
-
-
-@contextmanager
-def opened(path: str | os.PathLike[str]) -> Iterator[TrecFile]:
-    name = os.fspath(path)
-    with ExitStack() as stack:
-        try:
-            stream: IO[bytes] = stack.enter_context(open(name, "rb", buffering=0))
-            if not stream.seekable():
-                copy = stack.enter_context(tempfile.TemporaryFile(buffering=0))
-                shutil.copyfileobj(stream, copy)
-                stream = copy
-            yield TrecFile(name, stream)
-        except FileNotFoundError:
-            raise ConfigError(Problem("there is no such file. Check the path.", name)) from None
-        except OSError as error:
-            cause = "it is a folder" if os.path.isdir(name) else error.strerror
-            message = f"this cannot be read: {cause}. Name a file that you can read."
-            raise ConfigError(Problem(message, name)) from None
-
-
 def shown(field: bytes) -> str:
     return jsondata.show(field.decode(), 80)
 
 
-def read_qrels(file: TrecFile) -> dict[bytes, dict[bytes, int]]:
+def read_qrels(file: StreamedFile) -> dict[bytes, dict[bytes, int]]:
     """The grade of each document, by query. The first line decides between TREC's and BEIR's."""
     judged: dict[bytes, dict[bytes, int]] = {}
+    for line, fields in _judgements(file):
+        query, document = fields[0], fields[-2]
+        if (number := _GRADE.fullmatch(fields[-1])) is None:
+            raise file.refusal(f"the grade is {shown(fields[-1])}. Give a whole number.", line)
+        grade = int(number[1])
+        if (earlier := judged.setdefault(query, {}).setdefault(document, grade)) != grade:
+            raise file.refusal(
+                f"document {shown(document)} has grade {grade} for query {shown(query)}, "
+                f"but an earlier line gives it {earlier}. Keep one.",
+                line,
+            )
+    return judged
+
+
+def _judgements(file: StreamedFile) -> Iterator[tuple[int, list[bytes]]]:
+    pieces = file.pieces()
+    first = next(pieces, (range(0), b""))
+    pieces = itertools.chain([first], pieces)
+    if names := _spreadsheet_header(*first):
+        yield from _table(file, b"".join(data for _, data in pieces).decode(), names)
+        return
     width = 0
-    for lines, data in file.pieces():
+    for lines, data in pieces:
         for line, fields in _split_lines(lines, data):
             if not width:
                 width = 3 if len(fields) == 3 and b"\t" in data else 4
@@ -120,17 +66,35 @@ def read_qrels(file: TrecFile) -> dict[bytes, dict[bytes, int]]:
                     continue
             if len(fields) != width:
                 raise file.refusal(_wrong_width(fields, _QRELS_FIELDS[width]), line)
-            query, document = fields[0], fields[-2]
-            if (number := _GRADE.fullmatch(fields[-1])) is None:
-                raise file.refusal(f"the grade is {shown(fields[-1])}. Give a whole number.", line)
-            grade = int(number[1])
-            if (earlier := judged.setdefault(query, {}).setdefault(document, grade)) != grade:
-                raise file.refusal(
-                    f"document {shown(document)} has grade {grade} for query {shown(query)}, "
-                    f"but an earlier line gives it {earlier}. Keep one.",
-                    line,
-                )
-    return judged
+            yield line, fields
+
+
+def _spreadsheet_header(lines: range, data: bytes) -> list[str] | None:
+    """BEIR's column names, where they are below a title or are not just split by white space."""
+    rows = (fields for _, fields in _split_lines(lines, data))
+    for index, fields in enumerate(itertools.islice(rows, TITLE_LINES + 1)):
+        if not index and [fold_name(field.decode()) for field in fields] == _BEIR_HEADER:
+            return None
+        names = re.findall(r'[^\s,;"]+', b" ".join(fields).decode().casefold())
+        if list(map(fold_name, names)) == _BEIR_HEADER:
+            return names
+    return None
+
+
+def _table(file: StreamedFile, text: str, names: list[str]) -> Iterator[tuple[int, list[bytes]]]:
+    problems: list[Problem] = []
+    rows = table_rows(text, file.name, problems, known=names, warn=file.warn)
+    line, header = next(rows, (1, []))
+    if [name.casefold() for name in header] != names:
+        raise file.refusal(f"the header must come first. Start with: {', '.join(names)}.", line)
+    for line, cells in rows:
+        if problems:
+            break
+        if len(fields := " ".join(cells).encode().split()) != 3 or not all(map(str.strip, cells)):
+            raise file.refusal(_wrong_width(fields, _QRELS_FIELDS[3]), line)
+        yield line, fields
+    if problems:
+        raise ConfigError(problems[0])
 
 
 class Rows(NamedTuple):
@@ -142,7 +106,7 @@ class Rows(NamedTuple):
     lines: Sequence[int]
 
 
-def read_run(file: TrecFile) -> Iterator[Rows]:
+def read_run(file: StreamedFile) -> Iterator[Rows]:
     for lines, data in file.pieces():
         yield _regular_rows(lines, data) or _checked_rows(file, lines, data)
 
@@ -162,7 +126,7 @@ def _regular_rows(lines: range, data: bytes) -> Rows | None:
     return None if math.isnan(sum(scores)) else Rows(queries, fields[2::7], scores, lines)
 
 
-def _checked_rows(file: TrecFile, lines: range, data: bytes) -> Rows:
+def _checked_rows(file: StreamedFile, lines: range, data: bytes) -> Rows:
     queries, documents, scores, numbers = [], [], array("f"), []
     for line, fields in _split_lines(lines, data):
         if len(fields) != 6:

@@ -8,10 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
-from trialrun.retrieval.trec_files import Rows
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.retrieval.trec_files import Rows, shown
 
 # How many lines of a scattered run wait in memory before they go to a temporary file.
 HELD_LINES = 100_000
+# One query's lines are all in memory at once.
+MAX_RESULTS = 2_000_000
 
 
 class Results(NamedTuple):
@@ -27,7 +30,7 @@ class Scattered(Exception):
     """A query came up again after another, so what was given for it was incomplete."""
 
 
-def adjacent_results(run: Iterable[Rows]) -> Iterator[Results]:
+def adjacent_results(run: Iterable[Rows], file: str) -> Iterator[Results]:
     """For a run whose queries each have their lines together. Raises `Scattered` otherwise."""
     seen: set[bytes] = set()
     current: Results | None = None
@@ -46,6 +49,12 @@ def adjacent_results(run: Iterable[Rows]) -> Iterator[Results]:
             current.scores.extend(rows.scores[start:end])
             current.lines.extend(rows.lines[start:end])
             start = end
+            if len(current.lines) > MAX_RESULTS:
+                message = (
+                    f"query {shown(query)} has over {MAX_RESULTS:,} lines in a row. "
+                    "List only its best documents."
+                )
+                raise ConfigError(Problem(message, file, current.lines[MAX_RESULTS]))
     if current is not None:
         yield current
 

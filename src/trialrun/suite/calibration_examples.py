@@ -10,10 +10,9 @@ from trialrun.core.errors import ConfigError
 from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.rows import json_lines, json_value
 from trialrun.inputs.shapes import INVALID, Anything, Choice, Place, Reading, Record
-from trialrun.inputs.tables import table_rows
 from trialrun.providers.messages import read_messages
 from trialrun.suite.expect_shape import MAPPING, TEXT
-from trialrun.suite.source import Source, attempt
+from trialrun.suite.source import TABLES, Source, attempt
 
 EXAMPLE = Record(
     {
@@ -100,20 +99,23 @@ def _first_user_message(given: Any) -> str | None:
 
 
 def _file_rows(path: str, source: Source) -> _Rows:
-    is_table = path.lower().endswith((".csv", ".tsv"))
+    is_table = path.lower().endswith(TABLES)
     if not is_table and not path.lower().endswith((".jsonl", ".ndjson")):
-        raise ConfigError(f"{path} cannot be read as examples. Use a .jsonl, .csv or .tsv file.")
-    text, file = source.text(path), source.locate(path)
+        raise ConfigError(f"{path} cannot be read as examples. Use .jsonl, .csv, .tsv or .xlsx.")
+    file = source.locate(path)
     reading = Reading(EXAMPLE, file, source.problems, from_data=True)
-    rows = _table(text, file, reading) if is_table else json_lines(text, file, source.problems)
+    if is_table:
+        rows = _table(path, source, reading)
+    else:
+        rows = json_lines(source.text(path), file, source.problems)
     for line, row in rows:
         place = Place(reading, "", line)
         yield EXAMPLE.read(_as_example(row) if isinstance(row, dict) else row, place), place
 
 
-def _table(text: str, file: str, reading: Reading) -> Iterator[tuple[int, Any]]:
+def _table(path: str, source: Source, reading: Reading) -> Iterator[tuple[int, Any]]:
     known = (*EXAMPLE.fields, "id")
-    rows = table_rows(text, file, reading.problems, known=known)
+    rows = source.table(path, known)
     _, header = next(rows, (1, []))
     names = [name.casefold() if name.casefold() in known else name for name in header]
     for line, cells in rows:

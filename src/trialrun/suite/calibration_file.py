@@ -74,7 +74,7 @@ class _Examples(LoggedAgent):
 
 def load_calibration(file: str) -> Calibration:
     source = Source(env=os.environ, on_disk=True, folder=os.path.dirname(file), files={file: None})
-    written = parse_yaml(read_text(file), file, source.problems)
+    written = parse_yaml(read_text(file, source.note), file, source.problems)
     if not isinstance(written, LocatedMap) or "calibration" not in written:
         is_suite = isinstance(written, dict) and any(key in written for key in VERSION_KEYS)
         kind = "a suite, for `trialrun test`" if is_suite else "not a calibration file"

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -12,21 +13,19 @@ from trialrun.core.text import nearest, suggest
 from trialrun.inputs.located import LocatedList, LocatedMap
 from trialrun.inputs.rows import json_items, json_lines
 from trialrun.inputs.shapes import INVALID, Place, Reading, Record
-from trialrun.inputs.tables import table_rows
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.suite.cases import CaseBuilder
 from trialrun.suite.columns import SPECIAL_COLUMNS, Column, VarReaders, column_for, put, with_lists
 from trialrun.suite.expect_shape import EXPECT, is_stray_check
 from trialrun.suite.schema import DATASET, TEST
-from trialrun.suite.source import Source, attempt
+from trialrun.suite.source import TABLES, WORKBOOKS, Source, attempt
 
 Rows = Iterable[tuple[int | None, Any]]
 Tests = Iterator[tuple[Place, dict[str, Any]]]
 
 _PLAIN = frozenset((str, int, float, bool))
 _TEXT_FIELDS = frozenset(("name", "input", "expected", "split"))
-_TABLES = (".csv", ".tsv")
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_OTHER_SPREADSHEETS = (".xlsb", ".xls", ".ods", ".numbers")
 
 
 def load_cases(
@@ -34,9 +33,11 @@ def load_cases(
     *,
     base_dir: str | os.PathLike[str] | None = None,
 ) -> list[Case]:
-    """Read a JSON, JSONL, YAML, CSV or TSV dataset: a path, or `{"path": ..., "columns": ...}`.
+    """Read a JSON, JSONL, YAML, CSV, TSV or xlsx dataset.
 
-    Relative paths start at `base_dir`. Raises `ConfigError`, with every problem in the file.
+    `source` is a path, or a mapping with `path` and perhaps `sheet` and `columns`. Relative paths
+    start at `base_dir`. Raises `ConfigError`, with every problem in the file. A title that was
+    skipped, or an encoding that was inferred, is a `UserWarning`.
     """
     files = Source(env={}, on_disk=True, folder=os.fspath(base_dir or ""))
     at = Place(Reading(DATASET, None, files.problems))
@@ -46,6 +47,8 @@ def load_cases(
     if dataset is not INVALID:
         cases = dataset_cases(dataset, CaseBuilder(files), VarReaders(), at)
     files.raise_problems()
+    for decision in files.decisions:
+        warnings.warn(str(decision), stacklevel=2)
     return cases
 
 
@@ -59,7 +62,7 @@ def dataset_cases(
 
     def read() -> None:
         before = len(at.reading.problems)
-        for place, row in reader.tests():
+        for place, row in reader.tests(fields.get("sheet")):
             reported = len(at.reading.problems)
             if reported == before and _is_plain(row):
                 cases.append(builder.plain_case(row, place))
@@ -122,14 +125,16 @@ class _Reader:
         self.named_at = at
         self.reading = Reading(TEST, self.file, source.problems, from_data=True)
 
-    def tests(self) -> Tests:
+    def tests(self, sheet: str | None) -> Tests:
         suffix = os.path.splitext(self.path)[1].lower()
-        if suffix in _SPREADSHEETS:
-            raise ConfigError(f"{suffix} files cannot be read. Save {self.path} as CSV UTF-8.")
-        if suffix in _TABLES:
-            return self._table_tests(self.source.text(self.path))
+        if suffix in _OTHER_SPREADSHEETS:
+            raise ConfigError(f"{suffix} files cannot be read. Save {self.path} as .xlsx or CSV.")
+        if sheet is not None and suffix not in WORKBOOKS:
+            raise ConfigError(f"{self.path} is not a workbook, so it has no sheets. Remove sheet.")
+        if suffix in TABLES:
+            return self._table_tests(sheet)
         if suffix not in _ROW_READERS:
-            known = ", ".join([*_TABLES, *_ROW_READERS])
+            known = ", ".join([*TABLES, *_ROW_READERS])
             raise ConfigError(f"the format of {self.path} is unknown. End its name in: {known}.")
         text = self.source.text(self.path)
         return self._row_tests(_ROW_READERS[suffix](text, self.file, self.source.problems))
@@ -205,10 +210,10 @@ class _Reader:
             return True
         return False
 
-    def _table_tests(self, text: str) -> Tests:
+    def _table_tests(self, sheet: str | None) -> Tests:
         known = {*SPECIAL_COLUMNS, *(name.strip().casefold() for name in self.columns.values())}
         known |= {name.casefold() for name in self.readers.names}
-        rows = table_rows(text, self.file, self.source.problems, known=known)
+        rows = self.source.table(self.path, known, sheet)
         line, header = next(rows, (1, []))
         before = len(self.source.problems)
         columns = self._table_columns(header, Place(self.reading, "", line)) if header else []

@@ -161,7 +161,8 @@ TEST = Record(
 )
 _DATASET = Record(
     {
-        "path": (TEXT, "A JSON, JSONL, YAML, CSV or TSV file."),
+        "path": (TEXT, "A JSON, JSONL, YAML, CSV, TSV or xlsx file."),
+        "sheet": (TEXT, "The sheet of a workbook that has several."),
         "columns": (MapOf(TEXT), "For each field, the column that holds it."),
     },
     required=("path",),

@@ -2,20 +2,25 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar, cast
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import count
 from trialrun.inputs.code import CodeReference
+from trialrun.inputs.files import for_system
 from trialrun.inputs.shapes import Place
+from trialrun.inputs.tables import table_rows
 from trialrun.inputs.text import decode_text, read_bytes
 from trialrun.suite.defaults import Defaults
 
 P = ParamSpec("P")
 T = TypeVar("T")
 ReadFile = Callable[[str], str | bytes]
+
+WORKBOOKS = (".xlsx", ".xlsm")
+TABLES = (".csv", ".tsv", *WORKBOOKS)
 
 # One mistake in a template or a column comes back on every row.
 MAX_REPEATS = 10
@@ -33,16 +38,38 @@ class Source:
     defaults: Defaults = field(default_factory=Defaults)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    decisions: list[Problem] = field(default_factory=list)
     files: dict[str, None] = field(default_factory=dict)
     _code: dict[str, CodeReference] = field(default_factory=dict)
 
     def locate(self, path: str) -> str:
         """The path as the user can open it from here, now counted among the suite's files."""
-        file = os.path.normpath(os.path.join(self.folder, path)) if self.on_disk else path
+        file = path
+        if self.on_disk:
+            file = for_system(os.path.normpath(os.path.join(self.folder, path)))
         self.files[file] = None
         return file
 
     def text(self, path: str) -> str:
+        data = self._content(path)
+        if isinstance(data, str):
+            return data.removeprefix("\ufeff")
+        return decode_text(data, self.locate(path), self.note)
+
+    def table(
+        self, path: str, known: Collection[str], sheet: str | None = None
+    ) -> Iterator[tuple[int, list[str]]]:
+        """The header and the rows of a file whose name ends in one of `TABLES`."""
+        file = self.locate(path)
+        if not path.lower().endswith(WORKBOOKS):
+            return table_rows(self.text(path), file, self.problems, known=known, warn=self.note)
+        from trialrun.inputs.workbooks import workbook_rows
+
+        if isinstance(data := self._content(path), str):
+            raise ConfigError(f"read_file gave text for the workbook '{path}'. Return bytes.")
+        return workbook_rows(data, file, self.problems, sheet=sheet, known=known, warn=self.note)
+
+    def _content(self, path: str) -> str | bytes:
         file = self.locate(path)
         if self.on_disk:
             try:
@@ -58,7 +85,7 @@ class Source:
                 raise ConfigError(f"read_file could not give '{path}': {error!r}.") from error
             if not isinstance(data, str | bytes):
                 raise ConfigError(f"read_file gave no text for '{path}'. Return str or bytes.")
-        return data.removeprefix("\ufeff") if isinstance(data, str) else decode_text(data, file)
+        return data
 
     def optional_text(self, path: str) -> str | None:
         """`None` for a file that is not there."""
@@ -84,6 +111,12 @@ class Source:
 
     def warn(self, message: str, at: Place) -> None:
         self.warnings.append(str(Problem(message, at.reading.file, at.line)))
+
+    def note(self, decision: Problem) -> None:
+        """Warn, once, of what a reader decided for itself."""
+        if decision not in self.decisions:
+            self.decisions.append(decision)
+            self.warnings.append(str(decision))
 
     def raise_problems(self) -> None:
         """Raise one error with every problem so far, file by file and in line order."""
