@@ -2,8 +2,10 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from importlib.machinery import PathFinder
 from typing import Any
 
 import msgspec
@@ -14,7 +16,7 @@ from trialrun.agents.threads import ThreadReader
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
-from trialrun.core.code import Code, code_name, has_parameter, is_async, load_code
+from trialrun.core.code import Code, NamedCode, code_name, has_parameter, is_async, load_code
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
@@ -56,6 +58,17 @@ class PythonAgent(ConversationalAgent):
                 f"the agent {code_name(self.code)} cannot be called: {error}. "
                 "Define it as fn(input) or fn(input, trial)."
             ) from None
+
+    def code_paths(self, case: Case) -> Iterable[str]:
+        """Its package, which may be installed among others' code."""
+        module = getattr(
+            self.code, "module" if isinstance(self.code, NamedCode) else "__module__", ""
+        )
+        top = "" if not isinstance(module, str) or module.endswith(".py") else module.split(".")[0]
+        if not top or top in sys.stdlib_module_names or top == "trialrun":
+            return ()
+        spec = PathFinder.find_spec(top, [path for path in sys.path if path.endswith("-packages")])
+        return (spec.submodule_search_locations or [spec.origin or ""]) if spec else ()
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
         return [

@@ -12,6 +12,7 @@ from trialrun.core.agent import Agent, Session
 from trialrun.core.case import Case, Prompt
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.report import Mode
+from trialrun.core.results import SeenRequests
 from trialrun.core.templates import Scope, names_in
 from trialrun.core.transcript import Message, Spend, ToolCall, Transcript, Usage
 
@@ -33,8 +34,9 @@ class Arm(Agent):
         self._texts = {asset: text.strip() for asset, text in texts.items()}
         self._hidden = [text for text in (context.strip(), *self._texts.values()) if text]
         self.runs_in_process = agent.runs_in_process
-        # By the case's own name and repeat. A sealed case's transcript could not carry these.
-        self.calls: dict[tuple[str, int], list[SeenCall]] = {}
+        # Of trials in flight, by the case's own name and repeat. They end up in the outcome,
+        # since a sealed case's transcript could not carry them.
+        self._calls: dict[tuple[str, int], list[SeenCall]] = {}
 
     def prepare(self) -> None:
         self._agent.prepare()
@@ -60,7 +62,7 @@ class Arm(Agent):
 
     async def play(self, session: Session) -> None:
         trial, ask = session.trial, session.ask
-        self.calls[trial.case.name, trial.repeat] = calls = []
+        self._calls[trial.case.name, trial.repeat] = calls = []
 
         async def watched(model: Model | None, request: ModelRequest) -> tuple[ModelReply, Spend]:
             reply, spend = await ask(model, request)
@@ -79,7 +81,14 @@ class Arm(Agent):
     def note_traffic(self, session: Session, calls: Iterable[tuple[Any, Usage | None]]) -> None:
         if not isinstance(self._agent, ModelAgent):
             seen = [self._seen(_prompt_texts(body), usage) for body, usage in calls]
-            self.calls[session.trial.case.name, session.trial.repeat] = seen
+            self._calls[session.trial.case.name, session.trial.repeat] = seen
+
+    def take_requests(self, case: Case, repeat: int) -> SeenRequests:
+        calls = self._calls.pop((case.name, repeat), ())
+        return tuple((tuple(sorted(call.assets)), call.input_tokens) for call in calls)
+
+    def code_paths(self, case: Case) -> Iterable[str]:
+        return self._agent.code_paths(case)
 
     def _seen(self, sent: Sequence[str], usage: Usage | None) -> SeenCall:
         held = (asset for asset, text in self._texts.items() if any(text in one for one in sent))

@@ -102,7 +102,7 @@ class _AssayBuilder:
             arms = {arm: Arm(self.agent, context, texts) for arm, context in self.contexts.items()}
             suite.agents = dict(arms)
             digests = {name: asset.digest for name, asset in self.assets.items()}
-            suite.gate = AssayGate(assay, planned, arms, digests)
+            suite.gate = AssayGate(assay, planned, digests)
 
     def _note(self, case: Case, message: str) -> None:
         name = f"case '{case.name}': " if case.name else ""

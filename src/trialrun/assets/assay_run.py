@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from trialrun.assets.assay_arm import Arm, SeenCall
+from trialrun.assets.assay_arm import SeenCall
 from trialrun.assets.assay_data import NO_ASSET, AssetAssay, ClusterAssay, Observation
 from trialrun.assets.assay_gates import assess
 from trialrun.assets.promotion import stale_answers
-from trialrun.core.case import as_written
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import GateResult, Outcome, ScoreResult, trial_status
@@ -41,14 +40,17 @@ class AssayGate(Gate):
         self,
         assay: AssetAssay | ClusterAssay,
         cases: Sequence[PlannedCase],
-        arms: Mapping[str, Arm],
         digests: Mapping[str, str],
     ) -> None:
-        self._assay, self._arms, self._digests = assay, arms, digests
+        self._assay, self._digests = assay, digests
         self._cases = {planned.case.name: planned for planned in cases}
 
     def evaluate(self, report: Report) -> list[GateResult]:
-        observations = [self._observe(trial) for trial in report.outcomes]
+        bare = {(t.case, t.repeat): _calls(t) for t in report.outcomes if t.variant == NO_ASSET}
+        observations = [
+            self._observe(trial, bare.get((trial.case, trial.repeat), []))
+            for trial in report.outcomes
+        ]
         gates = assess(self._assay, observations, obstacles=list(_obstacles(report))).gates
         arms = next(gate for gate in gates if gate.name == "arms")
         pairs = zip(observations, report.outcomes, strict=True)
@@ -56,7 +58,7 @@ class AssayGate(Gate):
         arms.details = {**arms.details, "observations": msgspec.to_builtins(shown)}
         return gates
 
-    def _observe(self, trial: Outcome) -> Observation:
+    def _observe(self, trial: Outcome, bare: Sequence[SeenCall]) -> Observation:
         planned = self._cases[trial.case]
         # By position, since a sealed case's checks lose their names.
         by_role: dict[str | None, list[ScoreResult]] = {}
@@ -73,9 +75,7 @@ class AssayGate(Gate):
         known = [0.0 if unfinished else value for value in values if value is not None]
         critical = [score for score in trial.scores if score.critical and score.kind != "finish"]
         applied = failed(by_role.get("declined", ()))
-        name = as_written(planned.case).name
-        calls = self._arms[trial.variant].calls.get((name, trial.repeat), [])
-        calls = calls if trial.completed else []
+        calls = _calls(trial) if trial.completed else []
         held = sorted({asset for call in calls for asset in call.assets})
         return Observation(
             case=trial.case,
@@ -88,11 +88,13 @@ class AssayGate(Gate):
             harmful=failed(by_role.get("harmless", ())),
             # With no critical check, a case adds nothing to either arm's count, so shows no drop.
             critical_error=failed(critical) if critical else False,
-            asset_tokens=_added_tokens(
-                calls, self._arms[NO_ASSET].calls.get((name, trial.repeat), [])
-            ),
+            asset_tokens=_added_tokens(calls, bare),
             loaded={asset: self._digests[asset] for asset in held} if calls else None,
         )
+
+
+def _calls(trial: Outcome) -> list[SeenCall]:
+    return [SeenCall(frozenset(assets), tokens) for assets, tokens in trial.notes.requests]
 
 
 def _added_tokens(calls: Sequence[SeenCall], bare: Sequence[SeenCall]) -> int | None:

@@ -18,6 +18,7 @@ COMMANDS = (
     "runs",
     "show",
     "view",
+    "merge",
     "rescore",
     "audit",
     "baseline",

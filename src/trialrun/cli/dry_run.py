@@ -12,6 +12,7 @@ from trialrun.engine.forecast import Forecast, forecast
 from trialrun.engine.limits import budget_problems
 from trialrun.engine.plan import Plan
 from trialrun.engine.selection import plan_suites
+from trialrun.engine.shards import cut
 from trialrun.reports.screen import Screen
 from trialrun.suite.facade import Suite
 
@@ -24,6 +25,7 @@ def show_plan(
     if other := next((name for name, files in reports.items() if files and name != "json"), None):
         raise ConfigError(f"--dry-run has no results for --{other}. Use --json for the plan.")
     plans = plan_suites([suite.definition() for suite in suites], options)
+    plans = plans if options.shard is None else cut(plans, options.shard)
     if problems := [
         Problem(message, plan.suite.origin.path)
         for plan in plans

@@ -9,7 +9,7 @@ from typing import TextIO
 
 from trialrun.cli import streams
 from trialrun.core.report import Report, SuiteInfo
-from trialrun.core.results import TrialResult
+from trialrun.core.results import Outcome
 from trialrun.core.text import count, shorten, visible
 from trialrun.engine.listener import Listener
 from trialrun.reports.screen import Screen
@@ -18,7 +18,7 @@ LINES_PER_SUITE = 10
 
 
 @contextmanager
-def progress() -> Iterator[Listener]:
+def progress() -> Iterator["Tally"]:
     out = streams.open_text(streams.STDERR)
     if not out.isatty() or os.environ.get("CI") or os.environ.get("TERM") == "dumb":
         yield Lines(out)
@@ -31,6 +31,11 @@ def progress() -> Iterator[Listener]:
 
 
 class Tally(Listener):
+    resume_command: str | None = None
+
+    def run_started(self, resume_command: str | None) -> None:
+        self.resume_command = resume_command
+
     def suite_started(self, info: SuiteInfo, trial_count: int) -> None:
         self.total = trial_count
         self.statuses: Counter[str] = Counter()
@@ -38,7 +43,7 @@ class Tally(Listener):
     def trials_added(self, count: int) -> None:
         self.total += count
 
-    def trial_finished(self, trial: TrialResult) -> None:
+    def trial_finished(self, trial: Outcome) -> None:
         self.statuses["extra" if trial.extra else trial.status] += 1
 
     def describe(self) -> str:
@@ -59,7 +64,7 @@ class Lines(Tally):
         trials = count(trial_count, "trial") + (" to start with" if info.in_rounds else "")
         self._screen.line(f"Running {info.name}: {trials}, {info.mode} mode")
 
-    def trial_finished(self, trial: TrialResult) -> None:
+    def trial_finished(self, trial: Outcome) -> None:
         super().trial_finished(trial)
         finished = self.statuses.total()
         if finished >= self._due or finished == self._planned:
@@ -100,7 +105,7 @@ class Bar(Tally):
         self._task = self._bar.add_task(title, total=trial_count, tally=self.describe())
         self._bar.start()
 
-    def trial_finished(self, trial: TrialResult) -> None:
+    def trial_finished(self, trial: Outcome) -> None:
         super().trial_finished(trial)
         self._bar.update(self._task, advance=1, total=self.total, tally=self.describe())
 

@@ -1,7 +1,5 @@
 """`trialrun test`: exits 0 only if every gate passed."""
 
-import os
-
 import click
 
 from trialrun.cli import exits, options
@@ -25,6 +23,19 @@ from trialrun.cli import exits, options
 @click.option("--max-cost", type=float, metavar="USD", help="Start no trial once this is spent.")
 @click.option("--dry-run", is_flag=True, help="List the plan and its calls, and run nothing.")
 @click.option("--artifacts", is_flag=True, help="Keep the providers' raw replies in the run.")
+@click.option(
+    "--resume",
+    is_flag=False,
+    flag_value="latest",
+    metavar="[RUN]",
+    help="Finish a stored run, by default the latest.",
+)
+@click.option("--shard", metavar="I/N", help="Run part I of N, for `trialrun merge` to join.")
+@click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Run trials on a Dask scheduler's workers, or with `local` in processes here.",
+)
 @options.env_file
 @options.reports
 def command(
@@ -45,6 +56,9 @@ def command(
     max_cost: float | None,
     dry_run: bool,
     artifacts: bool,
+    resume: str | None,
+    shard: str | None,
+    cluster: str | None,
     env_file: str | None,
     is_assay: bool = False,
     **reports: tuple[str, ...],
@@ -62,14 +76,10 @@ def command(
       3    no gate failed, but evidence is missing
       130  interrupted
     """
-    from trialrun.cli.loading import load_suites
-    from trialrun.cli.output import Output
-    from trialrun.cli.progress import progress
+    from trialrun.cli.testing import Request
     from trialrun.core.errors import ConfigError
     from trialrun.core.report import Mode
-    from trialrun.replay.vendors import withheld_keys
-    from trialrun.replay.wrapped import REPLAYING
-    from trialrun.suite.running import Options, run_suites
+    from trialrun.engine.definition import Options, parse_shard
 
     flags: dict[Mode, bool] = {
         "live": live,
@@ -92,21 +102,13 @@ def command(
         variants=variants,
         max_cost_usd=max_cost,
         artifacts=artifacts,
+        shard=None if shard is None else parse_shard(shard),
+        cluster=cluster,
+        env_file=env_file,
     )
-    if replay:
-        # For the rest of the process, so that code which goes around us can spend nothing.
-        os.environ.update(withheld_keys(os.environ))
-    output = Output(reports)
-    suites = load_suites(
-        paths, env_file, output, chosen.mode, assays="only" if is_assay else "never"
-    )
+    request = Request(paths, chosen, reports, is_assay=is_assay)
+    if resume is None:
+        return request.show_plan() if dry_run else request.run()
     if dry_run:
-        from trialrun.cli.dry_run import show_plan
-
-        return show_plan(suites, chosen, output, reports)
-    with progress() as listener:
-        run = run_suites(suites, chosen, listener=listener)
-    if any(report.suite.mode == "replay" for report in run.reports):
-        # A thread that an agent left behind may yet call a wrapped tool.
-        os.environ[REPLAYING] = "1"
-    return output.publish(run)
+        raise ConfigError("--dry-run and --resume exclude each other. Give one of them.")
+    return request.resume(resume)

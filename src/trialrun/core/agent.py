@@ -9,7 +9,7 @@ from trialrun.core.http import Http
 from trialrun.core.model import Ask, Model
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
-from trialrun.core.results import Evidence
+from trialrun.core.results import Evidence, SeenRequests
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Transcript, Usage
 from trialrun.core.trial import Trial
@@ -83,6 +83,14 @@ class Agent:
 
     def note_traffic(self, session: Session, calls: Iterable[tuple[Any, Usage | None]]) -> None:
         """Once a trial has ended: the body and usage of each model call that its own code made."""
+
+    def take_requests(self, case: Case, repeat: int) -> SeenRequests:
+        """What it noted of a finished trial's requests, for a gate to read."""
+        return ()
+
+    def code_paths(self, case: Case) -> Iterable[str]:
+        """Files and folders of its code that Python's own imports would not reveal."""
+        return ()
 
     def shown_to_scorers(self, transcript: Transcript) -> Transcript:
         return transcript

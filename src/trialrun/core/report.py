@@ -207,6 +207,10 @@ class Run:
     file: str | None = None
     rescored_from: str | None = None
     interrupted: bool = False
+    # What would run the trials that are missing, if there are any.
+    resume_command: str | None = None
+    shard: tuple[int, int] | None = None
+    merged_from: Sequence[str] = ()
 
     @property
     def verdict(self) -> Verdict:

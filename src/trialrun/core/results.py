@@ -12,6 +12,8 @@ from trialrun.core.transcript import ToolCall, Transcript
 Status = Literal["pass", "fail", "error"]
 Verdict = Literal["pass", "fail", "not_run"]
 Evidence = Literal["live", "replayed", "scripted", "logged"]
+# What an assay saw in each request of a trial: the assets, and the count of input tokens.
+SeenRequests = tuple[tuple[tuple[str, ...], int | None], ...]
 
 
 class TrialError(Struct, frozen=True, gc=False):
@@ -32,6 +34,23 @@ class ScoreResult(Struct, frozen=True, omit_defaults=True, gc=False):
     critical: bool = False
     turn: str | None = None
     details: dict[str, Any] | None = None
+
+
+class Notes(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What the engine must still know of a trial that ran earlier, or on another machine."""
+
+    # Where `spent_usd` is unknown: the part that is known, and whether a call had no price.
+    known_spent_usd: float = 0.0
+    unpriced_call: bool = False
+    # Whether a trial that was recorded or replayed made a request. `None` for any other.
+    saw_requests: bool | None = None
+    # The wrapped tools that really ran under a script.
+    ran_under_script: tuple[str, ...] = ()
+    provider_timed_out: bool = False
+    requests: SeenRequests = ()
+
+
+NO_NOTES = Notes()
 
 
 class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
@@ -64,6 +83,15 @@ class Outcome(Struct, omit_defaults=True, kw_only=True, gc=False):
     split: str | None = None
     ran: bool = True
     completed: bool = True
+    notes: Notes = NO_NOTES
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether it says nothing of the agent. A crash does, and so does any failed check."""
+        if self.status != "error" or self.error is None:
+            return False
+        timed_out = self.error.kind == "timeout" and self.notes.provider_timed_out
+        return not self.ran or timed_out or self.error.kind in ("provider", "budget")
 
 
 class Reference(Struct):

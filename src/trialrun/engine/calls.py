@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import structs
 
+from trialrun.core.errors import MissingEvidence
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.transcript import Spend
@@ -31,6 +32,7 @@ class TrialCalls:
         self.spent: list[float | None] = []
         # Set where no later call can succeed either, as with a bad key.
         self.unusable: str | None = None
+        self.timed_out = False
         self._client = client
         self._keep_artifacts = keep_artifacts
 
@@ -61,6 +63,9 @@ class TrialCalls:
                 call = await self._client.call(model, request)
         except ProviderUnusable as error:
             self.unusable = error.message
+            raise
+        except MissingEvidence as error:
+            self.timed_out |= error.kind == "timeout"
             raise
         self.spent.append(call.spend.cost_usd)
         return call

@@ -1,5 +1,6 @@
 """A suite as the engine takes it, and the options of one run."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
@@ -14,6 +15,8 @@ from trialrun.core.report import Assayed, Compliance, Mode
 from trialrun.core.score import require_amount
 from trialrun.core.text import count
 from trialrun.replay.matching import Rules
+
+MAX_SHARDS = 10_000
 
 
 @dataclass(slots=True)
@@ -83,6 +86,13 @@ class Options:
     artifacts: bool = False
     prune: bool = False
     unseal: bool = False
+    # Which of how many, from 1.
+    shard: tuple[int, int] | None = None
+    # Keeps the regression gate from choosing the repeats, as `repeat` and `shard` do.
+    fixed_repeats: bool = False
+    # Kept with the run, for the command that resumes it.
+    env_file: str | None = None
+    cluster: str | None = None
 
     def __post_init__(self) -> None:
         if self.prune and self.mode == "live":
@@ -107,9 +117,24 @@ class Options:
         return " ".join(parts) or None
 
     @property
+    def fixes_repeats(self) -> bool:
+        # How many trials a case needs depends on all the others, which a shard cannot see.
+        return self.fixed_repeats or self.repeat is not None or self.shard is not None
+
+    @property
     def selects(self) -> bool:
         filters = (self.tags, self.splits, self.variants, self.names)
         return self.keyword is not None or any(filters)
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
+        raise ConfigError(
+            f"--shard is '{text}'. Write I/N, with I from 1 to N, as in 1/4. "
+            f"N is at most {MAX_SHARDS:,}."
+        )
+    return int(found[1]), int(found[2])
 
 
 def check_settings(

@@ -1,6 +1,6 @@
 """Reasons to start no more trials. Those in flight finish, so they are all that can overshoot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from trialrun.core.results import GateResult, Outcome, TrialError, Verdict
 from trialrun.engine.plan import Plan
@@ -67,25 +67,35 @@ class Limits:
             )
         ]
 
-    def add(self, outcome: Outcome, calls: Sequence[float | None]) -> None:
-        """Count a finished trial, and the calls that it really made."""
-        unpriced_call = None in calls
-        spent = sum(filter(None, calls)) if outcome.spent_usd is None else outcome.spent_usd
-        if self._max_cost is not None:
-            self._total += spent
-            if unpriced_call or (outcome.completed and outcome.spent_usd is None):
-                self._unknown += 1
-                self.stop_run(_unknown(outcome, "--max-cost"))
-            elif self._total and self._total >= self._max_cost - ROUNDING:
-                self.stop_run(_spent(self._total, f"--max-cost {self._max_cost:g}"))
-        if self._budget is not None:
-            total = self._by_variant.get(outcome.variant, 0.0) + spent
-            self._by_variant[outcome.variant] = total
-            if total > self._budget + ROUNDING:
-                stop = _spent(total, f"costMaxUsd {self._budget:g}")
-                self._variant_stopped.setdefault(outcome.variant, stop)
-            elif unpriced_call:
-                self._variant_stopped.setdefault(outcome.variant, _unknown(outcome, "costMaxUsd"))
+    def add(self, outcome: Outcome) -> None:
+        """Count what a finished trial really spent."""
+        self.add_to_run(outcome)
+        self.add_to_variant(outcome)
+
+    def add_to_run(self, outcome: Outcome) -> None:
+        if self._max_cost is None:
+            return
+        self._total += _known_spend(outcome)
+        if outcome.notes.unpriced_call or (outcome.completed and outcome.spent_usd is None):
+            self._unknown += 1
+            self.stop_run(_unknown(outcome, "--max-cost"))
+        elif self._total and self._total >= self._max_cost - ROUNDING:
+            self.stop_run(_spent(self._total, f"--max-cost {self._max_cost:g}"))
+
+    def add_to_variant(self, outcome: Outcome) -> None:
+        if self._budget is None:
+            return
+        total = self._by_variant.get(outcome.variant, 0.0) + _known_spend(outcome)
+        self._by_variant[outcome.variant] = total
+        if total > self._budget + ROUNDING:
+            stop = _spent(total, f"costMaxUsd {self._budget:g}")
+            self._variant_stopped.setdefault(outcome.variant, stop)
+        elif outcome.notes.unpriced_call:
+            self._variant_stopped.setdefault(outcome.variant, _unknown(outcome, "costMaxUsd"))
+
+
+def _known_spend(outcome: Outcome) -> float:
+    return outcome.notes.known_spent_usd if outcome.spent_usd is None else outcome.spent_usd
 
 
 def _spent(total: float, limit: str) -> TrialError:

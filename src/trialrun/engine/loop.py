@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import os
 import signal
 import threading
 from collections.abc import Callable, Coroutine, Iterator
@@ -55,11 +56,20 @@ def _drive(loop: asyncio.AbstractEventLoop, task: "asyncio.Task[Any]", signals: 
         loop.close()
 
 
+def die_of(number: int) -> None:
+    """A fork inherits our handlers, and whoever signals it, such as its pool, expects its end."""
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
 @contextmanager
 def _on_signals(request_stop: Callable[[], object]) -> Iterator[list[int]]:
     received: list[int] = []
+    own_process = os.getpid()
 
     def handle(number: int, frame: object) -> None:
+        if os.getpid() != own_process:
+            die_of(number)
         received.append(number)
         if len(received) > 1:
             raise KeyboardInterrupt

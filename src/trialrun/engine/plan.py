@@ -73,6 +73,9 @@ class Plan:
     # Whether the sealed cases are still what was sealed, and those that are not.
     seal: GateResult | None = None
     tampered: Collection[str] = ()
+    # Whether its agents run in this process, and the files of the code that was imported for it.
+    runs_here: bool = True
+    imported: Sequence[str] = ()
 
     @property
     def trial_count(self) -> int:

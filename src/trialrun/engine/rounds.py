@@ -4,8 +4,23 @@ from collections.abc import Mapping, Sequence
 
 from trialrun.core.baseline import CaseRecord
 from trialrun.core.results import Outcome
+from trialrun.engine.plan import Job, Plan
 from trialrun.gates.assessment import Design, Wanted, assess
 from trialrun.gates.pairing import pair_up, records_of
+from trialrun.gates.regression import regression_in
+
+
+def next_round(plan: Plan, outcomes: Sequence[Outcome]) -> list[Job]:
+    gate = regression_in(plan.suite.gate)
+    if not (plan.draws_more and gate and plan.baseline and all(trial.ran for trial in outcomes)):
+        return []
+    baseline = {variant: list(cases.values()) for variant, cases in plan.baseline.items()}
+    design = gate.design(len(plan.variants), in_rounds=True)
+    places = {planned.case.name: at for at, planned in enumerate(plan.cases)}
+    return [
+        Job(places[case], plan.cases[places[case]], variant, repeat, extra)
+        for variant, (case, repeat, extra) in next_trials(outcomes, baseline, plan.hashes, design)
+    ]
 
 
 def next_trials(

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from trialrun.core.baseline import Comparison
+from trialrun.core.report import Mode
 from trialrun.core.results import GateResult, Reference, TrialError
 
 FORMAT = 1
@@ -53,9 +54,15 @@ CREATE TABLE trials (
 -- These two are written when a suite finishes, and can be worked out from the others.
 CREATE TABLE digests (suite INTEGER PRIMARY KEY, digest TEXT NOT NULL);
 CREATE TABLE grid {GRID_COLUMNS};
+-- A run's `provenance`, and a shard's `terms`. The earliest files lack this table.
+CREATE TABLE records (name TEXT PRIMARY KEY, record TEXT NOT NULL);
 """
 
 NEVER_RAN = TrialError("timeout", "the run was stopped before this trial finished")
+
+
+class StoreError(OSError):
+    """The run's file could not be written, as when the disk is full."""
 
 
 class Selection(Struct, omit_defaults=True):
@@ -64,6 +71,24 @@ class Selection(Struct, omit_defaults=True):
     splits: list[str] = []
     variants: list[str] = []
     names: list[str] = []
+    shard: tuple[int, int] | None = None
+
+
+class Settings(Struct, omit_defaults=True, kw_only=True):
+    """How a run of suite files was started, so that it can be finished in the same way."""
+
+    paths: list[str]
+    mode: Mode | None = None
+    repeat: int | None = None
+    fixed_repeats: bool = False
+    timeout: float | None = None
+    artifacts: bool = False
+    prune: bool = False
+    unseal: bool = False
+    concurrency: int | None = None
+    max_cost_usd: float | None = None
+    env_file: str | None = None
+    cluster: str | None = None
 
 
 class Header(Struct, omit_defaults=True):
@@ -74,6 +99,9 @@ class Header(Struct, omit_defaults=True):
     finished_at: str | None = None
     duration_s: float | None = None
     rescored_from: str | None = None
+    settings: Settings | None = None
+    resumed_at: list[str] = []
+    merged_from: list[str] = []
 
 
 class SuiteResult(Struct):

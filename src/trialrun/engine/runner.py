@@ -2,140 +2,149 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from functools import partial
 
-from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.report import Report, Run, SuiteInfo
-from trialrun.core.results import Outcome
-from trialrun.core.sealing import sealed_outcome, sealed_transcript
-from trialrun.core.secrets import Secrets
-from trialrun.core.transcript import Transcript
+from trialrun.engine import provenance
 from trialrun.engine.limits import Limits
 from trialrun.engine.listener import Listener
+from trialrun.engine.performing import Venue
+from trialrun.engine.performing import send_unwatched as send_unwatched
 from trialrun.engine.plan import Job, Plan
-from trialrun.engine.rounds import next_trials
+from trialrun.engine.provenance import Tracker
+from trialrun.engine.rounds import next_round
 from trialrun.engine.run_format import NEVER_RAN
-from trialrun.engine.scoring import never_ran
-from trialrun.engine.selection import entered
-from trialrun.engine.store import RunWriter, case_content
-from trialrun.engine.stored import Entry, RunFile, as_run, in_suite_order, whole_trial
-from trialrun.engine.suite_run import Source, SuiteRun
-from trialrun.engine.summary import cost_warnings, decide_gates
-from trialrun.engine.take import Stage
-from trialrun.gates.regression import regression_in
-from trialrun.providers.client import ModelClient
-from trialrun.replay.context import UNWATCHED, linked
+from trialrun.engine.sharing import Sharer
+from trialrun.engine.store import RunWriter
+from trialrun.engine.stored import (
+    Entry,
+    RunFile,
+    TrialName,
+    as_run,
+    in_suite_order,
+    last_attempts,
+    resume_command,
+)
+from trialrun.engine.suite_run import SuiteRun, not_started, prune
+from trialrun.engine.summary import decide_gates, incomplete
+from trialrun.engine.warnings import warnings_of
 
 
 class Runner:
+    """`writer` has begun. `attempts` are those of the run so far, by suite, if it is resumed."""
+
     def __init__(
         self,
         *,
         writer: RunWriter,
-        source: Source,
-        http: Http,
-        secrets: Secrets,
+        venue: Venue,
         limits: Limits,
         listener: Listener | None,
         stop: asyncio.Event,
+        tracker: Tracker | None,
+        attempts: Sequence[Sequence[Entry]] = (),
     ) -> None:
         self._writer = writer
-        self._source = source
-        self._http = partial(send_unwatched, http)
-        self._secrets = secrets
+        self._venue = venue
         self._limits = limits
-        self._listener = listener
+        self._listener = listener or Listener()
         self._stop = stop
+        self._tracker = tracker
+        self._attempts = attempts
+        self._sharer = Sharer()
         self._interrupted = False
 
     async def run(self, plans: Sequence[Plan]) -> Run:
         writer = self._writer
-        writer.begin(plans)
         try:
+            self._listener.run_started(resume_command(writer.header, writer.file))
+            for _, _, outcome in (entry for attempts in self._attempts for entry in attempts):
+                self._limits.add_to_run(outcome)
             stored = RunFile(writer.file, None if writer.file else writer.connection)
-            reports = [await self._run_suite(at, plan, stored) for at, plan in enumerate(plans)]
-            if not self._interrupted:
-                writer.finish()
+            reports = [await self._run_suite(at, plans, stored) for at in range(len(plans))]
         finally:
             writer.close()
         run = as_run(writer.header, reports, writer.file)
         run.interrupted = self._interrupted
         return run
 
-    async def _run_suite(self, suite: int, plan: Plan, stored: RunFile) -> Report:
-        info = plan.info()
-        entries: list[Entry] = []
-        if not self._stop.is_set():
-            if self._listener:
-                self._listener.suite_started(info, plan.trial_count)
-            await self._run_trials(suite, plan, info, entries)
-        if self._stop.is_set():
-            entries += (unfinished := list(_unfinished(plan, entries)))
-            self._interrupted |= bool(unfinished) or plan.draws_more
+    async def _run_suite(self, suite: int, plans: Sequence[Plan], stored: RunFile) -> Report:
+        plan, attempts = plans[suite], self._attempts[suite] if self._attempts else ()
+        info, progress = plan.info(), _Progress(attempts)
+        self._limits.begin_suite(plan)
+        for _, _, outcome in attempts:
+            self._limits.add_to_variant(outcome)
+        starts = not self._stop.is_set()
+        is_whole = starts and await self._run_trials(suite, plan, info, progress)
+        self._interrupted |= not is_whole
+        entries = progress.entries if is_whole else progress.with_unfinished(plan)
+        self._writer.flush()
         report = stored.report(suite, info, in_suite_order(entries, info), self._writer.header.id)
-        info.warnings += cost_warnings(report, plan.suite.origin.cost_warning_usd)
+        info.warnings += warnings_of(report, plan.suite.origin.cost_warning_usd)
         report.hashes, report.unselected = plan.hashes, plan.unselected()
         report.gates = decide_gates(report, plan.suite.gate, plan.baseline) + self._limits.results()
         report.gates += [plan.seal] if plan.seal else []
-        self._writer.finish_suite(suite, report, entries)
-        if self._listener:
+        if not plan.cases:
+            report.gates = [incomplete("no case falls in this shard")]
+            report.gates[0].details["headline"] = (
+                "no case falls in this shard. Merge it all the same."
+            )
+        elif not is_whole and all(gate.name != "complete" for gate in report.gates):
+            report.gates.append(incomplete("the run did not finish"))
+        ends_run = suite == len(plans) - 1 and not self._interrupted
+        self._writer.finish_suite(suite, report, entries, ends_run=ends_run)
+        if starts:
             self._listener.suite_finished(report)
         return report
 
     async def _run_trials(
-        self, suite: int, plan: Plan, info: SuiteInfo, entries: list[Entry]
-    ) -> None:
-        client = ModelClient(self._http, plan.suite.env)
-        with entered(plan) as board:
-            stage = Stage(
-                plan=plan, client=client, board=board, secrets=self._secrets, http=self._http
-            )
-            trials = SuiteRun(stage, self._source, self._limits)
+        self, suite: int, plan: Plan, info: SuiteInfo, progress: "_Progress"
+    ) -> bool:
+        """Whether they all ran, and the run was not stopped first."""
+        due = plan.trial_count - progress.count_kept(plan.jobs())
+        self._listener.suite_started(info, due)
+        async with self._venue.open(plan) as perform:
+            trials = SuiteRun(plan, perform, self._limits)
 
             async def run_job(job: Job) -> None:
+                if progress.keeps(job):
+                    return
                 outcome, transcript = await trials.run_trial(job)
-                if plan.withholds(job.planned.case):
-                    outcome, transcript = sealed_outcome(outcome), sealed_transcript(transcript)
-                entries.append(self._store(suite, job, outcome, transcript))
+                # Ctrl-C reaches the agent's children too, and their end is no crash of the agent's.
+                if self._stop.is_set() and outcome.status == "error":
+                    return
+                self._note_imports()
+                entry = self._writer.add_trial(suite, job.position, outcome, transcript)
+                progress.add(entry)
+                self._listener.trial_finished(self._sharer.share(entry[2]))
 
-            try:
-                await self._run_jobs(plan, plan.jobs(), plan.trial_count, run_job)
-                while jobs := self._next_round(plan, entries):
-                    if self._listener:
-                        self._listener.trials_added(len(jobs))
-                    await self._run_jobs(plan, iter(jobs), len(jobs), run_job)
-            finally:
-                await client.close()
-                for agent in plan.agents():
-                    await agent.close()
-        info.warnings += trials.warnings()
-        if plan.prunes and not self._stop.is_set():
-            info.pruned = trials.prune([outcome for _, _, outcome in entries])
+            jobs, count = plan.jobs(), plan.trial_count
+            while count:
+                wanted = len(progress.entries) + count
+                await self._run_jobs(jobs, min(plan.concurrency, count), run_job)
+                if len(progress.entries) < wanted:
+                    return False
+                batch = next_round(plan, [outcome for _, _, outcome in progress.entries])
+                # A round that an earlier error led to still counts, or it could hide a failure.
+                batch = batch or progress.leftovers(plan)
+                if added := len(batch) - progress.count_kept(batch):
+                    self._listener.trials_added(added)
+                jobs, count = iter(batch), len(batch)
+        if plan.prunes:
+            info.pruned = prune(plan, [outcome for _, _, outcome in progress.entries])
+        return True
 
-    def _next_round(self, plan: Plan, entries: Sequence[Entry]) -> list[Job]:
-        gate, outcomes = regression_in(plan.suite.gate), [outcome for _, _, outcome in entries]
-        if not (plan.draws_more and gate and plan.baseline) or self._stop.is_set():
-            return []
-        if not all(trial.ran for trial in outcomes):
-            return []
-        baseline = {variant: list(cases.values()) for variant, cases in plan.baseline.items()}
-        design = gate.design(len(plan.variants), in_rounds=True)
-        places = {planned.case.name: at for at, planned in enumerate(plan.cases)}
-        return [
-            Job(places[case], plan.cases[places[case]], variant, repeat, extra)
-            for variant, (case, repeat, extra) in next_trials(
-                outcomes, baseline, plan.hashes, design
-            )
-        ]
+    def _note_imports(self) -> None:
+        if self._tracker is not None and self._tracker.note_imports():
+            self._writer.update_record(provenance.RECORD, self._tracker.provenance)
 
     async def _run_jobs(
-        self, plan: Plan, jobs: Iterator[Job], count: int, run_job: Callable[[Job], Awaitable[None]]
+        self, jobs: Iterator[Job], at_once: int, run_job: Callable[[Job], Awaitable[None]]
     ) -> None:
         async def work() -> None:
-            for job in jobs:
+            while not self._stop.is_set() and (job := next(jobs, None)):
                 await run_job(job)
 
-        workers = [asyncio.create_task(work()) for _ in range(min(plan.concurrency, count))]
+        workers = [asyncio.create_task(work()) for _ in range(at_once)]
         finished = asyncio.gather(*workers)
         stopped = asyncio.ensure_future(self._stop.wait())
         try:
@@ -147,28 +156,46 @@ class Runner:
                 task.cancel()
             await asyncio.gather(finished, stopped, *workers, return_exceptions=True)
 
-    def _store(self, suite: int, job: Job, outcome: Outcome, transcript: Transcript) -> Entry:
-        row, outcome = self._writer.add_trial(suite, job, outcome, transcript)
-        if self._listener:
-            # Progress needs no transcript, and this one has not had its secrets taken out.
-            content = case_content(job.planned.case)
-            self._listener.trial_finished(whole_trial(outcome, content, Transcript()))
-        return job.position, row, outcome
+
+class _Progress:
+    """One suite's trials that count so far, and those of earlier attempts that are not yet due."""
+
+    def __init__(self, attempts: Iterable[Entry]) -> None:
+        self.entries: list[Entry] = []
+        self._earlier = last_attempts(attempts)
+
+    def count_kept(self, jobs: Iterable[Job]) -> int:
+        return sum(self._kept(job) is not None for job in jobs) if self._earlier else 0
+
+    def keeps(self, job: Job) -> bool:
+        """Count its earlier result, if that stands."""
+        if self._earlier and (entry := self._kept(job)) is not None:
+            self.add(entry)
+            return True
+        return False
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        if self._earlier:
+            self._earlier.pop((entry[0], entry[2].variant, entry[2].repeat), None)
+
+    def leftovers(self, plan: Plan) -> list[Job]:
+        return [
+            Job(position, plan.cases[position], trial.variant, trial.repeat, trial.extra)
+            for position, _, trial in self._earlier.values()
+        ]
+
+    def with_unfinished(self, plan: Plan) -> list[Entry]:
+        found = self._earlier | last_attempts(self.entries)
+        for job in plan.jobs():
+            if (name := _name(job)) not in found:
+                found[name] = job.position, None, not_started(plan, job, NEVER_RAN)
+        return list(found.values())
+
+    def _kept(self, job: Job) -> Entry | None:
+        entry = self._earlier.get(_name(job))
+        return None if entry is None or entry[2].was_stopped else entry
 
 
-async def send_unwatched(http: Http, request: HttpRequest) -> HttpResponse:
-    """Our own requests are not the agent's, whichever library carries them."""
-    with linked(UNWATCHED):
-        return await http(request)
-
-
-def _unfinished(plan: Plan, entries: Sequence[Entry]) -> Iterable[Entry]:
-    done = {(position, outcome.variant, outcome.repeat) for position, _, outcome in entries}
-    for job in plan.jobs():
-        if (job.position, job.variant, job.repeat) not in done:
-            outcome = never_ran(plan, job, NEVER_RAN)
-            yield (
-                job.position,
-                None,
-                sealed_outcome(outcome) if plan.withholds(job.planned.case) else outcome,
-            )
+def _name(job: Job) -> TrialName:
+    return job.position, job.variant, job.repeat

@@ -6,8 +6,8 @@ from pathlib import Path
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
 from trialrun.core.results import Verdict, combine
+from trialrun.engine.homes import runs_folder
 from trialrun.engine.run_format import SUFFIX
-from trialrun.engine.store import runs_folder
 from trialrun.engine.stored import RunFile
 
 

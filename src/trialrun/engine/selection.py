@@ -13,11 +13,11 @@ from trialrun.engine.against_baseline import attach_baseline
 from trialrun.engine.definition import Definition, Options
 from trialrun.engine.limits import budget_problems
 from trialrun.engine.plan import Plan, Planner
+from trialrun.engine.provenance import imported_files
 from trialrun.engine.seal_file import check_seal
 from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
 from trialrun.providers.client import setup_problems
-from trialrun.providers.embed_local import local_embedder
 from trialrun.replay import vendors
 from trialrun.replay.patching import intercepting
 from trialrun.replay.switchboard import Switchboard
@@ -70,18 +70,24 @@ def _unknown_filters(planners: Sequence[Planner], options: Options) -> list[Prob
 
 
 def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> None:
-    """Import the users' code and look for keys, so that no run stops halfway for want of them."""
+    """Import the users' code and look for keys, so that no run stops halfway for want of them.
+
+    On a cluster, the workers import the agents, and have keys of their own.
+    """
     problems: list[Problem] = []
     for plan in plans:
         path = plan.suite.origin.path
+        plan.runs_here = here = options.cluster is None
         steps: list[Callable[[], object]] = []
-        if agents:
+        if agents and here:
             steps += [agent.prepare for agent in plan.agents()]
-        if agents and (fixture := plan.suite.fixture):
+        if agents and here and (fixture := plan.suite.fixture):
             steps.append(partial(load_code, fixture))
         scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
         for name in {name for scorer in scorers.values() for name in scorer.local_embedders()}:
-            steps.append(partial(local_embedder, name, plan.suite.origin.folder))
+            from trialrun.providers.embed_local import local_embedder
+
+            steps += [partial(local_embedder, name, plan.suite.origin.folder)] if here else []
         with entered(plan) as board:
             for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
                 try:
@@ -91,17 +97,18 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             try:
                 if not problems:
                     check_seal(plan)
-                    attach_baseline(plan, fixed=options.repeat is not None or not agents)
+                    attach_baseline(plan, fixed=options.fixes_repeats or not agents)
             except ConfigError as error:
                 problems += error.problems
+            plan.imported = imported_files() if path else ()
         if board.offline and board.stray:
             problems.append(Problem(board.stray, path))
         if plan.cassettes is not None:
             problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
         elif plan.mode in ("record", "rerecord"):
             problems.append(Problem("recording needs a folder. Give the suite cassettes=FOLDER."))
-        messages = [*_setup_problems(plan)] if agents else []
-        if plan.mode != "replay":
+        messages = [*_setup_problems(plan)] if agents and here else []
+        if plan.mode != "replay" and here:
             models = plan.models() if agents else plan.judges()
             messages += [m for model in models for m in setup_problems(model, plan.suite.env)]
         if agents:

@@ -1,134 +1,149 @@
-"""Writes a run's file. Each trial is committed as it finishes, with no secret in it."""
+"""Writes a run's file. Each trial is in it a moment after it finishes, with no secret."""
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol
 
 from trialrun.core import jsondata
-from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.report import Report, SuiteDigest
+from trialrun.core.report import Report, SuiteDigest, SuiteInfo
 from trialrun.core.results import Outcome
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.core.version import __version__
 from trialrun.engine import run_format
-from trialrun.engine.plan import Job, Plan
-from trialrun.engine.run_format import CaseContent, CasePlan, Header, Selection, SuiteResult
+from trialrun.engine.homes import make_folder_for
+from trialrun.engine.homes import runs_folder as runs_folder
+from trialrun.engine.journal import Journal
+from trialrun.engine.plan import Plan, PlannedCase
+from trialrun.engine.run_format import (
+    CaseContent,
+    CasePlan,
+    Header,
+    Selection,
+    StoreError,
+    SuiteResult,
+)
+from trialrun.engine.run_lock import RunLock
 from trialrun.engine.stored import Entry, grid_rows, stored_tags
 
-# `True` for the usual folder, a folder of your own, or `None` to keep the run in memory.
-StoreOption = bool | str | os.PathLike[str] | None
+# A case's plan and content, as JSON.
+CaseRow = tuple[str, str]
+
+_MAKE_ROOM = "Make room on the disk, or set TRIALRUN_HOME to a folder that can be written."
 
 
 class Digester(Protocol):
     def __call__(self, report: Report, *, tags: Iterable[str]) -> SuiteDigest: ...
 
 
-class StoreError(OSError):
-    """The run's file could not be written, as when the disk is full."""
-
-
-def home() -> Path:
-    return Path(os.environ.get("TRIALRUN_HOME") or ".trialrun")
-
-
-def runs_folder() -> Path:
-    return home() / "runs"
+def new_header(selection: Selection) -> Header:
+    now = datetime.now(UTC)
+    run_id = f"{now:%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
+    return Header(run_id, _timestamp(now), __version__, selection)
 
 
 class RunWriter:
+    """With no `file`, the run is kept in memory. Call `begin` or `reopen`, and at last `close`."""
+
     def __init__(
-        self,
-        store: StoreOption,
-        secrets: Secrets,
-        selection: Selection,
-        source: str | None = None,
-        *,
-        digester: Digester,
+        self, file: Path | None, header: Header, secrets: Secrets, *, digester: Digester
     ) -> None:
-        self._digester = digester
-        self._started = datetime.now(UTC)
+        self.file, self.header = file, header
         self._secrets = secrets
-        run_id = f"{self._started:%Y%m%d-%H%M%S}-{os.urandom(3).hex()}"
-        self.header = Header(
-            run_id, _timestamp(self._started), __version__, selection, rescored_from=source
-        )
-        self.file: Path | None = None
-        if store:
-            folder = runs_folder() if store is True else Path(store)
-            self.file = folder.absolute() / f"{run_id}{run_format.SUFFIX}"
-        self._own_home = store is True
+        self._digester = digester
+        self._started = time.monotonic()
+        self._lock: RunLock | None = None
+        self._journal: Journal
         self.connection: sqlite3.Connection
 
-    def begin(self, plans: Sequence[Plan]) -> None:
+    def begin(
+        self, suites: Iterable[tuple[SuiteInfo, Iterable[CaseRow]]], records: Mapping[str, Any]
+    ) -> None:
         """Store the plan. The file appears whole or not at all."""
         if self.file is None:
             self.connection = _connect(":memory:")
-            self._write_plans(plans)
+            self._write_plans(suites, records)
+            self._journal = Journal(self.connection, None)
             return
         draft = self.file.with_suffix(".part")
         try:
-            self.file.parent.mkdir(parents=True, exist_ok=True)
-            self._ignore_in_git()
+            make_folder_for(self.file)
+            self._lock = RunLock(self.file) if self.header.settings else None
             self.connection = _connect(draft)
             try:
                 self.connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF;")
-                self._write_plans(plans)
+                self._write_plans(suites, records)
+                self.connection.execute("PRAGMA journal_mode=WAL")
             finally:
                 self.connection.close()
             draft.replace(self.file)
-            self.connection = _connect(self.file)
-            # A commit then survives a killed process without waiting for the disk.
-            self.connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;")
+            self._open_for_trials(self.file)
         except (OSError, sqlite3.Error) as error:
-            if draft.exists():
+            self._unlock()
+            raise cannot_store(error, self.file.parent) from None
+        finally:
+            with suppress(OSError):
                 draft.unlink()
-            message = (
-                f"the run cannot be stored here: {getattr(error, 'strerror', None) or error}. "
-                "Make room, or set TRIALRUN_HOME to a folder that can be written."
-            )
-            raise ConfigError(Problem(message, str(self.file.parent))) from None
 
-    def _ignore_in_git(self) -> None:
+    def reopen(self, records: Mapping[str, Any]) -> None:
+        """Go on with a stored run, whose lock the caller holds. It is undecided until it ends."""
         assert self.file is not None
-        # TRIALRUN_HOME may be a folder that holds other things, which git should still see.
-        folder = self.file.parent
-        folder = folder.parent if folder.parent.name == ".trialrun" else folder
-        if self._own_home and not (folder / ".gitignore").exists():
-            (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+        self.header.finished_at = None
+        self.header.resumed_at = [*self.header.resumed_at, _timestamp(datetime.now(UTC))]
+        try:
+            self._open_for_trials(self.file)
+            with self._journal.transaction() as connection:
+                connection.execute("UPDATE run SET header = ?", [self._json(self.header)])
+                connection.execute("UPDATE suites SET result = NULL")
+                connection.execute("DELETE FROM digests")
+                connection.execute("DELETE FROM grid")
+                self._write_records(records)
+        except sqlite3.Error as error:
+            raise cannot_store(error, self.file) from None
 
-    def _write_plans(self, plans: Sequence[Plan]) -> None:
-        self.connection.executescript(run_format.TABLES)
-        self.connection.execute("BEGIN")
-        self.connection.execute("INSERT INTO run VALUES (?)", [self._json(self.header)])
-        for suite, plan in enumerate(plans):
-            info = self._json(plan.info())
-            self.connection.execute("INSERT INTO suites VALUES (?, ?, NULL)", [suite, info])
-            self.connection.executemany(
-                "INSERT INTO cases VALUES (?, ?, ?, ?)", self._case_rows(suite, plan)
-            )
-        self.connection.execute("COMMIT")
+    def _open_for_trials(self, file: Path) -> None:
+        self.connection = _connect(file)
+        # With a log, a commit survives a killed process without waiting for the disk. The mode
+        # changes by way of MEMORY, here and in `close`, so that a kill leaves nothing to undo.
+        if self.connection.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+            self.connection.executescript("PRAGMA journal_mode=MEMORY; PRAGMA journal_mode=WAL;")
+        self.connection.executescript("PRAGMA synchronous=NORMAL; PRAGMA wal_autocheckpoint=0;")
+        self._journal = Journal(self.connection, file)
 
-    def _case_rows(self, suite: int, plan: Plan) -> Iterator[tuple[int, int, str, str]]:
-        for position, planned in enumerate(plan.cases):
+    def _write_plans(
+        self, suites: Iterable[tuple[SuiteInfo, Iterable[CaseRow]]], records: Mapping[str, Any]
+    ) -> None:
+        connection = self.connection
+        connection.executescript(f"BEGIN; {run_format.TABLES}")
+        connection.execute("INSERT INTO run VALUES (?)", [self._json(self.header)])
+        self._write_records(records)
+        for suite, (info, cases) in enumerate(suites):
+            connection.execute("INSERT INTO suites VALUES (?, ?, NULL)", [suite, self._json(info)])
+            rows = ((suite, position, *row) for position, row in enumerate(cases))
+            connection.executemany("INSERT INTO cases VALUES (?, ?, ?, ?)", rows)
+        connection.execute("COMMIT")
+
+    def case_rows(self, plan: Plan) -> Iterator[CaseRow]:
+        for planned in plan.cases:
             case = planned.case
-            repeats = {variant: list(numbers) for variant, numbers in planned.repeats.items()}
-            row = CasePlan(case.name, repeats, case.split, plan.hashes.get(case.name, ""))
-            content = CaseContent() if plan.withholds(case) else case_content(case)
+            content = CaseContent() if plan.withholds(case) else _content(planned)
             if plan.baseline is not None:
-                known = ((variant, plan.reference(case.name, variant)) for variant in repeats)
+                known = (
+                    (variant, plan.reference(case.name, variant)) for variant in planned.repeats
+                )
                 content.baselines = {variant: found for variant, found in known if found}
-            yield suite, position, self._json(row), self._json(content, by_pattern=True)
+            yield self._json(case_plan(plan, planned)), self._json(content, by_pattern=True)
 
     def add_trial(
-        self, suite: int, job: Job, outcome: Outcome, transcript: Transcript
-    ) -> tuple[int, Outcome]:
-        """The row's id, and the outcome as it was stored."""
+        self, suite: int, position: int, outcome: Outcome, transcript: Transcript
+    ) -> Entry:
+        """Its entry holds the outcome as it was stored."""
         exact = jsondata.encode_exact(outcome)
         redacted = self._secrets.redact_json(exact)
         if redacted is not exact:
@@ -139,56 +154,74 @@ class RunWriter:
             }
             redacted = jsondata.encode_exact(jsondata.parse(redacted) | names)
             outcome = jsondata.decode_exact(redacted, Outcome)
-        row = [
-            suite,
-            job.position,
-            outcome.status,
-            redacted.decode(),
-            self._json(transcript, by_pattern=True),
-        ]
-        with self._writing():
-            cursor = self.connection.execute("INSERT INTO trials VALUES (NULL, ?, ?, ?, ?, ?)", row)
-        assert cursor.lastrowid is not None
-        return cursor.lastrowid, outcome
+        text = self._json(transcript, by_pattern=True)
+        return (
+            position,
+            self.add_row(suite, position, outcome.status, redacted.decode(), text),
+            outcome,
+        )
 
-    def finish_suite(self, suite: int, report: Report, entries: Sequence[Entry]) -> None:
-        """Store its gates, and leave them in the report as they were stored."""
-        result = self._json(SuiteResult(report.gates, report.comparisons))
-        with self._writing():
-            query = "UPDATE suites SET info = ?, result = ? WHERE suite = ?"
-            self.connection.execute(query, [self._json(report.suite), result, suite])
-        report.gates = jsondata.decode_exact(result.encode(), SuiteResult).gates
-        if self.file is not None:
-            self._write_for_viewing(suite, report, entries)
+    def add_row(self, suite: int, position: int, status: str, outcome: str, transcript: str) -> int:
+        try:
+            return self._journal.add(suite, position, status, outcome, transcript)
+        except sqlite3.OperationalError as error:
+            raise self._not_written(error) from None
 
-    def _write_for_viewing(self, suite: int, report: Report, entries: Sequence[Entry]) -> None:
-        """Once for a suite, so that no trial's write has an index to keep up."""
+    def flush(self) -> None:
+        """Before the trials are read back."""
         with self._writing():
-            digest = self._digester(report, tags=stored_tags(self.connection, suite))
-            self.connection.execute("BEGIN")
+            pass
+
+    def update_record(self, name: str, record: Any) -> None:
+        with self._writing():
+            self._write_records({name: record})
+
+    def _write_records(self, records: Mapping[str, Any]) -> None:
+        for name, record in records.items():
             self.connection.execute(
-                "INSERT INTO digests VALUES (?, ?)", [suite, self._json(digest)]
+                "REPLACE INTO records VALUES (?, ?)", [name, self._json(record)]
             )
-            self.connection.executemany(
-                "INSERT INTO grid VALUES (?, ?, ?, ?, ?, ?)", grid_rows(suite, report, entries)
-            )
-            self.connection.execute("COMMIT")
 
-    def finish(self) -> None:
-        now = datetime.now(UTC)
-        self.header.finished_at = _timestamp(now)
-        self.header.duration_s = (now - self._started).total_seconds()
-        with self._writing():
-            self.connection.execute("UPDATE run SET header = ?", [self._json(self.header)])
+    def finish_suite(
+        self, suite: int, report: Report, entries: Sequence[Entry], *, ends_run: bool
+    ) -> None:
+        """Store its gates, and leave them in the report as they were stored.
+
+        The last suite's gates and the run's end are one write, so no unfinished run has passed.
+        """
+        result = self._json(SuiteResult(report.gates, report.comparisons))
+        report.gates = jsondata.decode_exact(result.encode(), SuiteResult).gates
+        with self._writing() as connection:
+            query = "UPDATE suites SET info = ?, result = ? WHERE suite = ?"
+            connection.execute(query, [self._json(report.suite), result, suite])
+            if self.file is not None:
+                # For the viewer, once for a suite, so that no trial's write keeps up an index.
+                digest = self._json(self._digester(report, tags=stored_tags(connection, suite)))
+                connection.execute("INSERT INTO digests VALUES (?, ?)", [suite, digest])
+                rows = grid_rows(suite, report, entries)
+                connection.executemany("INSERT INTO grid VALUES (?, ?, ?, ?, ?, ?)", rows)
+            if ends_run:
+                self.header.finished_at = _timestamp(datetime.now(UTC))
+                took = time.monotonic() - self._started
+                self.header.duration_s = (self.header.duration_s or 0.0) + round(took, 6)
+                connection.execute("UPDATE run SET header = ?", [self._json(self.header)])
 
     def close(self) -> None:
         """Leave one portable file. A run in memory stays open, for its report to read."""
+        # Only a run that is already ending in an error has anything left to write.
+        with suppress(sqlite3.Error):
+            self._journal.close()
         if self.file is not None:
             # If another process is reading it, the log stays until a writer next opens it.
             with suppress(sqlite3.Error):
                 self.connection.execute("PRAGMA busy_timeout=200")
-                self.connection.execute("PRAGMA journal_mode=DELETE")
+                self.connection.execute("PRAGMA journal_mode=MEMORY")
             self.connection.close()
+        self._unlock()
+
+    def _unlock(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
 
     def _json(self, value: Any, *, by_pattern: bool = False) -> str:
         return self._secrets.redact_json(
@@ -196,26 +229,40 @@ class RunWriter:
         ).decode()
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self) -> Iterator[sqlite3.Connection]:
         try:
-            yield
+            with self._journal.transaction() as connection:
+                yield connection
         except sqlite3.OperationalError as error:
-            raise StoreError(
-                f"{self.file}: the run could not be written ({error}). The trials before this one "
-                "are stored. Make room on the disk, or set TRIALRUN_HOME to another."
-            ) from None
+            raise self._not_written(error) from None
+
+    def _not_written(self, error: sqlite3.Error) -> StoreError:
+        return StoreError(
+            f"{self.file}: the run could not be written ({error}). Its earlier trials are stored. "
+            + _MAKE_ROOM
+        )
 
 
-def case_content(case: Case) -> CaseContent:
+def cannot_store(error: Exception, place: Path) -> ConfigError:
+    cause = getattr(error, "strerror", None) or error
+    return ConfigError(Problem(f"the run cannot be stored here: {cause}. {_MAKE_ROOM}", str(place)))
+
+
+def case_plan(plan: Plan, planned: PlannedCase) -> CasePlan:
+    case = planned.case
+    repeats = {variant: list(numbers) for variant, numbers in planned.repeats.items()}
+    return CasePlan(case.name, repeats, case.split, plan.hashes.get(case.name, ""))
+
+
+def _content(planned: PlannedCase) -> CaseContent:
+    case, plain = planned.case, jsondata.plain
     location = f"{case.file}:{case.line}" if case.file and case.line else case.file
     if case.own_name is not None:
         location = f"{location} ({case.own_name})" if location else case.own_name
-    tags = tuple(map(str, case.tags))
-    plain = jsondata.plain
     return CaseContent(
         plain(case.input),
         plain(case.expected),
-        tags,
+        tuple(map(str, case.tags)),
         location,
         plain(case.vars),
         plain(case.command),
@@ -223,8 +270,8 @@ def case_content(case: Case) -> CaseContent:
 
 
 def _connect(file: Path | str) -> sqlite3.Connection:
-    # A report may be read on another thread than the one that ran it.
-    return sqlite3.connect(file, isolation_level=None, check_same_thread=False)
+    # A report may be read on another thread. Each batch is a new statement, not worth keeping.
+    return sqlite3.connect(file, isolation_level=None, check_same_thread=False, cached_statements=8)
 
 
 def _timestamp(moment: datetime) -> str:

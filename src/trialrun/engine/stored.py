@@ -2,7 +2,7 @@
 
 import sqlite3
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 from operator import itemgetter
@@ -13,19 +13,24 @@ import msgspec
 from msgspec import structs
 
 from trialrun.core import jsondata
+from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run, SuiteInfo
 from trialrun.core.results import Outcome, TrialResult
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
 from trialrun.engine import run_format
+from trialrun.engine.homes import runs_folder
 from trialrun.engine.run_format import CaseContent, CasePlan, GridRow, Header, SuiteResult, TrialKey
+from trialrun.engine.sharing import Sharer
 from trialrun.engine.summary import LazyTrials, build_report, incomplete
 
 T = TypeVar("T")
 
 # A trial's case position, its row (`None` if it never ran) and its outcome.
 Entry = tuple[int, int | None, Outcome]
+# Its case position, variant and repeat.
+TrialName = tuple[int, str, int]
 
 
 class RunFile:
@@ -72,12 +77,52 @@ class RunFile:
                 for info, result in rows
             ]
 
+    def record(self, name: str, shape: type[T]) -> T | None:
+        with self._reading():
+            if not self._one("SELECT count(*) FROM sqlite_master WHERE name = 'records'"):
+                return None
+            rows = self._connection.execute("SELECT record FROM records WHERE name = ?", [name])
+            return next((_decode(text, shape) for (text,) in rows.fetchall()), None)
+
     def tally(self) -> tuple[int, int]:
         """How many stored trials passed, and how many there are."""
+        header, query = self.header(), "SELECT total(status = 'pass'), count(*) FROM trials"
+        if header.resumed_at or header.merged_from:
+            query += (
+                " WHERE id IN (SELECT max(id) FROM trials GROUP BY suite, position,"
+                " json_extract(outcome, '$.variant'), json_extract(outcome, '$.repeat'))"
+            )
         with self._reading():
-            query = "SELECT total(status = 'pass'), count(*) FROM trials"
             passed, trials = self._connection.execute(query).fetchone()
             return int(passed), trials
+
+    def attempts(self, suite: int) -> Iterator[Entry]:
+        """Oldest first. A trial of a resumed run may have several."""
+        sharer = Sharer()
+        with self._reading():
+            query = "SELECT id, position, outcome FROM trials WHERE suite = ? ORDER BY id"
+            for row, position, text in self._connection.execute(query, [suite]):
+                yield position, row, sharer.share(_decode(text, Outcome))
+
+    def trial_rows(self, suite: int) -> Iterator[tuple[int, Outcome, str, str]]:
+        """Each attempt's position and outcome, then the outcome and transcript as stored."""
+        sharer = Sharer()
+        with self._reading():
+            query = "SELECT position, outcome, transcript FROM trials WHERE suite = ? ORDER BY id"
+            for position, text, transcript in self._connection.execute(query, [suite]):
+                yield position, sharer.share(_decode(text, Outcome)), text, transcript
+
+    def case_plans(self, suite: int) -> Iterator[CasePlan]:
+        with self._reading():
+            query = "SELECT plan FROM cases WHERE suite = ? ORDER BY position"
+            for (text,) in self._connection.execute(query, [suite]):
+                yield _decode(text, CasePlan)
+
+    def case_contents(self, suite: int) -> Iterator[str]:
+        with self._reading():
+            query = "SELECT content FROM cases WHERE suite = ? ORDER BY position"
+            for (text,) in self._connection.execute(query, [suite]):
+                yield text
 
     def run(self) -> Run:
         header = self.header()
@@ -102,33 +147,37 @@ class RunFile:
         return build_report(info, outcomes, _StoredTrials(self, suite, entries), run_id)
 
     def _entries(self, suite: int, info: SuiteInfo, hashes: dict[str, str]) -> list[Entry]:
+        found = last_attempts(self.attempts(suite))
+        for position, plan in enumerate(self.case_plans(suite)):
+            hashes[plan.name] = plan.hash
+            for variant, repeats in plan.repeats.items():
+                for repeat in repeats:
+                    if (position, variant, repeat) not in found:
+                        lost = lost_trial(plan, variant, repeat, info)
+                        found[position, variant, repeat] = (position, None, lost)
         with self._reading():
-            query = "SELECT id, position, outcome FROM trials WHERE suite = ? ORDER BY id"
-            found: dict[tuple[int, str, int], Entry] = {}
-            for row, position, text in self._connection.execute(query, [suite]):
-                outcome = _decode(text, Outcome)
-                found[position, outcome.variant, outcome.repeat] = (position, row, outcome)
-            query = "SELECT position, plan FROM cases WHERE suite = ? ORDER BY position"
-            for position, text in self._connection.execute(query, [suite]):
-                plan = _decode(text, CasePlan)
-                hashes[plan.name] = plan.hash
-                for variant, repeats in plan.repeats.items():
-                    for repeat in repeats:
-                        if (position, variant, repeat) not in found:
-                            lost = lost_trial(plan, variant, repeat, info)
-                            found[position, variant, repeat] = (position, None, lost)
             return in_suite_order(list(found.values()), info)
+
+    def trials(self, suite: int, entries: Iterable[Entry]) -> Iterator[TrialResult]:
+        """In one pass, which is much quicker than asking for each. They are in suite order."""
+        contents, at, text = self.case_contents(suite), -1, ""
+        with self._reading():
+            for position, row, outcome in entries:
+                while at < position:
+                    at, text = at + 1, next(contents, "")
+                yield whole_trial(outcome, _decode(text, CaseContent), self._transcript(row))
+
+    def _transcript(self, row: int | None) -> Transcript:
+        if row is None:
+            return Transcript()
+        return _decode(self._one("SELECT transcript FROM trials WHERE id = ?", row), Transcript)
 
     def trial(self, suite: int, entry: Entry) -> TrialResult:
         position, row, outcome = entry
         with self._reading():
             query = "SELECT content FROM cases WHERE suite = ? AND position = ?"
             content = _decode(self._one(query, suite, position), CaseContent)
-            transcript = Transcript()
-            if row is not None:
-                text = self._one("SELECT transcript FROM trials WHERE id = ?", row)
-                transcript = _decode(text, Transcript)
-        return whole_trial(outcome, content, transcript)
+            return whole_trial(outcome, content, self._transcript(row))
 
     def _one(self, query: str, *values: Any) -> Any:
         row = self._connection.execute(query, values).fetchone()
@@ -163,6 +212,13 @@ class _StoredTrials(LazyTrials):
 
     def fetch(self, index: int) -> TrialResult:
         return self._file.trial(self._suite, self._entries[index])
+
+    def __iter__(self) -> Iterator[TrialResult]:
+        return self._file.trials(self._suite, self._entries)
+
+
+def last_attempts(attempts: Iterable[Entry]) -> dict[TrialName, Entry]:
+    return {(entry[0], entry[2].variant, entry[2].repeat): entry for entry in attempts}
 
 
 def in_suite_order(entries: list[Entry], info: SuiteInfo) -> list[Entry]:
@@ -200,8 +256,21 @@ def whole_trial(outcome: Outcome, content: CaseContent, transcript: Transcript) 
     return TrialResult(**fields, transcript=transcript, baseline=baseline)
 
 
+def resume_command(header: Header, file: Path | None) -> str | None:
+    if file is None or header.settings is None:
+        return None
+    is_home = file.absolute() == runs_folder().absolute() / f"{header.id}{run_format.SUFFIX}"
+    cluster = ["--cluster", header.settings.cluster] if header.settings.cluster else []
+    return command_line("test", "--resume", header.id if is_home else str(file), *cluster)
+
+
 def as_run(header: Header, reports: list[Report], file: Path | None) -> Run:
+    stopped = (trial.was_stopped for report in reports for trial in report.outcomes)
+    is_open = header.finished_at is None or any(stopped)
     return Run(
+        resume_command=resume_command(header, file) if is_open else None,
+        shard=header.selection.shard,
+        merged_from=header.merged_from,
         id=header.id,
         reports=reports,
         started_at=header.started_at,

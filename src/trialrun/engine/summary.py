@@ -160,15 +160,6 @@ def decide_gates(
     return results
 
 
-def cost_warnings(report: Report, limit: float | None) -> list[str]:
-    costs = {variant: summary.known_cost_usd for variant, summary in report.by_variant.items()}
-    return [
-        f"{variant} cost ${cost:.4g}, which is over costMaxUsd {limit:g}"
-        for variant, cost in costs.items()
-        if limit is not None and cost > limit
-    ]
-
-
 def incomplete(reason: str) -> GateResult:
     """An unfinished run never shows as passed, however its finished trials went."""
     return GateResult(name="complete", status="not_run", reason=reason)

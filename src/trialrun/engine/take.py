@@ -20,6 +20,7 @@ from trialrun.core.text import count
 from trialrun.core.transcript import Spend, Usage
 from trialrun.engine.calls import TrialCalls
 from trialrun.engine.plan import Job, Plan
+from trialrun.engine.warnings import NO_REQUEST_SEEN
 from trialrun.providers.client import ModelClient
 from trialrun.replay.cassette import Call, Recording, file_name
 from trialrun.replay.context import Link, linked
@@ -31,12 +32,6 @@ from trialrun.replay.tool_desk import ToolDesk
 from trialrun.replay.wrapped import WRAPPED
 
 Kind = Literal["live", "record", "replay", "script"]
-
-NO_REQUEST_SEEN = (
-    "no request to a model was seen. If the agent has a base URL hard-coded, or uses an HTTP "
-    "library other than httpx or aiohttp, it went around trialrun and may have reached the real "
-    "provider. Let its SDK read the base URL variable, or give it trial.base_url(provider)."
-)
 
 
 @dataclass(slots=True, kw_only=True)

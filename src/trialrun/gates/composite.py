@@ -114,7 +114,11 @@ def custom(function: Callable[[Report], object], *, name: str | None = None) -> 
 
 def informational() -> Gate:
     """No bar, but not run when evidence is missing."""
-    return Custom(lambda report: True, "informational")
+    return Custom(_no_bar, "informational")
+
+
+def _no_bar(report: Report) -> bool:
+    return True
 
 
 _FOR_KIND = {

@@ -13,7 +13,7 @@ from trialrun.core.model import Model
 from trialrun.core.report import Run
 from trialrun.core.transcript import Transcript
 from trialrun.engine.plan import content_name
-from trialrun.engine.store import StoreError
+from trialrun.engine.run_format import StoreError
 from trialrun.pytest_plugin import RAN
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, one_line

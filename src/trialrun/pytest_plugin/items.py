@@ -15,8 +15,8 @@ from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
 from trialrun.core.text import count, visible
 from trialrun.engine.plan import Plan
+from trialrun.engine.run_format import StoreError
 from trialrun.engine.selection import plan_suites
-from trialrun.engine.store import StoreError
 from trialrun.pytest_plugin import HELD_BACK, MEETING_PLACE, RAN
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, headline, one_line

@@ -60,9 +60,17 @@ class _Evidence(NamedTuple):
 
 def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = True) -> str:
     """Of several suites or variants, it speaks of the one that most needs attention."""
-    say = _names if name_cases else _how_many
     if isinstance(subject, Run) and (subject.interrupted or _was_killed(subject)):
-        return "Undecided: the run was stopped before it finished. Run it again."
+        remedy = "Resume it." if subject.resume_command else "Run it again."
+        return f"Undecided: the run was stopped before it finished. {remedy}"
+    words = _words(subject, _names if name_cases else _how_many)
+    if isinstance(subject, Run) and subject.shard and subject.shard[1] > 1:
+        index, shards = subject.shard
+        return f"{words} This is shard {index} of {shards}: only the merged run decides."
+    return words
+
+
+def _words(subject: Run | Report | Sequence[Compared], say: Namer) -> str:
     if isinstance(subject, Run | Report):
         reports = subject.reports if isinstance(subject, Run) else [subject]
         if len(reports) == 1 and (assay := reports[0].suite.assay):

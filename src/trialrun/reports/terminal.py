@@ -66,9 +66,15 @@ def write_heading(screen: Screen, report: Report) -> None:
 def write_verdict(screen: Screen, run: Run) -> None:
     took = "" if run.duration_s is None else f" took {duration(run.duration_s * 1000)}"
     source = f", rescoring {run.rescored_from}" if run.rescored_from else ""
+    if run.merged_from:
+        source = f", merged from {count(len(run.merged_from), 'shard')}"
     screen.line()
+    if run.shard and run.file:
+        screen.line((f"This shard is stored in {run.file}", "quiet"))
     screen.line((f"Run {run.id}{took}{source}", "quiet"))
     screen.line(_verdict(run))
+    if run.resume_command:
+        screen.line("To run the trials that are missing: ", (run.resume_command, "command"))
     write_headline(screen, run)
 
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Mode
 from trialrun.inputs.code import importing
+from trialrun.inputs.code_files import is_skipped
 from trialrun.inputs.modules import import_file
 from trialrun.replay.cassette import file_name
 from trialrun.replay.folder import default_folder
@@ -20,8 +21,6 @@ from trialrun.suite.loader import load_suite
 
 SUITE_FILES = ("trialrun.yaml", "*.trialrun.yaml", "kindlm.yaml", "*_eval.py")
 _PATTERNS = (*SUITE_FILES, *(name.replace(".yaml", ".yml") for name in SUITE_FILES[:3]))
-_SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def find_suites(
@@ -64,20 +63,12 @@ def _search(top: str, also: Sequence[str], problems: list[Problem]) -> Iterator[
         problems.append(Problem(message, error.filename))
 
     for folder, inner, names in os.walk(top, onerror=refuse):
-        inner[:] = [name for name in inner if not _is_skipped(folder, name)]
+        inner[:] = [name for name in inner if not is_skipped(folder, name)]
         for name in names:
             if not name.startswith(".") and any(
                 fnmatchcase(name, one) for one in (*_PATTERNS, *also)
             ):
                 yield os.path.normpath(os.path.join(folder, name))
-
-
-def _is_skipped(folder: str, name: str) -> bool:
-    return (
-        name.startswith(".")
-        or name in _SKIPPED_FOLDERS
-        or any(os.path.exists(os.path.join(folder, name, mark)) for mark in _ENVIRONMENT_MARKS)
-    )
 
 
 def _python_suites(file: str, mode: Mode | None) -> list[Suite]:

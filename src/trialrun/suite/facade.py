@@ -19,9 +19,9 @@ from trialrun.core.report import Mode, Report
 from trialrun.engine.baseline_file import default_path
 from trialrun.engine.definition import Definition, Options, check_settings
 from trialrun.engine.definition import Origin as Origin
+from trialrun.engine.homes import StoreOption
 from trialrun.engine.loop import run_blocking
 from trialrun.engine.plan import Plan, Planner
-from trialrun.engine.store import StoreOption
 from trialrun.gates import policies
 from trialrun.gates.regression import regression_in
 from trialrun.replay.matching import Rules

@@ -13,7 +13,8 @@ from trialrun.core.model import Model
 from trialrun.core.report import Compliance
 from trialrun.core.templates import names_in
 from trialrun.core.text import nearest
-from trialrun.gates import composite, policies
+from trialrun.gates import composite
+from trialrun.gates.recipes import BY_KEY
 from trialrun.gates.regression import no_regression
 from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading, Record
@@ -29,22 +30,6 @@ from trialrun.suite.kindlm import drop_obligatory_expect, kindlm_defaults
 from trialrun.suite.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
 from trialrun.suite.source import ReadFile, Source, attempt, options
 from trialrun.suite.variants import judge_of, models_of, variants_of
-
-_GATES: dict[str, Callable[[Any], Gate]] = {
-    "passRateMin": policies.pass_rate,
-    "meanScoreMin": policies.mean,
-    "schemaFailuresMax": policies.schema_failures_max,
-    "piiFailuresMax": policies.pii_failures_max,
-    "keywordFailuresMax": policies.keyword_failures_max,
-    "judgeAvgMin": policies.judge_avg_min,
-    "driftScoreMax": policies.drift_score_max,
-    "costMaxUsd": policies.cost_max_usd,
-    "latencyMaxMs": policies.latency_max_ms,
-    "deterministicPassRate": policies.deterministic_pass_rate,
-    "probabilisticPassRate": policies.probabilistic_pass_rate,
-    "passHatKMin": lambda bar: policies.pass_hat_k_min(bar["k"], bar["min"]),
-    "evidence": lambda kinds: policies.evidence(*kinds),
-}
 
 
 class Extension(NamedTuple):
@@ -213,7 +198,7 @@ def _gate(bars: Mapping[str, Any], source: Source, at: Place) -> Gate | None:
             {} if regression is True else options(regression, alpha="alpha", max_repeat="maxRepeat")
         )
         made.append(attempt(at.key("regression", bars), no_regression, pass_rate_min=bar, **given))
-    made += [attempt(at.key(key, bars), _GATES[key], bar) for key, bar in every.items()]
+    made += [attempt(at.key(key, bars), BY_KEY[key], bar) for key, bar in every.items()]
     return attempt(at, composite.all_of, *(one for one in made if one is not None))
 
 

@@ -1,8 +1,9 @@
 """Runs suites as one run, or scores an earlier run again."""
 
 import asyncio
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,16 +11,20 @@ from trialrun.core.errors import ConfigError
 from trialrun.core.http import Http
 from trialrun.core.report import Report, Run
 from trialrun.core.secrets import Secrets
+from trialrun.engine import provenance
 from trialrun.engine.definition import Options as Options
+from trialrun.engine.homes import StoreOption, file_for
 from trialrun.engine.limits import Limits
 from trialrun.engine.listener import Listener
 from trialrun.engine.loop import run_blocking
+from trialrun.engine.performing import Here, Venue
 from trialrun.engine.plan import Plan
 from trialrun.engine.playing import play
-from trialrun.engine.run_format import Selection
+from trialrun.engine.provenance import Tracker
 from trialrun.engine.runner import Runner
 from trialrun.engine.selection import plan_suites, prepare
-from trialrun.engine.store import RunWriter, StoreOption
+from trialrun.engine.settings import options_of, selection_of, settings_of
+from trialrun.engine.store import RunWriter, new_header
 from trialrun.engine.stored import RunFile
 from trialrun.providers.client import secrets_of
 from trialrun.providers.transport import Transport
@@ -27,7 +32,11 @@ from trialrun.reports.page_data import digest_of
 
 if TYPE_CHECKING:
     from trialrun.engine.rescoring import StoredSource
+    from trialrun.engine.resuming import Resumed
     from trialrun.suite.facade import Suite
+
+# Connects to other processes, before anything is stored. The event is set by Ctrl-C.
+VenueMaker = Callable[[Sequence[Plan], Options, asyncio.Event], AbstractAsyncContextManager[Venue]]
 
 _DEFAULTS = Options()
 
@@ -39,12 +48,16 @@ def run_suites(
     store: StoreOption = True,
     http: Http | None = None,
     listener: Listener | None = None,
+    resumed: "Resumed | None" = None,
+    elsewhere: VenueMaker | None = None,
 ) -> Run:
     """Raises `ConfigError` before anything runs. After Ctrl-C, the run is `interrupted`."""
     # Before the loop starts, since an agent's module may run a loop of its own at import.
     plans = plan_suites([suite.definition() for suite in suites], options)
     prepare(plans, options)
-    return run_blocking(partial(_run, plans, options, store, http, listener, None))
+    request = _Request(plans, options, store, http, listener, resumed=resumed, elsewhere=elsewhere)
+    request.paths = [suite.origin.path for suite in suites]
+    return run_blocking(request.run)
 
 
 async def run_suites_async(
@@ -52,43 +65,79 @@ async def run_suites_async(
 ) -> Run:
     plans = plan_suites([await suite.definition_async() for suite in suites], options)
     prepare(plans, options)
-    return await _run(plans, options, store, http, None, None, asyncio.Event())
+    paths = [suite.origin.path for suite in suites]
+    return await _Request(plans, options, store, http, paths=paths).run(asyncio.Event())
 
 
-async def _run(
-    plans: Sequence[Plan],
-    options: Options,
-    store: StoreOption,
-    http: Http | None,
-    listener: Listener | None,
-    earlier: "StoredSource | None",
-    stop: asyncio.Event,
-) -> Run:
-    transport = Transport()
-    http = http or transport
-    selection = Selection(
-        options.keyword,
-        list(options.tags),
-        list(options.splits),
-        list(options.variants),
-        sorted(options.names),
-    )
-    secrets = secrets_in_plans(plans)
-    runner = Runner(
-        secrets=secrets,
-        writer=RunWriter(
-            store, secrets, selection, earlier.run_id if earlier else None, digester=digest_of
-        ),
-        source=earlier or play,
-        http=http,
-        limits=Limits(options.max_cost_usd),
-        listener=listener,
-        stop=stop,
-    )
-    try:
-        return await runner.run(plans)
-    finally:
-        await transport.close()
+@dataclass(slots=True)
+class _Request:
+    """`whole` is prepared, and not yet cut down to a shard."""
+
+    whole: Sequence[Plan]
+    options: Options
+    store: StoreOption
+    http: Http | None
+    listener: Listener | None = None
+    paths: Sequence[str | None] = (None,)
+    rescored: "StoredSource | None" = None
+    resumed: "Resumed | None" = None
+    elsewhere: VenueMaker | None = None
+
+    async def run(self, stop: asyncio.Event) -> Run:
+        options = self.options
+        # A rescoring's plans are cut already.
+        plans = self.whole if self.rescored else _shard_of(self.whole, options)
+        secrets = secrets_in_plans(self.whole)
+        # Only a suite in a file can be loaded again, to be resumed or merged.
+        tracker = Tracker(self.whole) if self.store and all(self.paths) else None
+        if self.resumed is not None and tracker is not None:
+            self.resumed.require_unchanged(tracker)
+        transport = Transport()
+        here = nullcontext(Here(self.http or transport, secrets, self.rescored or play))
+        try:
+            async with self.elsewhere(plans, options, stop) if self.elsewhere else here as venue:
+                runner = Runner(
+                    writer=self._writer(plans, secrets, tracker),
+                    venue=venue,
+                    limits=Limits(options.max_cost_usd),
+                    listener=self.listener,
+                    stop=stop,
+                    tracker=tracker,
+                    attempts=self.resumed.attempts if self.resumed else (),
+                )
+                return await runner.run(plans)
+        finally:
+            await transport.close()
+
+    def _writer(
+        self, plans: Sequence[Plan], secrets: Secrets, tracker: Tracker | None
+    ) -> RunWriter:
+        options, resumed = self.options, self.resumed
+        header = resumed.header if resumed else new_header(selection_of(options))
+        header.rescored_from = self.rescored.run_id if self.rescored else None
+        records: dict[str, object] = {}
+        if tracker is not None:
+            header.settings = settings_of(options, list(dict.fromkeys(filter(None, self.paths))))
+            records[provenance.RECORD] = tracker.provenance
+        file = resumed.file if resumed else file_for(self.store, header.id)
+        writer = RunWriter(file, header, secrets, digester=digest_of)
+        if resumed:
+            writer.reopen(records)
+            return writer
+        if options.shard and tracker is not None:
+            from trialrun.engine.shards import records_of
+
+            records |= records_of(self.whole, plans)
+        writer.begin(((plan.info(), writer.case_rows(plan)) for plan in plans), records)
+        return writer
+
+
+def _shard_of(plans: Sequence[Plan], options: Options) -> Sequence[Plan]:
+    if options.shard is None:
+        return plans
+    from trialrun.engine.shards import cut
+
+    return cut(plans, options.shard)
 
 
 def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | None = None) -> Run:
@@ -99,28 +148,21 @@ def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | Non
     plans = [plan for plan, _ in pairs]
     source = StoredSource(run.id, pairs)
     prepare(plans, options, agents=False)
-    return run_blocking(partial(_run, plans, options, True, None, listener, source))
+    return run_blocking(_Request(plans, options, True, None, listener, rescored=source).run)
 
 
 def replan(run: Run, suites: Sequence["Suite"]) -> tuple[Options, list[tuple[Plan, Report]]]:
     """Plan the present suites with a run's selection. Each plan comes with its stored report."""
     assert run.file is not None
-    selection = RunFile(Path(run.file)).header().selection
-    options = Options(
-        keyword=selection.keyword,
-        tags=selection.tags,
-        splits=selection.splits,
-        variants=selection.variants,
-        names=frozenset(selection.names),
-    )
-    chosen = [_suite_named(report.name, report.suite.path, suites) for report in run.reports]
+    options = options_of(RunFile(Path(run.file)).header().selection)
+    chosen = [suite_named(report.name, report.suite.path, suites) for report in run.reports]
     definitions = [suite.definition() for suite in chosen]
-    plans = plan_suites(definitions, options)
+    plans = _shard_of(plan_suites(definitions, options), options)
     reports = {id(d): report for d, report in zip(definitions, run.reports, strict=True)}
     return options, [(plan, reports[id(plan.suite)]) for plan in plans]
 
 
-def _suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
+def suite_named(name: str, path: str | None, suites: Sequence["Suite"]) -> "Suite":
     named = [suite for suite in suites if suite.name == name]
     if not named:
         found = ", ".join(f"'{suite.name}'" for suite in suites)

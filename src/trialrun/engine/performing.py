@@ -1,0 +1,119 @@
+"""Takes one trial from job to outcome. It writes nothing, so it can happen on any machine."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
+from typing import Protocol
+
+from msgspec import Struct
+
+from trialrun.core.case import as_written
+from trialrun.core.http import Http, HttpRequest, HttpResponse
+from trialrun.core.results import NO_NOTES, Notes, Outcome
+from trialrun.core.secrets import Secrets
+from trialrun.core.transcript import Transcript
+from trialrun.engine.containment import TrialThread
+from trialrun.engine.plan import Job, Plan
+from trialrun.engine.playing import Played, play
+from trialrun.engine.scoring import Scoring
+from trialrun.engine.selection import entered
+from trialrun.engine.take import Stage, Take, first_kind
+from trialrun.providers.client import ModelClient
+from trialrun.replay.cassette import Recording
+from trialrun.replay.context import UNWATCHED, linked
+
+# Where a trial's transcript comes from: its agent, or an earlier run.
+Source = Callable[[Take, TrialThread], Awaitable[Played]]
+
+
+class Performed(Struct):
+    """`recording` is what the cassette should now hold, where the run keeps them up to date."""
+
+    outcome: Outcome
+    transcript: Transcript
+    recording: Recording | None = None
+    # Whether no later call to a provider can succeed either, as with a bad key.
+    provider_unusable: bool = False
+
+
+Perform = Callable[[Job], Awaitable[Performed]]
+
+
+class Venue(Protocol):
+    """Where trials take place. The runner awaits as many at once as the suite's concurrency."""
+
+    def open(self, plan: Plan) -> AbstractAsyncContextManager[Perform]: ...
+
+
+class Here:
+    """The venue that is this process."""
+
+    def __init__(self, http: Http, secrets: Secrets, source: Source = play) -> None:
+        self._http = partial(send_unwatched, http)
+        self._secrets = secrets
+        self._source = source
+
+    @asynccontextmanager
+    async def open(self, plan: Plan) -> AsyncIterator[Perform]:
+        client = ModelClient(self._http, plan.suite.env)
+        with entered(plan) as board:
+            stage = Stage(
+                plan=plan, client=client, board=board, secrets=self._secrets, http=self._http
+            )
+            try:
+                yield partial(self._perform, stage)
+            finally:
+                await client.close()
+                for agent in plan.agents():
+                    await agent.close()
+
+    async def _perform(self, stage: Stage, job: Job) -> Performed:
+        plan, folder = stage.plan, stage.plan.cassettes
+        old = folder.find(job.planned.case.name, job.variant, job.repeat) if folder else None
+        take, thread = Take(stage, job, first_kind(plan, job, old), old), TrialThread()
+        try:
+            played = await self._source(take, thread)
+            if played.missed and plan.mode == "record":
+                # From its first call: a live model cannot go on from another's signed reasoning.
+                take = Take(stage, job, "record", old)
+                played = await self._source(take, thread)
+            outcome = await Scoring(take, played, thread).outcome()
+        finally:
+            thread.close()
+        played.transcript.artifacts += take.calls.artifacts
+        outcome.notes = _notes(take, played, outcome)
+        saves = outcome.completed and (plan.mode in ("record", "rerecord") or plan.prunes)
+        recording = _recording(take, outcome) if saves else None
+        return Performed(outcome, played.transcript, recording, bool(take.calls.unusable))
+
+
+async def send_unwatched(http: Http, request: HttpRequest) -> HttpResponse:
+    """Our own requests are not the agent's, whichever library carries them."""
+    with linked(UNWATCHED):
+        return await http(request)
+
+
+def _notes(take: Take, played: Played, outcome: Outcome) -> Notes:
+    spent, job = take.calls.spent, take.job
+    watched = (
+        take.kind != "live" and played.fresh and outcome.completed and outcome.evidence != "logged"
+    )
+    notes = Notes(
+        known_spent_usd=sum(filter(None, spent), 0.0) if outcome.spent_usd is None else 0.0,
+        unpriced_call=None in spent,
+        saw_requests=take.saw_requests if watched else None,
+        ran_under_script=tuple(sorted(set(take.tools_run))) if take.kind == "script" else (),
+        provider_timed_out=take.calls.timed_out,
+        requests=take.agent.take_requests(as_written(job.planned.case), job.repeat),
+    )
+    # The shared object is left out of what is stored.
+    return NO_NOTES if notes == NO_NOTES else notes
+
+
+def _recording(take: Take, outcome: Outcome) -> Recording:
+    # A reply that could not be scored would be replayed as an error for ever.
+    unscored = {score.scorer for score in outcome.scores if score.status == "error"}
+    checks = take.job.planned.checks
+    return take.recording(
+        judged=not any(check.name in unscored and check.scorer.may_call_model for check in checks)
+    )
