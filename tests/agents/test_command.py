@@ -2,9 +2,9 @@ import json
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
 from support.commands import write
+from support.processes import assert_ended
 from support.results import run_case
 
 from trialrun import Case, ConfigError, Turn, scorers
@@ -67,7 +67,9 @@ def test_a_command_that_cannot_keep_values_as_text_is_refused(command):
         ("echo oh dear >&2; exit 4", "exited with code 4:\noh dear"),
         ("""echo '{"trialrun": "tool_call", "name": '""", "event that cannot be read"),
         ("""echo 'Working...{"trialrun": "tool_call", "name": "a"}'""", "cannot be read"),
-        ("yes", "printed more than"),
+        ("yes", "standard output is over the limit of 64 MiB"),
+        ('echo \'{"trialrun": "x", "a": ' + "[" * 300 + "]" * 300 + "}'", "nested too deeply"),
+        ("yes >&2", "standard error is over the limit of 64 MiB"),
     ],
 )
 def test_errors(command, message):
@@ -78,17 +80,6 @@ def test_errors(command, message):
 
 def test_large_input_that_is_never_read():
     assert run_case(CommandAgent("echo ok"), "x" * 5_000_000).output == "ok"
-
-
-def assert_ended(pids):
-    for pid in pids:
-        try:
-            process = psutil.Process(pid)
-            if process.status() != psutil.STATUS_ZOMBIE:
-                psutil.wait_procs([process], timeout=2)
-                assert process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            pass
 
 
 def test_a_timeout_ends_the_command_and_its_children():

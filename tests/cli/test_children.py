@@ -63,16 +63,16 @@ def start(folder, stack):
 
 def test_no_signal_leaves_a_child_running():
     with ExitStack() as stack:
-        runs = {name: start(name, stack) for name in ("SIGINT", "SIGTERM", "again", "SIGKILL")}
+        runs = {name: start(name, stack) for name in ("SIGINT", "SIGTERM", "SIGKILL")}
         for name, process in runs.items():
             wait_until(lambda n=name, p=process: p.poll() or len(pids(n, *KINDS)) == 6)
             assert len(pids(name, *KINDS)) == 6, Path(name, "log").read_text()
-        for name in ("SIGINT", "SIGTERM", "SIGKILL"):
-            runs[name].send_signal(getattr(signal, name))
-        for _ in range(3):
-            runs["again"].send_signal(signal.SIGINT)
+        for name, process in runs.items():
+            process.send_signal(getattr(signal, name))
+        for _ in range(2):
             with suppress(subprocess.TimeoutExpired):
-                runs["again"].wait(0.1)
+                runs["SIGINT"].wait(0.1)
+            runs["SIGINT"].send_signal(signal.SIGINT)
         for name, process in runs.items():
             killed = name == "SIGKILL"
             assert process.wait(60) == (-9 if killed else 130), Path(name, "log").read_text()
@@ -98,7 +98,7 @@ def test_sigterm_while_loading_ends_a_child_started_at_import(project):
 
 def test_no_way_of_hanging_holds_the_run_or_the_exit():
     source = """
-        import multiprocessing, threading, time
+        import multiprocessing, subprocess, threading, time
         from concurrent.futures import ThreadPoolExecutor
         from trialrun import Case, Suite
 
@@ -128,7 +128,8 @@ def test_no_way_of_hanging_holds_the_run_or_the_exit():
             "thread": thread,
             "pool": lambda: ThreadPoolExecutor().submit(time.sleep, 999).result(),
             "fork": fork,
-            "spin": spin,
+            "child": lambda: subprocess.run(["sleep", "200"]),
+            "spin": lambda: (time.sleep(0.5), spin()),
         }
 
         def fixture(trial):
@@ -144,6 +145,6 @@ def test_no_way_of_hanging_holds_the_run_or_the_exit():
         )
     """
     write("a_eval.py", source)
-    done = trialrun("test", "a_eval.py", "--timeout", "1", "--concurrency", "8", "--json", "-")
-    assert (done.returncode, done.stdout.count('"kind":"timeout"')) == (3, 8), done.stderr
+    done = trialrun("test", "a_eval.py", "--timeout", "1", "--concurrency", "9", "--json", "-")
+    assert (done.returncode, done.stdout.count('"kind":"timeout"')) == (3, 9), done.stderr
     assert Path("pool ended").exists()

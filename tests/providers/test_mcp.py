@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import os
 import signal
@@ -12,6 +13,7 @@ import pytest
 import uvicorn
 from support import mcp_tools
 from support.models import ask
+from support.processes import assert_ended
 from support.servers import DROP
 
 from trialrun.core.case import SimulatedTool
@@ -257,3 +259,54 @@ def test_simple_failures_are_sent_once(serve, reply):
     with pytest.raises(MissingEvidence):
         ask(model("chat", server_url=server.url, protocol="simple"), HELLO, {})
     assert len(server.requests) == 1
+
+
+ANSWERS_ONCE_CONNECTED = """
+import json, subprocess, sys
+subprocess.run("sleep 100 & echo $! > grandchild", shell=True)
+for line in sys.stdin:
+    asked = json.loads(line)
+    head = '{"jsonrpc": "2.0", "id": %s, ' % json.dumps(asked.get("id"))
+    if asked["method"] == "initialize":
+        info = {"protocolVersion": "2025-06-18", "capabilities": {}}
+        info["serverInfo"] = {"name": "s", "version": "1"}
+        print("starting up", head + '"result": %s}' % json.dumps(info), sep="\\n", flush=True)
+    elif asked["method"] == "tools/call" and asked["params"]["name"] == "deep":
+        print(head + '"result": {"a": %s}}' % ("[" * 500 + "]" * 500), flush=True)
+    elif asked["method"] == "tools/call":
+        while True:
+            print("x" * 2**20, end=asked["params"]["arguments"]["end"])
+    elif "id" in asked:
+        print(head + '"error": {"code": -32601, "message": "no"}}', flush=True)
+"""
+
+
+@posix
+@pytest.mark.parametrize(
+    ("name", "end", "fault"),
+    [("deep", "", "nested too deeply"), ("flood", "", "64 MiB"), ("flood", "\n", "64 MiB")],
+)
+def test_a_child_that_breaks_a_limit_is_ended_with_its_children(name, end, fault):
+    command = [sys.executable, "-S", "-c", ANSWERS_ONCE_CONNECTED]
+    with pytest.raises(MissingEvidence, match=f"the server's reply.*{fault}"):
+        ask(model(name, command=command, arguments={"end": end}), HELLO, {})
+    assert_ended([int(Path("grandchild").read_text())])
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
+def test_an_endless_reply_over_http_is_given_up_and_not_asked_for_again(serve, kind):
+    def handle(request):
+        if request.method != "POST" or "id" not in request.json:
+            return 202, b""
+        reply = {"jsonrpc": "2.0", "id": request.json["id"]}
+        if request.json["method"] == "tools/call":
+            return 200, itertools.repeat(b":" * 2**20 + b"\n\n"), {"content-type": kind}
+        if request.json["method"] != "initialize":
+            return reply | {"error": {"code": -32601, "message": "no"}}
+        info = {"protocolVersion": "2025-06-18", "capabilities": {}}
+        return reply | {"result": info | {"serverInfo": {"name": "s", "version": "1"}}}
+
+    server = serve(handle)
+    with pytest.raises(MissingEvidence, match="the server's reply is over the limit of 64 MiB"):
+        ask(model("chat", server_url=server.url), HELLO, {})
+    assert sum(b"tools/call" in request.body for request in server.requests) == 1

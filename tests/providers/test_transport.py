@@ -118,7 +118,7 @@ def test_a_private_authority_is_trusted_only_when_named(monkeypatch, variable):
 
 def test_an_endless_reply_is_given_up_at_the_limit(serve):
     server = serve(lambda _: itertools.repeat(b"x" * 2**20))
-    with pytest.raises(LastingError, match=r"the reply from 127\S+ is over the limit of 64 MB"):
+    with pytest.raises(LastingError, match=r"the reply from 127\S+ is over the limit of 64 MiB"):
         send(HttpRequest("POST", server.url))
 
 

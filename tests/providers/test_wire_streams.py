@@ -13,6 +13,11 @@ from trialrun.providers import sse
 from trialrun.providers.codec import Failure
 from trialrun.providers.wire import wire_for
 
+SYNTAX = [
+    *(b"data:", b"event: ", b"error", b"ping", b"[DONE]", b"\n", b"\n\n", b"\r", b"\xef\xbb\xbf"),
+    *(b"{", b"}", b"[]", b"{}", b'"error":', b'{"type":"error"}', b"null", b"1e999", b"\xff"),
+]
+
 
 def stream_of(events):
     named = (f"event: {e['type']}\n" if "type" in e else "" for e in events)
@@ -361,3 +366,31 @@ def test_frames_lose_no_byte(data):
 def test_a_frame_is_one_event():
     frames = [b"event: a\r\ndata: 1\r\n\r\n", b": hi\n\n", b"data: 2\r\r", b"data: cu"]
     assert sse.frames(b"".join(frames)) == frames
+
+
+@every_api
+@given(st.binary(max_size=60) | st.lists(st.sampled_from(SYNTAX), max_size=20).map(b"".join))
+def test_no_bytes_crash_a_stream_reader(api, data):
+    assert_read_or_refused(api, data)
+    assert_read_or_refused(api, data + STREAMS[api])
+
+
+@every_api
+def test_a_missing_key_or_a_huge_value_is_never_a_crash(api):
+    events = json.loads(json.dumps(EVENTS[api]))
+    for holder, key in list(places(events)):
+        whole = holder.copy()
+        for holder[key] in (10**30, 1e308, "\ud800"):
+            assert_read_or_refused(api, sse.write(events))
+        del holder[key]
+        assert_read_or_refused(api, sse.write(events))
+        holder.clear()
+        (holder.update if isinstance(holder, dict) else holder.extend)(whole)
+
+
+@every_api
+@pytest.mark.parametrize("depth", [201, 900, 100_000])
+def test_a_deeply_nested_event_is_refused(api, depth):
+    event = b'data: {"x": %s}\n\n' % (b"[" * depth + b"]" * depth)
+    with pytest.raises(ValueError, match="nested too deeply"):
+        read(api, event + STREAMS[api])

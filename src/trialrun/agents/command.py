@@ -8,12 +8,13 @@ from typing import Any, Literal
 from trialrun.agents import command_line
 from trialrun.agents.command_line import Command
 from trialrun.agents.conversation import ConversationalAgent, unused_tools
-from trialrun.agents.process import MAX_OUTPUT_BYTES, Process
+from trialrun.agents.process import Process
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
+from trialrun.core.reply_limits import TooDeep, parse_reply
 from trialrun.core.templates import Scope, names_in
 from trialrun.core.text import shorten, visible
 from trialrun.core.transcript import ToolCall, read_arguments
@@ -91,7 +92,7 @@ def _with_trial(scope: Scope, user: Any, trial_id: str, turn: int) -> Scope:
 
 def _describe_exit(code: int | None, process: Process) -> str:
     if code is None:
-        return f"the command printed more than {MAX_OUTPUT_BYTES >> 20} MB, and was ended."
+        return f"the command was ended, because its {process.overflow}."
     ending = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
     stderr = process.stderr.decode(errors="backslashreplace").strip()
     if len(stderr) > _STDERR_KEPT:
@@ -107,13 +108,21 @@ class _Output:
         self._lines: list[str] = []
         self._structured: list[Any] = []
         self._broken: str | None = None
-        for line in stdout.removeprefix("\ufeff").replace("\r\n", "\n").split("\n"):
+        self._too_deep: TooDeep | None = None
+        stdout = stdout.removeprefix("\ufeff").replace("\r\n", "\n")
+        if '"trialrun"' not in stdout and '"kindlm"' not in stdout:
+            self._lines.append(stdout)
+            return
+        for line in stdout.split("\n"):
             if not (_EVENT_KEY.match(line) and self._read_event(line)):
                 self._lines.append(line)
 
     def _read_event(self, line: str) -> bool:
         try:
-            event = jsondata.parse(line)
+            event = parse_reply(line)
+        except TooDeep as error:
+            self._too_deep = error
+            return True
         except ValueError:
             event = {"trialrun": "unreadable"}
         match {**event, "trialrun": event.get("trialrun", event.get("kindlm"))}:
@@ -134,6 +143,9 @@ class _Output:
         return True
 
     def answer(self) -> None:
+        if self._too_deep:
+            message = f"the command printed an event that cannot be read: {self._too_deep}."
+            raise MissingEvidence(message, "agent")
         text = "\n".join(self._lines).rstrip("\n")
         if stray := _STRAY_CALL.search(text):
             self._broken = self._broken or text[max(stray.start() - 40, 0) :]

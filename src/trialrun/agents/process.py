@@ -1,95 +1,58 @@
-"""Runs a child process. However the wait ends, neither it nor its children are left running."""
+"""Runs a program to its end, and keeps its output. One that prints without end is ended."""
 
 import asyncio
-import os
-import signal
-import subprocess
-import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
-MAX_OUTPUT_BYTES = 64 * 2**20
+from trialrun.core.reply_limits import MAX_REPLY_BYTES, over_limit
+from trialrun.providers.child_process import STDERR, STDOUT, Child, stdin_of, wait_for
 
 # How long to wait for the last output of a process that has exited.
 _DRAIN_SECONDS = 1.0
+# Of the end of standard error, and of the start of an output that is over the limit.
+_BYTES_KEPT = 2**20
 
 
-class Process(asyncio.SubprocessProtocol):
+class Process(Child):
     """`stdout` and `stderr` hold what came so far, also after a timeout."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.stdout = bytearray()
         self.stderr = bytearray()
-        self.overflowed = False
-        self._exited = asyncio.Event()
-        self._drained = asyncio.Event()
-        self._open_pipes = {1, 2}
+        # Says which output was over the limit, if one was.
+        self.overflow: str | None = None
+        self._sizes = {STDOUT: 0, STDERR: 0}
+        self._over = asyncio.Event()
 
     async def run(
         self, argv: Sequence[str], stdin: bytes, *, cwd: str | None, env: Mapping[str, str]
     ) -> int | None:
         """The exit code, or `None` if it was ended for printing too much. May raise `OSError`."""
-        transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self,
-            *argv,
-            stdin=subprocess.PIPE,
-            cwd=cwd,
-            env=env,
-            start_new_session=True,
-        )
-        try:
-            pipe = transport.get_pipe_transport(0)
-            assert isinstance(pipe, asyncio.WriteTransport)
+        async with self.started(argv, cwd=cwd, env=env) as transport:
+            pipe = stdin_of(transport)
             pipe.write(stdin)
             pipe.write_eof()
-            await self._exited.wait()
+            await self._over.wait()
             # A child that it left behind may hold the pipes open for ever.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(0 if self.overflowed else _DRAIN_SECONDS):
-                    await self._drained.wait()
-            return None if self.overflowed else transport.get_returncode()
-        finally:
-            running = transport.get_returncode() is None
-            _end_tree(transport.get_pid(), search=running)
-            if running:
-                self._exited.clear()
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._exited.wait(), _DRAIN_SECONDS)
-            transport.close()
+            await wait_for(self.drained, _DRAIN_SECONDS)
+            return None if self.overflow else transport.get_returncode()
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
-        if fd == 2:
+        if self.overflow:
+            return
+        self._sizes[fd] += len(data)
+        if fd == STDERR:
             self.stderr += data
-            del self.stderr[: -MAX_OUTPUT_BYTES // 64]
-        elif not self.overflowed:
+            del self.stderr[:-_BYTES_KEPT]
+        else:
             self.stdout += data
-            if len(self.stdout) > MAX_OUTPUT_BYTES:
-                self.overflowed = True
-                self._exited.set()
-
-    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        self._open_pipes.discard(fd)
-        if not self._open_pipes:
-            self._drained.set()
+        if self._sizes[fd] > MAX_REPLY_BYTES:
+            self.overflow = over_limit("standard error" if fd == STDERR else "standard output")
+            del self.stdout[_BYTES_KEPT:]
+            self._over.set()
+            self.drained.set()
 
     def process_exited(self) -> None:
-        self._exited.set()
-
-
-def _end_tree(pid: int, *, search: bool) -> None:
-    """End the process group. With `search`, also the descendants that have left it."""
-    if search:
-        import psutil
-
-        family = []
-        with suppress(psutil.Error):
-            leader = psutil.Process(pid)
-            if leader.ppid() == os.getpid():
-                family = [leader, *leader.children(recursive=True)]
-        for process in family:
-            with suppress(psutil.Error):
-                process.kill()
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGKILL)
+        super().process_exited()
+        self._over.set()

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from trialrun.cli import streams
+from trialrun.cli.descendants import Descendants
 
 if TYPE_CHECKING:
     from trialrun.core.report import Run
@@ -21,10 +23,16 @@ FOR_VERDICT = {"pass": PASSED, "fail": FAILED, "not_run": UNDECIDED}
 THREAD_GRACE_S = 1.0
 CLEAN_UP_GRACE_S = 10.0
 
+descendants = Descendants()
+
 
 def code_of(run: "Run") -> int:
     if run.interrupted:
         return INTERRUPTED
+    errors = (trial.error for report in run.reports for trial in report.outcomes if trial.error)
+    if any(error.kind == "timeout" for error in errors):
+        # The child that a hung agent waits for would keep our output open, and so hang a CI job.
+        descendants.doom()
     return FOR_VERDICT[run.verdict]
 
 
@@ -36,8 +44,9 @@ class Command(click.Command):
     """
 
     def invoke(self, ctx: click.Context) -> int:
+        descendants.begin()
         try:
-            with _no_silent_exit():
+            with _no_silent_exit(), _sigterm_as_ctrl_c():
                 code: int = super().invoke(ctx)
         except BaseException as error:
             return explain(error)
@@ -62,6 +71,25 @@ def _no_silent_exit() -> Iterator[None]:
         os._exit = real
 
 
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """Also while suites load and reports are written, so that no child or draft is left."""
+    own_process = os.getpid()
+
+    def interrupt(number: int, frame: object) -> None:
+        if os.getpid() != own_process:
+            from trialrun.engine.loop import die_of
+
+            die_of(number)
+        raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if previous is None else previous)
+
+
 def explain(error: BaseException) -> int:
     """Say what stopped the command, and choose its exit code."""
     import traceback
@@ -74,7 +102,7 @@ def explain(error: BaseException) -> int:
     if isinstance(error, ConfigError):
         complain(*map(str, error.problems))
         return BAD_USAGE
-    from trialrun.engine.store import StoreError
+    from trialrun.engine.run_format import StoreError
 
     if isinstance(error, StoreError):
         complain(str(error))
@@ -99,12 +127,19 @@ def complain(*messages: str) -> None:
 
 def leave(code: int) -> NoReturn:
     """End the process in the usual way, or by force if a hung agent's threads hold it back."""
+    if code == INTERRUPTED:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            # Not SIG_IGN, which the children of exit handlers would inherit.
+            signal.signal(number, lambda number, frame: None)
+        descendants.doom()
+        # Now as well as last, since an exit handler may wait for one.
+        descendants.end()
     if threading.active_count() > 1:
         # Python runs exit handlers, latest first, only once it has waited for every thread.
         threads_ended = threading.Event()
         atexit.register(threads_ended.set)
         threading.Thread(target=_clean_up_instead, args=(threads_ended, code), daemon=True).start()
-        deadline = threading.Timer(CLEAN_UP_GRACE_S, os._exit, (code,))
+        deadline = threading.Timer(CLEAN_UP_GRACE_S, _leave_now, (code,))
         deadline.daemon = True
         deadline.start()
     sys.exit(code)
@@ -115,3 +150,9 @@ def _clean_up_instead(threads_ended: threading.Event, code: int) -> None:
         with suppress(BaseException):
             atexit._run_exitfuncs()
         os._exit(code)
+
+
+def _leave_now(code: int) -> NoReturn:
+    with suppress(BaseException):
+        descendants.end_for_good()
+    os._exit(code)

@@ -5,25 +5,23 @@ The SDK's contexts must be entered and left by one task, so each link has a task
 
 import asyncio
 import logging
-import os
 import re
-import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from typing import IO, Any, Self, TextIO, cast
+from typing import Any, Self
 
 import anyio
 import httpx2
-from mcp import Client, StdioServerParameters
-from mcp.client.stdio import stdio_client
+from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
+from trialrun.core.reply_limits import MAX_REPLY_BYTES, over_limit
 from trialrun.providers.mcp_server import McpServer
+from trialrun.providers.mcp_stdio import StdioServer
 
-_STDERR_BYTES_READ = 64 * 1024
-_STDERR_CHARACTERS_SHOWN = 600
+_FAULT = "trialrun.fault"
 _URL = re.compile(r"\w+://\S+")
 # The SDK hides an HTTP status, but sends each request in its caller's context.
 _RESPONSES: ContextVar[list[httpx2.Response]] = ContextVar("responses")
@@ -122,8 +120,8 @@ class _Link:
         self._settled = asyncio.Event()
         # Unlike `Task.cancel`, this respects the shield around the SDK's shutdown.
         self._scope = anyio.CancelScope()
-        self._log: IO[bytes] | None = None
-        self._last_lines = ""
+        # It tells of a child that dies between calls, so that the next is not lost with it.
+        self._child = StdioServer(server, self.retire) if server.argv else None
         self.owner = asyncio.create_task(self._own())
 
     @asynccontextmanager
@@ -156,19 +154,23 @@ class _Link:
     ) -> McpFailure:
         refusal = responses[-1] if responses and responses[-1].is_error else None
         status = f" (HTTP {refusal.status_code})" if refusal else ""
-        message = f"{what}: {_explain(error)}{status}\n{self.stderr()}".strip()
-        return McpFailure(message, may_have_run=may_have_run, refusal=refusal)
+        faults = (
+            [self._child.fault] if self._child else [r.extensions.get(_FAULT) for r in responses]
+        )
+        fault = next(filter(None, faults), None)
+        message = f"{what}: {fault or _explain(error)}{status}\n{self.stderr()}".strip()
+        # A reply that broke a limit would break it again.
+        return McpFailure(message, may_have_run=may_have_run or bool(fault), refusal=refusal)
 
     def stderr(self) -> str:
-        if self._log is not None:
-            self._last_lines = _last_lines(self._log)
-        return f"The server's stderr ends:\n{self._last_lines}" if self._last_lines else ""
+        lines = self._child.last_lines() if self._child else ""
+        return f"The server's stderr ends:\n{lines}" if lines else ""
 
     async def _own(self) -> None:
         _RESPONSES.set(self._handshake)
         try:
             with self._scope:
-                transport = self._over_stdio() if self._server.argv else self._over_http()
+                transport = self._child.streams() if self._child else self._over_http()
                 # Checking a result costs one more request, whose failure would lose the answer.
                 async with Client(transport, validate_tool_results=False) as client:
                     self._client = client
@@ -181,38 +183,6 @@ class _Link:
             self._settled.set()
 
     @asynccontextmanager
-    async def _over_stdio(self) -> AsyncIterator[Any]:
-        program, *arguments = self._server.argv
-        parameters = StdioServerParameters(
-            command=program, args=arguments, env=dict(self._server.env), cwd=self._server.cwd
-        )
-        with tempfile.TemporaryFile(buffering=0) as log:
-            self._log = log
-            try:
-                relay, relayed = anyio.create_memory_object_stream[Any]()
-                async with (
-                    relay,
-                    relayed,
-                    stdio_client(parameters, cast(TextIO, log)) as (read, write),
-                    anyio.create_task_group() as tasks,
-                ):
-                    tasks.start_soon(self._relay, read, relay)
-                    yield relayed, write
-                    tasks.cancel_scope.cancel()
-            finally:
-                self._last_lines, self._log = _last_lines(log), None
-
-    async def _relay(self, read: Any, relay: Any) -> None:
-        """Notices a child that dies between calls, so that the next call is not lost with it."""
-        async with relay:
-            try:
-                async for message in read:
-                    await relay.send(message)
-            except (anyio.BrokenResourceError, anyio.ClosedResourceError):
-                pass
-            self.retire()
-
-    @asynccontextmanager
     async def _over_http(self) -> AsyncIterator[Any]:
         async with (
             httpx2.AsyncClient(
@@ -223,7 +193,10 @@ class _Link:
                 event_hooks={"response": [_note_response]},
             ) as http,
             streamable_http_client(
-                self._server.url, http_client=http, keep_open_on_network_error=True
+                self._server.url,
+                http_client=http,
+                keep_open_on_network_error=True,
+                max_sse_event_size=MAX_REPLY_BYTES,
             ) as streams,
         ):
             yield streams
@@ -232,6 +205,22 @@ class _Link:
 async def _note_response(response: httpx2.Response) -> None:
     if response.request.method == "POST":
         _RESPONSES.get([]).append(response)
+        _limit_size(response)
+
+
+def _limit_size(response: httpx2.Response) -> None:
+    """Every way to read a response goes through `aiter_bytes`, which also decompresses."""
+    read = response.aiter_bytes
+
+    async def limited(chunk_size: int | None = None) -> AsyncGenerator[bytes, None]:
+        size = 0
+        async for chunk in read(chunk_size):
+            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                fault = response.extensions[_FAULT] = over_limit("the server's reply")
+                raise httpx2.ReadError(fault, request=response.request)
+            yield chunk
+
+    response.aiter_bytes = limited  # type: ignore[method-assign]
 
 
 def _explain(error: BaseException) -> str:
@@ -241,15 +230,3 @@ def _explain(error: BaseException) -> str:
     if isinstance(error.__cause__, httpx2.RequestError):
         text += f": {_explain(error.__cause__)}"
     return _URL.sub("(URL)", text)
-
-
-def _last_lines(log: IO[bytes]) -> str:
-    """Whole lines only, since a secret that was cut in two could no longer be hidden."""
-    start = log.seek(max(os.fstat(log.fileno()).st_size - _STDERR_BYTES_READ, 0))
-    lines = log.read().decode(errors="replace").rstrip().splitlines()[1 if start else 0 :]
-    kept = lines[-1:]
-    for line in reversed(lines[:-1]):
-        if len(line) + sum(map(len, kept)) > _STDERR_CHARACTERS_SHOWN:
-            break
-        kept.insert(0, line)
-    return "\n".join(kept)

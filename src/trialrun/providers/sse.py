@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from trialrun.core import jsondata
+from trialrun.core.reply_limits import parse_reply
 from trialrun.providers import shapes
 from trialrun.providers.codec import error_message
 from trialrun.providers.shapes import Fields
 
 DONE = b"[DONE]"
 
-_BLANK_LINES = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2,}")
+_BLANK_LINES = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}[\r\n]*")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
@@ -51,14 +52,14 @@ def _events(frame: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 def _explain(payload: bytes) -> str:
     try:
-        return error_message(jsondata.parse(payload))
+        return error_message(parse_reply(payload))
     except ValueError:
         return payload.decode(errors="replace")
 
 
 def parse(payload: bytes) -> Any:
     try:
-        return jsondata.parse(payload)
+        return parse_reply(payload)
     except ValueError as error:
         raise ValueError(f"the stream is cut off or damaged: {error}") from None
 

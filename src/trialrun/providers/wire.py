@@ -10,6 +10,7 @@ from typing import Any
 
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
+from trialrun.core.reply_limits import TooDeep, is_too_deep
 from trialrun.core.transcript import Message
 from trialrun.providers.codec import Failure
 
@@ -45,6 +46,12 @@ class Wire:
 
     def read_reply(self, body: Any) -> ModelReply | Failure:
         """A 2xx reply, with every tool call in it. Raises `ValueError`."""
+        if is_too_deep(body):
+            return Failure(f"the reply cannot be read: {TooDeep()}")
+        return self.read_whole(body)
+
+    def read_whole(self, body: Any) -> ModelReply | Failure:
+        """The format's own part of `read_reply`."""
         raise NotImplementedError
 
     def join_stream(self, data: bytes) -> Any:

@@ -38,7 +38,7 @@ class MessagesWire(Wire):
         tools = None if hidden else wire_shared.all_names(names)
         return SeenRequest(model=shapes.id_at(fields, "model"), tools=tools, results=results)
 
-    def read_reply(self, body: Any) -> ModelReply | Failure:
+    def read_whole(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         ending = shapes.text_at(fields, "stop_reason")
         blocks = [b for b in list_at(fields, "content") if b.get("type") not in _NOTICES]

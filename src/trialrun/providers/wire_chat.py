@@ -39,7 +39,7 @@ class ChatWire(Wire):
         ]
         return SeenRequest(model=_model(route, fields), tools=_offered(fields), results=results)
 
-    def read_reply(self, body: Any) -> ModelReply | Failure:
+    def read_whole(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         choices = list_at(fields, "choices")
         first, *others = [_read_choice(choice) for choice in choices] or [Message("assistant")]

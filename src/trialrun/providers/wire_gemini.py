@@ -38,7 +38,7 @@ class GeminiWire(Wire):
         tools = None if fields.get("cachedContent") else wire_shared.all_names(names)
         return SeenRequest(model=_model(route), tools=tools, results=results)
 
-    def read_reply(self, body: Any) -> ModelReply | Failure:
+    def read_whole(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         candidates = [_read_candidate(candidate) for candidate in list_at(fields, "candidates")]
         if not candidates:

@@ -52,7 +52,7 @@ class ResponsesWire(Wire):
         tools = None if hidden else wire_shared.all_names(names)
         return SeenRequest(model=shapes.id_at(fields, "model"), tools=tools, results=results)
 
-    def read_reply(self, body: Any) -> ModelReply | Failure:
+    def read_whole(self, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         status, items = shapes.text_at(fields, "status"), list_at(fields, "output")
         if status in ("queued", "in_progress"):

@@ -15,12 +15,16 @@ from msgspec import Struct, structs
 
 from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.reply_limits import is_too_deep, over_limit
 from trialrun.core.text import visible
 from trialrun.core.transcript import Spend
 from trialrun.inputs.own_formats import parse_own_format
 
 FORMAT = 1
+MAX_SEALED_BYTES = 256 * 2**20
 
+# The deepest reply, and room for the cassette's own levels around it.
+_MAX_DEPTH = jsondata.MAX_DEPTH + 50
 _REMEDY = "Restore it from version control, or delete it and run with --record."
 _RESERVED_ON_WINDOWS = re.compile(r"con|prn|aux|nul|com\d|lpt\d")
 # A vendor stamps these on a reply, which is the same reply without them.
@@ -138,13 +142,49 @@ def render(cassette: Cassette, *, sealed: bool) -> str:
 
 
 def parse(text: str, file: str) -> Cassette:
-    cassette = parse_own_format(text, file, Cassette, FORMAT, "cassette", _REMEDY)
-    if cassette.sealed is not None:
-        try:
-            data = zlib.decompress(base64.b64decode(cassette.sealed))
-            cassette.trials = jsondata.decode_exact(data, list[Recording])
-        except (ValueError, zlib.error, msgspec.MsgspecError):
-            raise ConfigError(Problem(f"this cassette is damaged. {_REMEDY}", file)) from None
-    if len({(trial.variant, trial.repeat) for trial in cassette.trials}) < len(cassette.trials):
-        raise ConfigError(Problem(f"this cassette holds one trial twice. {_REMEDY}", file))
+    try:
+        cassette = parse_own_format(text, file, Cassette, FORMAT, "cassette", _REMEDY)
+        if cassette.sealed is not None:
+            cassette.trials = _unsealed(cassette.sealed, file)
+    except ConfigError:
+        raise
+    except (ValueError, RecursionError, zlib.error, msgspec.MsgspecError):
+        raise ConfigError(Problem(f"this cassette is damaged. {_REMEDY}", file)) from None
+    may_be_deep = cassette.sealed is not None or text.count("[") + text.count("{") > _MAX_DEPTH
+    if may_be_deep and _is_too_deep(cassette.trials):
+        raise ConfigError(Problem(f"this cassette is nested too deeply. {_REMEDY}", file))
+    if cause := _fault_in(cassette.trials):
+        raise ConfigError(Problem(f"this cassette {cause}. {_REMEDY}", file))
     return cassette
+
+
+def _unsealed(packed: str, file: str) -> list[Recording]:
+    unpacker = zlib.decompressobj()
+    data = unpacker.decompress(base64.b64decode(packed), MAX_SEALED_BYTES + 1)
+    if len(data) > MAX_SEALED_BYTES:
+        fault = over_limit("unpacked, this cassette", MAX_SEALED_BYTES)
+        raise ConfigError(Problem(f"{fault}. {_REMEDY}", file))
+    if not unpacker.eof:
+        raise ValueError("it is cut short")
+    return jsondata.decode_exact(data, list[Recording])
+
+
+def _is_too_deep(trials: list[Recording]) -> bool:
+    try:
+        return is_too_deep(msgspec.to_builtins(trials), _MAX_DEPTH)
+    except RecursionError:
+        return True
+
+
+def _fault_in(trials: list[Recording]) -> str | None:
+    """What has the right shape, and still could not be replayed."""
+    if len({(trial.variant, trial.repeat) for trial in trials}) < len(trials):
+        return "holds one trial twice"
+    for response in (call.response for t in trials for call in (*t.calls, *t.judge_calls)):
+        if not 100 <= response.status <= 999 or not response.content_type.isprintable():
+            return "holds a response that is not valid HTTP"
+        try:
+            base64.b64decode(response.base64 or "")
+        except ValueError:
+            return "holds a response that is not valid base64"
+    return None

@@ -92,6 +92,7 @@ async def _forward(
         passage.end(whole=True)
     except OSError as error:
         passage.exchange.failure = str(error)
+        passage.chunks.clear()
         if not response.prepared:
             body = {"error": {"message": f"trialrun: {error}"}}
             return web.json_response(body, status=502)

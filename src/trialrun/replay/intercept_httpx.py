@@ -4,12 +4,13 @@ A request that goes to the model goes by the client's own transport, with its pr
 """
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, partial
+from contextlib import contextmanager
+from functools import cache
 from types import ModuleType
 from typing import Any
 
 from trialrun.core.http import HttpRequest
+from trialrun.core.reply_limits import MAX_REPLY_BYTES, over_limit
 from trialrun.replay import traffic
 from trialrun.replay.context import CURRENT, UNWATCHED, linked
 from trialrun.replay.intercept_pools import for_this_loop
@@ -32,33 +33,45 @@ class _Chunks:
 
 
 class _Tee:
-    """The model's answer, passed on as it comes."""
+    """The model's answer, passed on as it comes. It is decompressed here, to be measured."""
 
-    def __init__(self, stream: Any, passage: Passage) -> None:
-        self._stream = stream
+    def __init__(self, httpx: ModuleType, response: Any, passage: Passage) -> None:
+        self._httpx = httpx
+        self._response = response
         self._passage = passage
+        self._size = 0
+        # An SDK that has seen the last event may iterate again, to drain the connection.
+        self._rest: Any = None
 
     def __iter__(self) -> Iterator[bytes]:
         with _noting_failure(self._passage):
-            for chunk in self._stream:
-                self._passage.chunks.append(chunk)
-                yield chunk
+            self._rest = self._rest or self._response.iter_bytes()
+            yield from map(self._keep, self._rest)
         self._passage.end(whole=True)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         with _noting_failure(self._passage):
-            async for chunk in self._stream:
-                self._passage.chunks.append(chunk)
-                yield chunk
+            self._rest = self._rest or self._response.aiter_bytes()
+            async for chunk in self._rest:
+                yield self._keep(chunk)
         self._passage.end(whole=True)
+
+    def _keep(self, chunk: bytes) -> bytes:
+        self._size += len(chunk)
+        if self._size > MAX_REPLY_BYTES:
+            self._passage.chunks.clear()
+            self._passage.exchange.failure = fault = over_limit("the reply")
+            raise self._httpx.ReadError(f"trialrun: {fault}")
+        self._passage.chunks.append(chunk)
+        return chunk
 
     def close(self) -> None:
         self._passage.end(whole=False)
-        self._stream.close()
+        self._response.close()
 
     async def aclose(self) -> None:
         self._passage.end(whole=False)
-        await self._stream.aclose()
+        await self._response.aclose()
 
 
 @contextmanager
@@ -66,7 +79,8 @@ def _noting_failure(passage: Passage) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        passage.fail(error)
+        if passage.exchange.failure is None:
+            passage.fail(error)
         raise
 
 
@@ -117,16 +131,15 @@ class _Transport:
             passage.chunks.append(response.content)
             passage.end(whole=True)
             return response
-        if encoding := response.headers.get("content-encoding"):
-            passage.decode = partial(self._decode, encoding)
-        response.stream = _stream_type(self._httpx, _Tee)(response.stream, passage)
-        return response
-
-    def _decode(self, encoding: str, raw: bytes) -> bytes:
-        with suppress(self._httpx.DecodingError):
-            headers = {"content-encoding": encoding}
-            return bytes(self._httpx.Response(200, headers=headers, content=raw).content)
-        return raw
+        headers = response.headers.copy()
+        if headers.pop("content-encoding", None):
+            headers.pop("content-length", None)
+        return self._httpx.Response(
+            response.status_code,
+            headers=headers,
+            stream=_stream_type(self._httpx, _Tee)(self._httpx, response, passage),
+            extensions=response.extensions,
+        )
 
 
 def _is_of_interest(request: Any) -> bool:

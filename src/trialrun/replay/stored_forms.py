@@ -7,12 +7,21 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.reply_limits import parse_reply
 from trialrun.core.secrets import Secrets
 from trialrun.providers.sse import frames
 from trialrun.replay.cassette import StoredRequest, StoredResponse
-from trialrun.replay.traffic import Route, credentials_in, credentials_in_headers, json_or_none
+from trialrun.replay.traffic import Route, credentials_in, credentials_in_headers
 
 _DATA_LINE = re.compile(r"^(data: ?)?([\[{].*[\]}])(?=\r?$)", re.MULTILINE)
+
+
+def _storable_json(data: bytes) -> Any:
+    """What is nested too deeply counts as text, so that the cassette can still be read."""
+    try:
+        return parse_reply(data)
+    except ValueError:
+        return None
 
 
 def note_credentials(request: HttpRequest, body: Any, secrets: Secrets) -> None:
@@ -21,7 +30,7 @@ def note_credentials(request: HttpRequest, body: Any, secrets: Secrets) -> None:
 
 
 def store_request(request: HttpRequest, route: Route, secrets: Secrets) -> StoredRequest:
-    body = json_or_none(request.body)
+    body = _storable_json(request.body)
     note_credentials(request, body, secrets)
     if body is not None:
         body = redacted(body, secrets)
@@ -44,7 +53,7 @@ def store_response(response: HttpResponse, secrets: Secrets) -> StoredResponse:
         secrets.add("credential", value)
     content_type = (response.header("content-type") or "application/json").partition(";")[0]
     stored = StoredResponse(response.status, content_type)
-    if "json" in content_type and (body := json_or_none(response.body)) is not None:
+    if "json" in content_type and (body := _storable_json(response.body)) is not None:
         stored.json = redacted(body, secrets)
         return stored
     is_lines = "event-stream" not in content_type
@@ -58,7 +67,7 @@ def store_response(response: HttpResponse, secrets: Secrets) -> StoredResponse:
 
 def _redact_event(event: str, secrets: Secrets) -> str:
     def redact_line(found: re.Match[str]) -> str:
-        value = json_or_none(found[2].encode())
+        value = _storable_json(found[2].encode())
         if value is None:
             return secrets.redact(found[0])
         if (clean := secrets.redact_value(value)) == value:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from trialrun.agents import command_line
-from trialrun.agents.process import MAX_OUTPUT_BYTES, Process
+from trialrun.agents.process import Process
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.templates import PLACEHOLDER, names_in
@@ -47,7 +47,7 @@ class CommandRetriever(ToolRetriever):
                 "Check its path and its permissions."
             ) from None
         if code is None:
-            raise self.failure(f"the retriever printed more than {MAX_OUTPUT_BYTES >> 20} MB.")
+            raise self.failure(f"the retriever was ended, because its {process.overflow}.")
         if code != 0:
             lines = process.stderr.decode(errors="backslashreplace").splitlines()
             stderr = "\n".join(lines[-_STDERR_LINES_SHOWN:])
