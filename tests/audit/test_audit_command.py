@@ -1,3 +1,4 @@
+import io
 import json
 import textwrap
 from pathlib import Path
@@ -6,6 +7,12 @@ import pytest
 import yaml
 from support.commands import trialrun, write
 from support.servers import chat_reply
+
+from trialrun import Case, ConfigError, Model, Provider, Suite, scorers
+from trialrun.audit import progress
+from trialrun.audit.running import audit_run
+from trialrun.core.model import Price
+from trialrun.engine.runs import open_run
 
 AGENT = """
 import json
@@ -272,3 +279,52 @@ def test_private_fields_of_results_and_of_json_text_reach_no_suggestion():
     assert all("contains" in each["suggestion"] for each in report["cases"])
     for leak in ("hunter", "swordfish", "k3y", "opensesame"):
         assert leak not in text + json.dumps(report)
+
+
+def test_max_cost_stops_a_live_audit_which_then_cannot_pass(serve, monkeypatch):
+    def judge(request):
+        score = int("has shipped" in request.body.decode())
+        return chat_reply(json.dumps({"reasoning": "ok", "score": score}), usage=(10**6, 0))
+
+    def audited(limit, **options):
+        server.requests.clear()
+        return audit_run(open_run(), [suite], live=True, max_cost_usd=limit, **options)
+
+    server = serve(judge)
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    provider = Provider("openai", base_url=server.url)
+    suite = Suite(
+        "s",
+        agent=lambda text: "It has shipped.",
+        cases=[Case(name, name=name) for name in "abc"],
+        scorers=[scorers.llm_judge("It helps.")],
+        judge=Model("grader", provider=provider, price=Price(input=1, output=1)),
+        concurrency=1,
+    )
+    assert suite.run().passed
+    assert audited(100).conclusion()[0] == "pass"
+    each = len(server.requests) // 3
+    cut = audited(each + 2, minimum=1)
+    assert len(server.requests) == each + 2
+    assert [bool(case.undecided) for case in cut.cases] == [False, True, True]
+    assert [bool(case.made) for case in cut.cases] == [True, False, False]
+    assert cut.conclusion() == (
+        "not_run",
+        f"Undecided: ${each + 2} was spent, which uses up --max-cost {each + 2}.",
+    )
+    assert audited(each * 3 - 0.5).conclusion()[0] == "not_run"
+    suite.judge = Model("grader", provider=provider)
+    with pytest.raises(ConfigError, match="no known price"):
+        audited(100)
+    assert not server.requests
+
+
+def test_only_a_long_audit_shows_progress(monkeypatch):
+    cases = [Case(f"a{n}") for n in range(30)]
+    suite = Suite("s", agent=str, cases=cases, scorers=[scorers.contains("a")])
+    suite.run()
+    for gap, lines in ((1e9, 0), (0, 10)):
+        monkeypatch.setattr(progress, "LEAST_GAP_S", gap)
+        audit_run(open_run(), [suite], progress_to=(out := io.StringIO()))
+        assert out.getvalue().count("Auditing s: ") == lines
+    assert out.getvalue().endswith("Auditing s: 30 of 30 cases\n")

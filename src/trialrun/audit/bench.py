@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from trialrun.audit.budget import Budget
 from trialrun.core.results import Status, trial_status
 from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
@@ -29,20 +30,31 @@ def why_not_audited(scorer: Scorer, *, live: bool) -> str | None:
 
 
 async def status_of(
-    stage: Stage, job: Job, checks: Sequence[Check], transcript: Transcript
+    stage: Stage,
+    job: Job,
+    checks: Sequence[Check],
+    transcript: Transcript,
+    budget: Budget | None = None,
 ) -> Status:
-    """Checks that may cost money are asked only if the others find no failure."""
+    """Checks that may cost money are asked only if the others find no failure.
+
+    Raises `BudgetSpent`.
+    """
     statuses: set[Status] = set()
     for paid in (False, True):
         group = tuple(check for check in checks if may_call_model(check.scorer) == paid)
         if not group:
             continue
+        if paid and budget:
+            budget.require_room()
         take = Take(stage, replace(job, planned=replace(job.planned, checks=group)), "live", None)
         thread = TrialThread()
         try:
             outcome = await Scoring(take, Played(transcript, "live", fresh=False), thread).outcome()
         finally:
             thread.close()
+        if budget:
+            budget.add(take.calls.spent)
         # Whether the agent finished is no check of the suite's, and no mutation alters it.
         status = trial_status((s for s in outcome.scores if s.kind != "finish"), outcome.error)
         if status == "fail":

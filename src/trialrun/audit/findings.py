@@ -51,6 +51,8 @@ class Findings:
     minimum: float | None
     # The filters of a run that had only part of a suite.
     selection: str | None = None
+    # Why `--max-cost` keeps the audit from passing.
+    over_budget: str | None = None
 
     @property
     def made(self) -> int:
@@ -88,10 +90,14 @@ class Findings:
         faults = []
         if vacuous := len(self.vacuous):
             faults.append(f"{count(vacuous, 'case')} would pass with no answer and no tool calls")
-        if share is not None and self.minimum is not None and share < self.minimum:
+        # The mutations that a budget left out could have made up the share.
+        is_low = share is not None and self.minimum is not None and share < self.minimum
+        if is_low and not self.over_budget:
             faults.append(f"{tally}, and --min is {self.minimum:g}")
         if faults:
             return "fail", f"Failed: {'; '.join(faults)}."
+        if self.over_budget:
+            return "not_run", f"Undecided: {self.over_budget}."
         if share is None:
             return "not_run", "Undecided: no passing trial has a check that could be audited."
         if undecided := len(self.undecided):

@@ -1,18 +1,23 @@
 """Audits a stored run, case by case, with the suites' present checks."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple, TextIO
 
 from trialrun.audit.bench import status_of, why_not_audited
+from trialrun.audit.budget import Budget, BudgetSpent
 from trialrun.audit.edits import emptied
 from trialrun.audit.findings import CaseFindings, Findings, Survivor
 from trialrun.audit.mutations import Answer, Mutant, mutants
 from trialrun.audit.privacy import Privacy
+from trialrun.audit.progress import Progress
 from trialrun.audit.suggestions import Suggester, Trial
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
+from trialrun.core.results import Status
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
@@ -26,6 +31,7 @@ from trialrun.engine.runner import send_unwatched
 from trialrun.engine.selection import entered
 from trialrun.engine.take import Stage, Take
 from trialrun.providers.client import ModelClient, setup_problems
+from trialrun.providers.prices import has_price
 from trialrun.providers.transport import Transport
 from trialrun.suite.facade import Suite
 from trialrun.suite.running import replan, secrets_in_plans
@@ -36,31 +42,55 @@ _ERRORED = "a check gave an error"
 _NO_TRANSCRIPT = "the run has no whole transcript that fits it. Run `trialrun test`"
 _NO_SCORE = "a check gave an error on every transcript. `trialrun rescore` shows why"
 _NO_JUDGMENT = "the judge gave an error on the empty answer. Audit again"
+_NO_BUDGET = "the budget ran out. Raise --max-cost"
+
+
+class _Terms(NamedTuple):
+    """What all the suites of one audit share."""
+
+    source: StoredSource
+    live: bool
+    budget: Budget
+    progress: Progress
 
 
 def audit_run(
-    run: Run, suites: Sequence[Suite], *, live: bool = False, minimum: float | None = None
+    run: Run,
+    suites: Sequence[Suite],
+    *,
+    live: bool = False,
+    minimum: float | None = None,
+    max_cost_usd: float | None = None,
+    progress_to: TextIO | None = None,
 ) -> Findings:
     """Raises `ConfigError` before anything is scored, and `KeyboardInterrupt` after Ctrl-C."""
     options, pairs = replan(run, suites)
     plans = [plan for plan, _ in pairs]
     source = StoredSource(run.id, pairs)
     for plan in plans if live else ():
-        _go_live(plan)
-    cases = run_blocking(partial(_audit, pairs, source, secrets_in_plans(plans), live))
+        _go_live(plan, needs_prices=max_cost_usd is not None)
+    budget = Budget(max_cost_usd)
+    terms = _Terms(source, live, budget, Progress(progress_to))
+    cases = run_blocking(partial(_audit, pairs, secrets_in_plans(plans), terms))
     if cases is None:
         raise KeyboardInterrupt
-    return Findings(run.id, cases, minimum, options.describe_selection())
+    return Findings(run.id, cases, minimum, options.describe_selection(), budget.shortfall)
 
 
-def _go_live(plan: Plan) -> None:
+def _go_live(plan: Plan, *, needs_prices: bool) -> None:
     """No recording has a judge's reply to a mutant."""
     plan.mode = "live"
     scorers = {id(check.scorer): check.scorer for case in plan.cases for check in case.checks}
     audited = [scorer for scorer in scorers.values() if not why_not_audited(scorer, live=True)]
     named = (model or plan.suite.judge for scorer in audited for model in scorer.judge_calls())
     judges = {id(model): model for model in named if model}.values()
-    if messages := [text for model in judges for text in setup_problems(model, plan.suite.env)]:
+    messages = [text for model in judges for text in setup_problems(model, plan.suite.env)]
+    messages += [
+        f"model '{model.name}' has no known price, so --max-cost cannot hold it. Give it a price."
+        for model in judges
+        if needs_prices and not has_price(model)
+    ]
+    if messages:
         raise ConfigError(Problem(message, plan.suite.origin.path) for message in messages)
     with entered(plan):
         for scorer in audited:
@@ -68,11 +98,7 @@ def _go_live(plan: Plan) -> None:
 
 
 async def _audit(
-    pairs: Sequence[tuple[Plan, Report]],
-    source: StoredSource,
-    secrets: Secrets,
-    live: bool,
-    stop: asyncio.Event,
+    pairs: Sequence[tuple[Plan, Report]], secrets: Secrets, terms: _Terms, stop: asyncio.Event
 ) -> list[CaseFindings] | None:
     transport = Transport()
     http = partial(send_unwatched, transport)
@@ -83,7 +109,7 @@ async def _audit(
             with entered(plan) as board:
                 stage = Stage(plan=plan, client=client, board=board, secrets=secrets, http=http)
                 try:
-                    found += await _SuiteAudit(stage, report, source, live, stop).cases()
+                    found += await _SuiteAudit(stage, report, terms, stop).cases()
                 finally:
                     await client.close()
     finally:
@@ -92,10 +118,9 @@ async def _audit(
 
 
 class _SuiteAudit:
-    def __init__(
-        self, stage: Stage, report: Report, source: StoredSource, live: bool, stop: asyncio.Event
-    ) -> None:
-        self._stage, self._source, self._live, self._stop = stage, source, live, stop
+    def __init__(self, stage: Stage, report: Report, terms: _Terms, stop: asyncio.Event) -> None:
+        self._stage, self._stop = stage, stop
+        self._source, self._live, self._budget, self._progress = terms
         self._outcomes = {(o.case, o.variant, o.repeat): o for o in report.outcomes}
         # The cases' distinct answers, and by each case's position where the next one is.
         self._answers: list[tuple[str, Answer]] = []
@@ -104,6 +129,7 @@ class _SuiteAudit:
     async def cases(self) -> list[CaseFindings]:
         plan = self._stage.plan
         await self._collect_answers()
+        self._progress.begin(f"Auditing {plan.suite.name}", len(plan.cases))
         waiting = enumerate(plan.cases)
         found: dict[int, CaseFindings] = {}
 
@@ -111,6 +137,7 @@ class _SuiteAudit:
             for position, planned in waiting:
                 if await self._goes_on():
                     found[position] = await self._case(position, planned)
+                    self._progress.advance()
 
         await asyncio.gather(*(work() for _ in range(plan.concurrency if self._live else 1)))
         return [found[position] for position in sorted(found)]
@@ -123,15 +150,23 @@ class _SuiteAudit:
     async def _played(self, job: Job) -> Played:
         return await self._source(Take(self._stage, job, "live", None), TrialThread())
 
+    async def _status(self, job: Job, checks: Sequence[Check], transcript: Transcript) -> Status:
+        return await status_of(self._stage, job, checks, transcript, self._budget)
+
     async def _collect_answers(self) -> None:
         distinct: dict[str, Answer] = {}
-        for position, planned in enumerate(self._stage.plan.cases):
+        plan = self._stage.plan
+        self._progress.begin(f"Reading {plan.suite.name}", len(plan.cases))
+        for position, planned in enumerate(plan.cases):
+            if not await self._goes_on():
+                return
             for job in () if planned.case.split in SEALED_SPLITS else _jobs(position, planned):
                 if (played := await self._played(job)).error is None:
                     if (answer := Answer.of(played.transcript)).text.strip():
                         distinct.setdefault(answer.gist(), answer)
                     break
             self._next_answer[position] = len(distinct)
+            self._progress.advance()
         self._answers = list(distinct.items())
 
     def _other_answer(self, position: int, own: Sequence[Transcript]) -> Answer | None:
@@ -157,6 +192,18 @@ class _SuiteAudit:
         if not checks:
             found.unaudited_trials["no check to audit"] = len(jobs)
             return found
+        try:
+            await self._try_checks(position, jobs, checks, found)
+        except BudgetSpent:
+            # Survivors are listed last, so a part of the mutations would count as all caught.
+            found.trials, found.made = 0, Counter()
+            found.unaudited_trials = Counter({"over the budget": len(jobs)})
+            found.undecided = None if found.vacuous else _NO_BUDGET
+        return found
+
+    async def _try_checks(
+        self, position: int, jobs: Sequence[Job], checks: Sequence[Check], found: CaseFindings
+    ) -> None:
         finished, passing = await self._trials(jobs, checks, found)
         if not finished:
             found.undecided = _NO_TRANSCRIPT
@@ -167,13 +214,12 @@ class _SuiteAudit:
         if passing:
             other = self._other_answer(position, [transcript for _, transcript in finished])
             await self._mutate(passing, checks, other, found)
-        return found
 
     async def _try_empty(
         self, trials: Sequence[Trial], checks: Sequence[Check], found: CaseFindings
     ) -> None:
         one_each = {job.variant: (job, emptied(transcript)) for job, transcript in trials}.values()
-        statuses = {await status_of(self._stage, job, checks, empty) for job, empty in one_each}
+        statuses = {await self._status(job, checks, empty) for job, empty in one_each}
         found.vacuous = "pass" in statuses
         if found.vacuous:
             found.undecided = None
@@ -198,7 +244,7 @@ class _SuiteAudit:
             if all(s.status == "pass" for s in stored if s.scorer in found.unaudited_checks) and (
                 not stop or any(check.scorer.accepts(stop) for check in job.planned.checks)
             ):
-                status = await status_of(self._stage, job, checks, played.transcript)
+                status = await self._status(job, checks, played.transcript)
             if status == "pass":
                 passing.append(trial)
             else:
@@ -227,7 +273,7 @@ class _SuiteAudit:
                 if not await self._goes_on():
                     return
                 found.made[mutant.kind] += 1
-                status = await status_of(self._stage, job, checks, mutant.transcript)
+                status = await self._status(job, checks, mutant.transcript)
                 if status != "fail":
                     survived.append((trial, mutant, status == "error"))
                     await suggester.cover(trial, mutant)
