@@ -258,3 +258,11 @@ def test_a_loosened_check_from_a_factory_is_an_edit():
     baseline_of(suite_of({"a": 1}, scorers=[has("good")]))
     assert suite_of({"a": 1}, scorers=[has("good")]).run().passed
     assert suite_of({"a": 1}, scorers=[has("o")]).run().comparisons[0].edited_cases == ["a"]
+
+
+@pytest.mark.parametrize(("before", "now"), [(None, None), (None, 0), (1, None)])
+def test_an_error_is_not_called_a_pass_before_or_a_failure_now(before, now):
+    baseline_of(suite_of({"a": before, "b": 1}), repeat=1, force=True)
+    report = suite_of({"a": now, "b": 1}).run(repeat=1)
+    assert (report.verdict, report.comparisons[0].suspect_cases) == ("not_run", [])
+    assert report.gates[0].reason.startswith("errors in 'a' may hide a regression")

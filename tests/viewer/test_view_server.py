@@ -213,3 +213,14 @@ def test_the_first_suite_does_not_speak_for_the_run(viewer, bar, said):
     run = run_suites([first, Suite("b", cases=[Case("ok"), Case("no")], **shared)], store=True)
     assert viewer.get("overview", run=run.id)["headline"].startswith(said)
     assert viewer.get("runs")[0]["note"].startswith(said)
+
+
+def test_side_by_side_says_of_no_case_that_never_ran_that_it_fails(viewer, store):
+    before, killed = store(), store({1})
+    alter(killed, KILLED)
+    shown = viewer.get("compare", before=before.stem, after=killed.stem)
+    assert [(row["case"], row["change"]) for row in shown["cases"]] == [
+        *[("case 1", "worse"), ("case 4", "unfinished"), ("case 5", "unfinished")]
+    ]
+    assert shown["verdict"] == "not_run"
+    assert "'case 1' passed before and now fails," in shown["headline"]

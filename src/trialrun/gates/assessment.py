@@ -48,6 +48,8 @@ class Assessment:
     suspects: list[str] = field(default_factory=list)
     # Cases that may be broken, but errors hide it.
     unknown: list[str] = field(default_factory=list)
+    # Suspects only by their errors: no pass was seen before, or no failure now.
+    unproven: list[str] = field(default_factory=list)
     wanted: list[Wanted] = field(default_factory=list)
     # How many cases took the tests, which is none where all were the baseline's own samples.
     sampled: int = 0
@@ -58,7 +60,8 @@ class Assessment:
 
     @property
     def verdict(self) -> Verdict:
-        in_doubt = self.unknown or self.wanted or (self.suspects and self.suspects_decide)
+        suspected = self.suspects_decide and (self.suspects or self.unproven)
+        in_doubt = self.unknown or self.wanted or suspected
         at_worst = self.worst.state == "not_worse" and not (in_doubt or self.collapsed)
         return rule(at_worst, self.best.state != "worse" and not self.broken)
 
@@ -157,7 +160,9 @@ def _test_cases(
         elif can_draw and len(trials) < (needed or FAILURES_TO_SUSPECT):
             found.wanted.append(Wanted(pair.name, trials[-1].repeat + 1, True))
         else:
-            found.suspects.append(pair.name)
+            passed = any(draw.status == "pass" for draw in pair.before.trials)
+            failed = any(draw.status == "fail" for draw in trials)
+            (found.suspects if passed and failed else found.unproven).append(pair.name)
     if can_draw:
         found.wanted += _unplayed_twins(pairs, extra=True)
 

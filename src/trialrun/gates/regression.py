@@ -183,12 +183,14 @@ def _reason(comparison: Comparison, found: Assessment, design: Design) -> str:
     reach = "is too small to find a general drop"
     if found.detectable_drop is not None:
         reach = f"would probably find a drop of {max(found.detectable_drop * 100, 0.1):.2g} points"
-    return f"no sign of a regression (pass rate {rates}); a run of this size {reach}"
+    errors = f"; errors leave {_names(found.unproven)} unknown" if found.unproven else ""
+    return f"no sign of a regression (pass rate {rates}); a run of this size {reach}{errors}"
 
 
 def _doubt(found: Assessment, design: Design) -> str:
-    if found.worst.state == "worse" or found.unknown:
-        where = f" in {_names(found.unknown)}" if found.unknown else ""
+    errored = found.unknown + ([] if found.wanted else found.unproven)
+    if found.worst.state == "worse" or errored:
+        where = f" in {_names(errored)}" if errored else ""
         return f"errors{where} may hide a regression. Correct them, and run again"
     if found.wanted:
         return "the run ended before it had all the trials that it needed"

@@ -17,7 +17,7 @@ from trialrun.suite.baselines import Side, compare_sides
 from trialrun.viewer.library import Snapshot
 
 # In the order shown.
-CHANGES = ("worse", "different", "better", "edited", "removed", "new")
+CHANGES = ("worse", "different", "better", "unfinished", "edited", "removed", "new")
 
 
 class _Trials(NamedTuple):
@@ -110,6 +110,9 @@ def _change(case: str, was: _Trials | None, now: _Trials | None) -> str | None:
         return "new" if was is None else "removed"
     if was.report.hashes.get(case) != now.report.hashes.get(case):
         return "edited"
+    if not all(trial.ran for side in (was, now) for trial in side.outcomes.values()):
+        # A trial that never ran is no worse or better result, but those that did run may be one.
+        return "worse" if was.share("pass") > 1 - now.share("fail") else "unfinished"
     if was.share("pass") != now.share("pass"):
         return "worse" if now.share("pass") < was.share("pass") else "better"
     return "different" if was.share("error") != now.share("error") else None
