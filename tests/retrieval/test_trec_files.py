@@ -106,7 +106,8 @@ def test_reads_beir_judgements(header):
 
 @pytest.mark.parametrize("separator", ";,\t")
 def test_judgements_from_a_spreadsheet(separator):
-    table = "Round 1;;\nQuery-ID;Corpus-ID;Score\nq1;a;1\n;;\nq2;é;2\n".replace(";", separator)
+    table = "Round 1;;;\nScore;Query ID;Corpus-ID;Note\n1;q1;a;\n;;;\n2;q2;é;so so\n"
+    table = table.replace(";", separator)
     scores = scored(table.encode("cp1252"))
     assert scores.per_query == EXPECTED
     encoding, title = scores.warnings

@@ -98,6 +98,7 @@ def test_any_bytes_give_cases_or_a_placed_error(text, encoding, tail):
         ("d.csv", "z,hello,,,\n" + CLEAN, "may be data"),
         ("d.csv", "My cases\nz,hello\n" + CLEAN, "may be data"),
         ("d.csv", "hello,\ninput,expected\na,b\nc,", "may be data"),
+        ("d.csv", ",field\n0,name\n1,email", "may be data"),
         ("d.csv", "word\ninput\noutput", "may be data"),
         ("d.csv", "Field label\nname\nemail", "may be data"),
         ("d.csv", "The question\nhello\n\ninput\nbye", "may be data"),
@@ -120,6 +121,11 @@ def test_any_bytes_give_cases_or_a_placed_error(text, encoding, tail):
         ("d.yaml", "- input: a\n- vars:\n    expect: {}", "d.yaml:3: 'expect' is indented"),
         ("d.jsonl", "[\n{}\n]", "one JSON list"),
         ("d.yaml", "- name:\u00a0a\n  input: b", "no-break space"),
+        ("d.csv", "```csv\ninput,a\n1,2\n```", "Markdown fence"),
+        ("d.yaml", "```yaml\n- input: a\n```", "Markdown fence"),
+        ("d.jsonl", '```json\n{"input": "a"}\n```', "Markdown fence"),
+        ("d.jsonl", '// mine\n{"input": "a"}', "a comment"),
+        ("d.json", '[{"input": "a"},]', "trailing comma"),
         ("d.xls", "", "as .xlsx or CSV"),
         ("d.txt", "", "format of d.txt is unknown"),
     ],
@@ -146,6 +152,16 @@ def test_a_field_that_a_template_names_is_no_near_miss():
     text = "input,expected_tool,expert,output,cost\na,find,b,c,d"
     [case] = in_suite("d.csv", text, "{toolCalls: [{tool: '{{expected_tool}}'}]}").cases
     assert case.scorers == ((scorers.tool_called("find"),),)
+
+
+def test_a_column_serves_a_template_in_any_case_of_letters():
+    expect = "{judge: [{criteria: '{{output}} is in {{city}}'}]}"
+    more = (
+        "prompts: {p: {user: '{{town}}'}}\nprompt: p\nmodels: [{id: m, provider: openai, model: m}]"
+    )
+    text = f"trialrun: 1\ndataset: d.csv\nexpect: {expect}\n{more}"
+    [case] = parse_suite(text, read_file=lambda _: "CITY,Town,Output,Note\na,b,c,d").cases
+    assert case.vars == {"city": "a", "town": "b", "Output": "c", "Note": "d"}
 
 
 def test_rows_are_never_templates():

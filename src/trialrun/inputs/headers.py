@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import count
-from trialrun.inputs.text import Warn
+from trialrun.inputs.text import Warn, pasted_remedy
 
 # A row that is not blank, after its first line.
 Row = tuple[int, list[str]]
@@ -14,7 +14,7 @@ Row = tuple[int, list[str]]
 # How many lines below the first row a header may be.
 TITLE_LINES = 10
 
-# Too likely to be a value, in a table of one column.
+# Too likely to be a value, where it is the only name that is known.
 _COMMON_WORDS = ("name", "id", "tags", "split", "skip", "label")
 
 
@@ -37,7 +37,13 @@ def are_titles(above: Sequence[Row], header: Row, known: Collection[str]) -> boo
         stands_apart = first + 1 < line or " " in "".join(cells).strip()
         is_sure = not others and not count_known(names, _COMMON_WORDS)
         return is_sure and stands_apart and _is_one_text(cells, names)
-    if len(_filled(above[0][1])) >= width and recognised < 2:
+    first, cells = above[0]
+    # It may be a header that leaves a column nameless, above data with the word "name" in it.
+    may_be_header = len(cells) == len(names) and first + 1 == line
+    is_weak = recognised < 2
+    if is_weak and (
+        len(_filled(cells)) >= width or (may_be_header and count_known(names, _COMMON_WORDS))
+    ):
         return False
     return all(_is_one_text(cells, names) or _is_labelled(cells, width) for _, cells in above)
 
@@ -89,7 +95,9 @@ def under_header(
     for line, cells in rows:
         if doubtful and _filled(cells) in doubtful:
             raise misplaced_header(file, titles[0][0], header_line)
-        if len(cells) != len(names):
+        if len(cells) != len(names) and (pasted := pasted_remedy(cells[0])):
+            message = f"this is not a row. {pasted}"
+        elif len(cells) != len(names):
             message = (
                 f"this row has {len(cells)} cells, but the header on line {header_line} has "
                 f"{len(names)}. Give each row a cell for each column, and put double quotes "

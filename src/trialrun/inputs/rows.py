@@ -83,9 +83,21 @@ def _line_of(error: Exception, otherwise: int) -> int:
 def _explain(error: Exception, with_line: bool = False) -> str:
     if isinstance(error, json.JSONDecodeError):
         place = f"line {error.lineno}, column" if with_line else "column"
-        return f"this is not valid JSON: {error.msg.removesuffix(' at')} at {place} {error.colno}."
+        return f"this is not valid JSON: {_cause(error)} at {place} {error.colno}."
     cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
     return f"this JSON cannot be used: {cause}."
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    """The parser says what it wanted. For the usual slips, this says what it found."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
+    if rest == "```":
+        return "there is a Markdown fence"
+    if rest.startswith(("//", "/*", "#")):
+        return "there is a comment"
+    if rest.startswith(("}", "]")) and before.endswith(","):
+        return "there is a trailing comma"
+    return error.msg.removesuffix(" at") if before or rest else "there is nothing"
 
 
 def _limit_depth(value: Any, source: str) -> None:

@@ -39,6 +39,12 @@ def lines_of(text: str) -> Iterator[str]:
         start = end
 
 
+def pasted_remedy(text: str) -> str | None:
+    """For a file that does not parse, and was copied from a page with its fence."""
+    is_fenced = text[:200].lstrip().startswith("```")
+    return "Remove the ``` lines of the Markdown fence." if is_fenced else None
+
+
 def decode_text(data: bytes, file: str, warn: Warn = unheard) -> str:
     """UTF-8, UTF-16 or UTF-32, or else Windows-1252. No message quotes what may be a secret."""
     encoding = json.detect_encoding(data[:4])

@@ -13,6 +13,7 @@ import yaml
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.located import LocatedList, LocatedMap, SpelledFloat, SpelledInt
+from trialrun.inputs.text import pasted_remedy
 
 MAX_DEPTH = 100
 # What aliases may add: this many values, and this many more for each character of the file.
@@ -64,7 +65,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     source = "".join(text.split("\n")[line - 1 : line])
-    if "\t" in source[: len(source) - len(source.lstrip())]:
+    if pasted := pasted_remedy(text):
+        remedy = pasted
+    elif "\t" in source[: len(source) - len(source.lstrip())]:
         remedy = "Indent with spaces, not tabs."
     elif ":\u00a0" in text:
         remedy = "The file has a no-break space after a colon. Make it a plain space."

@@ -70,26 +70,31 @@ def _judgements(file: StreamedFile) -> Iterator[tuple[int, list[bytes]]]:
 
 
 def _spreadsheet_header(lines: range, data: bytes) -> list[str] | None:
-    """BEIR's column names, where they are below a title or are not just split by white space."""
-    rows = (fields for _, fields in _split_lines(lines, data))
-    for index, fields in enumerate(itertools.islice(rows, TITLE_LINES + 1)):
+    """BEIR's column names, unless they are the first line in its plain form."""
+    source = data.decode().split("\n")
+    head = itertools.islice(_split_lines(lines, data), TITLE_LINES + 1)
+    for index, (line, fields) in enumerate(head):
         if not index and [fold_name(field.decode()) for field in fields] == _BEIR_HEADER:
             return None
-        names = re.findall(r'[^\s,;"]+', b" ".join(fields).decode().casefold())
-        if list(map(fold_name, names)) == _BEIR_HEADER:
-            return names
+        cells = [cell.strip(' "').casefold() for cell in re.split("[,;\t]", source[line - 1])]
+        names = {fold_name(cell): cell for cell in cells}
+        if names.keys() >= set(_BEIR_HEADER):
+            return [names[name] for name in _BEIR_HEADER]
     return None
 
 
 def _table(file: StreamedFile, text: str, names: list[str]) -> Iterator[tuple[int, list[bytes]]]:
+    """Other columns are the user's own notes."""
     problems: list[Problem] = []
     rows = table_rows(text, file.name, problems, known=names, warn=file.warn)
     line, header = next(rows, (1, []))
-    if [name.casefold() for name in header] != names:
+    positions = {name.casefold(): index for index, name in enumerate(header)}
+    if not positions.keys() >= set(names):
         raise file.refusal(f"the header must come first. Start with: {', '.join(names)}.", line)
-    for line, cells in rows:
+    for line, row in rows:
         if problems:
             break
+        cells = [row[positions[name]] for name in names]
         if len(fields := " ".join(cells).encode().split()) != 3 or not all(map(str.strip, cells)):
             raise file.refusal(_wrong_width(fields, _QRELS_FIELDS[3]), line)
         yield line, fields

@@ -57,7 +57,7 @@ def dataset_cases(
 ) -> list[Case]:
     """The cases of the dataset that is named at this place."""
     fields: Mapping[str, Any] = {"path": dataset} if isinstance(dataset, str) else dataset
-    reader = _Reader(fields["path"], fields.get("columns", {}), builder.source, readers, at)
+    reader = _Reader(fields["path"], fields.get("columns", {}), builder, readers, at)
     cases: list[Case] = []
 
     def read() -> None:
@@ -118,9 +118,16 @@ class _Reader:
     """Gives each row in the form of an entry of `tests`."""
 
     def __init__(
-        self, path: str, columns: Mapping[str, str], source: Source, readers: VarReaders, at: Place
+        self,
+        path: str,
+        columns: Mapping[str, str],
+        builder: CaseBuilder,
+        readers: VarReaders,
+        at: Place,
     ) -> None:
+        source = builder.source
         self.path, self.columns, self.source, self.readers = path, columns, source, readers
+        self.needed = {name.casefold(): name for name in sorted(builder.needed_vars())}
         self.file = source.locate(path)
         self.named_at = at
         self.reading = Reading(TEST, self.file, source.problems, from_data=True)
@@ -263,6 +270,10 @@ class _Reader:
             if index in mapped:
                 continue
             column = column_for(name, at)
+            if column is None and name not in self.readers.names:
+                # The column `City` serves `{{city}}`, unless another is mapped to it.
+                spelled = self.needed.get(name.casefold(), name)
+                name = name if ("vars", spelled) in filled else spelled
             # `id` gives way to `name`, and either to a column that is mapped to it.
             if column and column.path == ("name",):
                 outranked = name.casefold() == "id" and "name" in positions
