@@ -1,6 +1,7 @@
 import asyncio
 import json
 import sys
+from itertools import repeat
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
@@ -100,10 +101,21 @@ def test_a_command_gets_values_as_text():
 
 @pytest.mark.parametrize(
     ("code", "cause"),
-    [("print('[]'); exit('no index')", "code 1.\nno index"), ("pass", "not JSON")],
+    [
+        ("print('[]'); exit('no index')", "code 1.\nno index"),
+        ("pass", "not JSON"),
+        ("while True: print('x' * 2**20)", "standard output is over the limit of 64 MiB"),
+        ("print('[' * 10**5)", "not JSON"),
+        ("print('[' * 900 + ']' * 900)", "no ranking"),
+    ],
 )
 def test_a_command_that_fails_or_is_silent_is_an_error(code, cause):
     assert cause in error_of(file_with(command=[sys.executable, "-c", code]))
+
+
+def test_an_endless_reply_is_an_error(serve):
+    server = serve(lambda request: repeat(b"x" * 2**20))
+    assert "over the limit of 64 MiB" in error_of(file_with(http={"url": server.url}))
 
 
 @pytest.mark.parametrize("method", ["GET", "POST"])
