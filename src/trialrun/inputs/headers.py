@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import count
-from trialrun.inputs.text import Warn, pasted_remedy
+from trialrun.inputs.lines import pasted_remedy
+from trialrun.inputs.text import Warn
 
 # A row that is not blank, after its first line.
 Row = tuple[int, list[str]]

@@ -8,7 +8,7 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.errors import Problem
-from trialrun.inputs.text import lines_of
+from trialrun.inputs.lines import lines_of
 
 _BLANK = re.compile(r"[ \t\r\n]*")
 

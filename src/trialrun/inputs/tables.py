@@ -9,7 +9,8 @@ from itertools import islice
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs import headers
 from trialrun.inputs.headers import Row
-from trialrun.inputs.text import Warn, lines_of, unheard
+from trialrun.inputs.lines import lines_of
+from trialrun.inputs.text import Warn, unheard
 
 _HEAD = 65536
 

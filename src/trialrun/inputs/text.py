@@ -1,9 +1,8 @@
 """Bytes become text in one place, and a file that cannot be read is named with the cause."""
 
-import io
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.files import read_bytes as read_bytes
@@ -25,24 +24,6 @@ def unheard(problem: Problem) -> None:
 
 def read_text(path: str | os.PathLike[str], warn: Warn = unheard) -> str:
     return decode_text(read_bytes(path), os.fspath(path), warn)
-
-
-def lines_of(text: str) -> Iterator[str]:
-    """Each line, ending in a line feed whichever system saved it. No copy of the whole is made.
-
-    Not `str.splitlines`, which also breaks at U+2028 and others that a value may hold.
-    """
-    start = 0
-    while start < len(text):
-        end = text.find("\n", start + 65536) + 1 or len(text)
-        yield from io.StringIO(text[start:end], newline=None)
-        start = end
-
-
-def pasted_remedy(text: str) -> str | None:
-    """For a file that does not parse, and was copied from a page with its fence."""
-    is_fenced = text[:200].lstrip().startswith("```")
-    return "Remove the ``` lines of the Markdown fence." if is_fenced else None
 
 
 def decode_text(data: bytes, file: str, warn: Warn = unheard) -> str:

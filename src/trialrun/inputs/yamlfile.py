@@ -12,8 +12,8 @@ from typing import Any
 import yaml
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.inputs.lines import pasted_remedy
 from trialrun.inputs.located import LocatedList, LocatedMap, SpelledFloat, SpelledInt
-from trialrun.inputs.text import pasted_remedy
 
 MAX_DEPTH = 100
 # What aliases may add: this many values, and this many more for each character of the file.
