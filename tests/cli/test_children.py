@@ -13,19 +13,21 @@ from support.processes import assert_ended, is_running, wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and a shell")
 
-STUBBORN = "trap '' TERM INT; sleep 100 & echo $$ $! >> $1; wait"
+# It tells of itself only once it has had its input.
+STUBBORN = "trap '' TERM INT; read line; sleep 100 & echo $$ $! >> $1; wait"
 SUITE = """
     import subprocess
     from trialrun import Case, Model, Provider, Suite
     from trialrun.agents import CommandAgent, ModelAgent
+    from trialrun.cli import descendants
     from trialrun.core.model import McpTool
     from trialrun.providers import mcp_stdio
 
-    mcp_stdio.EXIT_SECONDS = 0.3
+    mcp_stdio.EXIT_SECONDS = descendants.TERM_GRACE_S = 0.2
 
     def python(text):
         while True:
-            subprocess.run(["sh", "stubborn.sh", "python"])
+            subprocess.run(["sh", "stubborn.sh", "python"], input=b"")
 
     server = McpTool(name="chat", command=["sh", "stubborn.sh", "mcp"])
     agents = {

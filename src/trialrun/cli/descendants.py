@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 TERM_GRACE_S = 1.0
 
+_MOST_SEARCHES = 10
 _STARTS = frozenset({"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"})
 
 
@@ -49,7 +50,23 @@ class Descendants:
         deadline = time.monotonic() + TERM_GRACE_S
         while any(map(_is_alive, found)) and time.monotonic() < deadline:
             time.sleep(0.01)
-        _kill([*found, *self._find()])
+        self._kill(found)
+
+    def _kill(self, found: "list[Process]") -> None:
+        """Each is stopped first. Otherwise it could start a child that its death would hide."""
+        import psutil
+
+        stopped: set[Process] = set()
+        for _ in range(_MOST_SEARCHES):
+            if not (fresh := {*found, *self._find()} - stopped):
+                break
+            for process in fresh:
+                with suppress(psutil.Error):
+                    process.suspend()
+            stopped |= fresh
+        for process in stopped:
+            with suppress(psutil.Error):
+                process.kill()
 
     def end_for_good(self) -> None:
         """A thread that an agent left behind may answer a child's death by starting another."""
@@ -104,14 +121,6 @@ def _is_alive(process: "Process") -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-def _kill(processes: "list[Process]") -> None:
-    import psutil
-
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
 
 
 def _refuse_to_start(event: str, _: object) -> None:

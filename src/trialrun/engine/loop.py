@@ -5,6 +5,7 @@ import contextvars
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -12,14 +13,15 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _LEFTOVER_SECONDS = 1.0
+_UNWIND_SECONDS = 0.1
 
 
 def run_blocking(main: Callable[[asyncio.Event], Coroutine[Any, Any, T]]) -> T:
-    """`main` gets an event that Ctrl-C and SIGTERM set. A second signal stops it at once."""
+    """`main` gets an event that Ctrl-C and SIGTERM set. A second signal gives it up."""
     loop, stop = asyncio.new_event_loop(), asyncio.Event()
     task = loop.create_task(main(stop), context=contextvars.copy_context())
 
-    with _on_signals(lambda: loop.call_soon_threadsafe(stop.set)) as signalled:
+    with _on_signals(loop, stop) as signalled:
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -56,6 +58,16 @@ def _drive(loop: asyncio.AbstractEventLoop, task: "asyncio.Task[Any]", signals: 
         loop.close()
 
 
+def _runs_here(loop: asyncio.AbstractEventLoop) -> bool:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop() is loop
+    return False
+
+
+def _interrupt() -> None:
+    raise KeyboardInterrupt
+
+
 def die_of(number: int) -> None:
     """A fork inherits our handlers, and whoever signals it, such as its pool, expects its end."""
     signal.signal(number, signal.SIG_DFL)
@@ -63,18 +75,28 @@ def die_of(number: int) -> None:
 
 
 @contextmanager
-def _on_signals(request_stop: Callable[[], object]) -> Iterator[list[int]]:
+def _on_signals(loop: asyncio.AbstractEventLoop, stop: asyncio.Event) -> Iterator[list[int]]:
     received: list[int] = []
     own_process = os.getpid()
+    patient_until = 0.0
 
     def handle(number: int, frame: object) -> None:
+        nonlocal patient_until
         if os.getpid() != own_process:
             die_of(number)
         received.append(number)
-        if len(received) > 1:
+        now = time.monotonic()
+        is_blocked = now >= patient_until and (len(received) > 2 or not stop.is_set())
+        if len(received) > 1 and (is_blocked or not _runs_here(loop)):
             raise KeyboardInterrupt
+        # Raised from here, it could land inside asyncio, and lose track of a child.
         with suppress(RuntimeError):
-            request_stop()
+            if len(received) == 1:
+                patient_until = now + _LEFTOVER_SECONDS / 2
+                loop.call_soon_threadsafe(stop.set)
+            elif len(received) == 2:
+                patient_until = now + _LEFTOVER_SECONDS * 2
+                loop.call_soon_threadsafe(loop.call_later, _UNWIND_SECONDS, _interrupt)
 
     on_main = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
