@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from trialrun.core.lazy import lazy_names
 from trialrun.core.version import __version__
 
 if TYPE_CHECKING:
@@ -58,31 +59,28 @@ __all__ = [
 # Names load on first use, so that `trialrun --help` does not pay for the engine.
 _SUBMODULES = ("agents", "gate", "scorers")
 _HOMES = {
-    "core.case": ("Case", "Prompt", "SimulatedTool", "ToolResponse", "Turn"),
-    "core.errors": ("ConfigError", "MissingEvidence"),
-    "core.http": ("HttpRequest", "HttpResponse"),
-    "core.model": ("McpTool", "Model", "Price", "Provider"),
-    "core.report": ("Report",),
-    "core.score": ("Score",),
-    "core.script": ("script",),
-    "core.transcript": ("Message", "ToolCall", "Transcript", "Usage"),
-    "core.trial": ("Trial",),
-    "replay.wrapped": ("ToolError", "tool"),
-    "suite.datasets": ("load_cases",),
-    "suite.facade": ("Suite",),
-    "suite.loader": ("load_suite", "parse_suite"),
+    ".core.case": ("Case", "Prompt", "SimulatedTool", "ToolResponse", "Turn"),
+    ".core.errors": ("ConfigError", "MissingEvidence"),
+    ".core.http": ("HttpRequest", "HttpResponse"),
+    ".core.model": ("McpTool", "Model", "Price", "Provider"),
+    ".core.report": ("Report",),
+    ".core.score": ("Score",),
+    ".core.script": ("script",),
+    ".core.transcript": ("Message", "ToolCall", "Transcript", "Usage"),
+    ".core.trial": ("Trial",),
+    ".replay.wrapped": ("ToolError", "tool"),
+    ".suite.datasets": ("load_cases",),
+    ".suite.facade": ("Suite",),
+    ".suite.loader": ("load_suite", "parse_suite"),
 }
 
 if not TYPE_CHECKING:
+    _load = lazy_names(__name__, _HOMES)
 
     def __getattr__(name: str) -> Any:
         if name in _SUBMODULES:
             return import_module(f"trialrun.{name}")
-        for module, names in _HOMES.items():
-            if name in names:
-                globals()[name] = value = getattr(import_module(f"trialrun.{module}"), name)
-                return value
-        raise AttributeError(f"module 'trialrun' has no attribute {name!r}")
+        return _load(name)
 
 
 def __dir__() -> list[str]:

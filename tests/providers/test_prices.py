@@ -1,9 +1,14 @@
+import random
+
+import genai_prices
 import pytest
+from genai_prices.data_snapshot import get_snapshot
 from support.models import ask
 from support.servers import chat_reply
 
 from trialrun import Message, Model, Price, Provider, Usage
 from trialrun.core.model import ModelRequest
+from trialrun.providers.listed_prices import Listing
 from trialrun.providers.prices import cost_of, has_price
 
 USAGE = Usage(1000, 200)
@@ -33,3 +38,23 @@ def test_a_deployment_is_priced_by_the_model_that_answered():
     deployment = Model("gpt-4o-mini", provider="azure")
     assert not has_price(deployment)
     assert cost_of(deployment, USAGE, "gpt-4o-2024-08-06") == pytest.approx(0.0045)
+
+
+def test_every_listed_price_is_the_librarys_own():
+    chance, checked = random.Random(1), 0
+    for provider in get_snapshot().providers:
+        for info in provider.models[::3]:
+            size = chance.choice([900, 300_000])
+            read, written, fresh, output = (chance.randrange(1, size) for _ in range(4))
+            counts = genai_prices.Usage(
+                input_tokens=read + written + fresh,
+                cache_read_tokens=read,
+                cache_write_tokens=written,
+                output_tokens=output,
+            )
+            ours = Listing(provider, info).cost_of(
+                Usage(counts.input_tokens, output, read, written)
+            )
+            assert ours == float(info.calc_price(counts, provider).total_price), info.id
+            checked += 1
+    assert checked > 200

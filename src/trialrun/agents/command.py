@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
@@ -18,6 +19,7 @@ from trialrun.core.reply_limits import TooDeep, parse_reply
 from trialrun.core.templates import Scope, names_in
 from trialrun.core.text import shorten, visible
 from trialrun.core.transcript import ToolCall, read_arguments
+from trialrun.inputs.code_files import CODE_SUFFIXES
 
 _EVENT_KEY = re.compile(r'\s*\{(.*[,\s])?"(trialrun|kindlm)"\s*:\s*"')
 _STRAY_CALL = re.compile(r'["\'](trialrun|kindlm)["\']\s*:\s*["\']tool_call["\']')
@@ -46,6 +48,17 @@ class CommandAgent(ConversationalAgent):
     def problems(self, case: Case, scope: Scope) -> list[str]:
         found = command_line.command_problems(self._command(case), _with_trial(scope, "", "", 0))
         return super().problems(case, scope) + found + unused_tools(case, "a command")
+
+    def code_paths(self, case: Case) -> Iterable[str]:
+        """Its working folder's source files, its program, and the scripts that it names.
+
+        Not any other file that it names, which it may well write to.
+        """
+        folder, command = os.fspath(self.cwd or "."), self._command(case)
+        words = re.findall(r"[^\s'\"]+", command) if isinstance(command, str) else command
+        named = [word for word in words if word.endswith(CODE_SUFFIXES)]
+        named += [word for word in words[:1] if os.path.dirname(word) and not os.path.isabs(word)]
+        return [folder, *(os.path.join(folder, word) for word in named)]
 
     def vars_read(self, case: Case) -> set[str]:
         return names_in(self._command(case))

@@ -17,6 +17,8 @@ class ConversationalAgent(Agent):
         raise NotImplementedError
 
     def problems(self, case: Case, scope: Scope) -> list[str]:
+        if not (case.prompt or case.conversation or case.script):
+            return []
         prompt = case.prompt
         templates = [prompt.system, prompt.user, prompt.assistant] if prompt else []
         templates += [turn.user for turn in case.conversation if not turn.literal]
@@ -51,6 +53,8 @@ def has_opening(case: Case) -> bool:
 
 def user_messages(case: Case, scope: Scope) -> list[Any]:
     """What the user sends, in order. The first may be any JSON value; the rest are text."""
+    if case.input is not None and not (case.prompt or case.conversation or case.script):
+        return [case.input]
     scripted = _script_users(case)
     opens_script = bool(case.script and case.script.steps and case.script.steps[0].action == "user")
     messages: list[Any] = []

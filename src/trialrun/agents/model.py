@@ -25,6 +25,8 @@ class ModelAgent(ConversationalAgent):
 
     model: Model | None
 
+    is_a_model = True
+
     def problems(self, case: Case, scope: Scope) -> list[str]:
         found = super().problems(case, scope)
         if self.model is None and case.script is None:

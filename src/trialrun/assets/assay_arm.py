@@ -34,6 +34,7 @@ class Arm(Agent):
         self._texts = {asset: text.strip() for asset, text in texts.items()}
         self._hidden = [text for text in (context.strip(), *self._texts.values()) if text]
         self.runs_in_process = agent.runs_in_process
+        self.is_a_model = agent.is_a_model
         # Of trials in flight, by the case's own name and repeat. They end up in the outcome,
         # since a sealed case's transcript could not carry them.
         self._calls: dict[tuple[str, int], list[SeenCall]] = {}

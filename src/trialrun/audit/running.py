@@ -24,10 +24,10 @@ from trialrun.core.transcript import Transcript
 from trialrun.engine.checks import Check
 from trialrun.engine.containment import TrialThread
 from trialrun.engine.loop import run_blocking
+from trialrun.engine.performing import send_unwatched
 from trialrun.engine.plan import Job, Plan, PlannedCase
 from trialrun.engine.playing import Played
 from trialrun.engine.rescoring import StoredSource
-from trialrun.engine.runner import send_unwatched
 from trialrun.engine.selection import entered
 from trialrun.engine.take import Stage, Take
 from trialrun.providers.client import ModelClient, setup_problems

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import click
 
-from trialrun.cli import exits, streams
+from trialrun.cli import collector, exits, streams
 from trialrun.core.version import __version__
 
 __all__ = ["main"]
@@ -52,6 +52,7 @@ def program() -> None:
 
 
 def main() -> NoReturn:
+    collector.collect_rarely()
     streams.make_forgiving()
     try:
         code = program.main(prog_name="trialrun", standalone_mode=False)
@@ -62,4 +63,5 @@ def main() -> NoReturn:
         code = exits.INTERRUPTED
     except Exception as error:
         code = exits.explain(error)
+    collector.before_exit()
     exits.leave(code)

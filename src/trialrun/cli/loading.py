@@ -9,6 +9,7 @@ from trialrun.core.report import Mode
 from trialrun.inputs.envfile import load_env_file
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite
+from trialrun.suite.loader import load_for_planning, load_suite
 
 
 def load_suites(
@@ -18,6 +19,7 @@ def load_suites(
     mode: Mode | None = None,
     *,
     assays: Literal["never", "also", "only"] = "never",
+    to_plan: bool = False,
 ) -> list[Suite]:
     """No variable is ever overridden, so the environment wins, and then the first file."""
     if env_file is not None:
@@ -28,7 +30,7 @@ def load_suites(
             if (folder / ".env").is_file():
                 load_env_file(str(folder / ".env"), required=False)
     if assays == "never":
-        suites = find_suites(paths, mode)
+        suites = find_suites(paths, mode, load=load_for_planning if to_plan else load_suite)
     else:
         from trialrun.assets.assay_file import ASSAY_FILES, load_assay, load_suite_or_assay
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from trialrun.cli import streams
+from trialrun.cli import collector, streams
 from trialrun.core.report import Report, SuiteInfo
 from trialrun.core.results import Outcome
 from trialrun.core.text import count, shorten, visible
@@ -35,9 +35,10 @@ class Tally(Listener):
 
     def run_started(self, resume_command: str | None) -> None:
         self.resume_command = resume_command
+        collector.skip_what_exists()
 
     def suite_started(self, info: SuiteInfo, trial_count: int) -> None:
-        self.total = trial_count
+        self.total, self.finished = trial_count, 0
         self.statuses: Counter[str] = Counter()
 
     def trials_added(self, count: int) -> None:
@@ -45,6 +46,7 @@ class Tally(Listener):
 
     def trial_finished(self, trial: Outcome) -> None:
         self.statuses["extra" if trial.extra else trial.status] += 1
+        self.finished += 1
 
     def describe(self) -> str:
         words = {"pass": "passed", "fail": "failed", "error": "errored", "extra": "extra"}
@@ -66,7 +68,7 @@ class Lines(Tally):
 
     def trial_finished(self, trial: Outcome) -> None:
         super().trial_finished(trial)
-        finished = self.statuses.total()
+        finished = self.finished
         if finished >= self._due or finished == self._planned:
             self._show()
             # Past the plan nobody knows the end, so lines come ever more rarely.

@@ -93,6 +93,7 @@ class Request:
             self._output,
             options.mode,
             assays="only" if self._is_assay else "never",
+            to_plan=True,
         )
 
     def _cluster(self) -> VenueMaker | None:

@@ -39,6 +39,8 @@ class Agent:
 
     # Whether it is the user's code, running in this process.
     runs_in_process = False
+    # Whether we play it ourselves, with a model or a script.
+    is_a_model = False
 
     def prepare(self) -> None:
         """Load the user's code, before anything runs. Raises `ConfigError`."""

@@ -9,6 +9,8 @@ from trialrun.core.results import GateResult
 class Gate:
     # Whether it is handed the whole report once, in place of each variant's part.
     compares_variants = False
+    # True of the regression gate alone.
+    needs_baseline = False
 
     def evaluate(self, report: Report) -> list[GateResult]:
         """One result, or one for each part. All of them must pass."""

@@ -66,10 +66,12 @@ def plain(value: Any, _within: tuple[int, ...] = ()) -> Any:
         return value if value.bit_length() < 10_000 else hex(value)
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else str(value)
+    if type(value) is dict and not value and len(_within) <= MAX_DEPTH:
+        return {}
     if len(_within) > MAX_DEPTH or id(value) in _within:
         return "(nested too deeply)"
     _within = (*_within, id(value))
-    if isinstance(value, dict | Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {as_text(key): plain(item, _within) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item, _within) for item in value]

@@ -27,7 +27,9 @@ def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
 
 def is_found(pattern: str, text: str, *, ignore_case: bool) -> bool:
     try:
-        return compiled(pattern, ignore_case).search(text, timeout=TIMEOUT_SECONDS) is not None
+        search = compiled(pattern, ignore_case).search
+        # Handing the interpreter's lock over and back would cost more than the search.
+        return search(text, concurrent=False, timeout=TIMEOUT_SECONDS) is not None
     except TimeoutError:
         raise _ran_away(pattern) from None
 

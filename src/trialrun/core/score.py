@@ -34,6 +34,8 @@ class Score(Struct, frozen=True):
     @classmethod
     def of(cls, result: object) -> "Score":
         """Normalise a bool, a number or a `Score`. Anything else raises `MissingEvidence`."""
+        if result is PASSED:
+            return PASSED
         value = result.value if isinstance(result, Score) else result
         if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
             value = value.item()  # type: ignore[attr-defined]
@@ -99,6 +101,8 @@ class Scorer:
     critical: bool = False
 
     kind: ClassVar[ScoreKind] = "check"
+    # Whether `score` needs no context, awaits nothing and has no effect.
+    is_instant: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require_share(self.threshold, "threshold")

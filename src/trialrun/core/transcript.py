@@ -31,6 +31,12 @@ class Usage(Struct, omit_defaults=True):
         return Usage(*(mine + theirs for mine, theirs in pairs))
 
 
+def cache_counts(usage: Usage) -> tuple[int, int]:
+    """Tokens read from the cache and written to it, which together never exceed the input."""
+    read = min(usage.cached_input_tokens, usage.input_tokens)
+    return read, min(usage.cache_write_tokens, usage.input_tokens - read)
+
+
 class Spend(Struct, omit_defaults=True):
     """What one model call or one turn took."""
 

@@ -8,8 +8,8 @@ from trialrun.core.case import Case
 from trialrun.engine import baseline_file
 from trialrun.engine.fingerprint import Fingerprinter
 from trialrun.engine.plan import Plan
+from trialrun.gates.lookup import regression_in
 from trialrun.gates.policies import Limit
-from trialrun.gates.regression import regression_in
 
 _NO_INPUTS = Case()
 

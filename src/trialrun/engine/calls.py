@@ -38,7 +38,8 @@ class TrialCalls:
 
     @property
     def judge_cost_usd(self) -> float | None:
-        costs = self.costs["judge"]
+        if not (costs := self.costs["judge"]):
+            return 0.0
         return None if None in costs else sum(filter(None, costs), 0.0)
 
     async def ask(

@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
+from trialrun.providers.deadlines import Deadline, alarms_of
+
 # How long cancelled code gets to clean up before it is left behind.
 GRACE_SECONDS = 5.0
 
@@ -29,13 +31,21 @@ async def contain(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
             raise
         except BaseException as error:
             return None, error
+        finally:
+            wake()
+
+    def wake() -> None:
+        if not woken.done():
+            woken.set_result(None)
 
     loop = asyncio.get_running_loop()
-    deadline = loop.time() + timeout
+    woken, alarms = loop.create_future(), alarms_of(loop, timeout)
+    deadline = alarms.set(wake, loop)
     task = loop.create_task(guarded())
     try:
-        await asyncio.wait([task], timeout=timeout)
+        await woken
     finally:
+        alarms.clear(wake)
         finished = task.done()
         if not finished:
             task.cancel()
@@ -44,6 +54,16 @@ async def contain(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
     if not finished or loop.time() > deadline:
         return None, TimedOut()
     return (None, asyncio.CancelledError()) if task.cancelled() else task.result()
+
+
+async def time_own(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
+    """The same for code of ours, which ends when it is cancelled, and so needs no task."""
+    deadline = Deadline(timeout)
+    try:
+        with deadline:
+            return await work(), None
+    except Exception as error:
+        return None, TimedOut() if deadline.has_passed else error
 
 
 class TrialThread:

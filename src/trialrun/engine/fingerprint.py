@@ -20,6 +20,10 @@ from trialrun.core.code import NamedCode, code_name
 from trialrun.core.model import Model
 from trialrun.engine.checks import Check
 
+# What is not shared is of no use later.
+_KEPT = 10_000
+_SORTING = msgspec.json.Encoder(order="sorted")
+
 
 class Fingerprinter:
     def __init__(self, judge: Model | None) -> None:
@@ -28,13 +32,17 @@ class Fingerprinter:
         self._known: dict[int, Any] = {}
 
     def of(self, case: Case, checks: Sequence[Check]) -> str:
+        if len(self._known) > _KEPT:
+            self._known.clear()
         users = [turn.user for turn in case.conversation]
         inputs = [case.input, case.expected, case.vars, case.metadata, users]
         if (tools := self._known.get(id(case.tools))) is None:
             # A tool's description is part of the prompt. What it answers is part of the input.
             answers = [[t.name, t.responses, t.default_response] for t in case.tools]
             tools = self._known[id(case.tools)] = _digest(self._describe(answers))
-        return _digest([_settings(inputs), tools, self._checks(checks)])
+        is_text = not (case.vars or case.metadata or users) and all(map(_is_bare, inputs[:2]))
+        plain = [case.input, case.expected, {}, {}, []] if is_text else _settings(inputs)
+        return _digest([plain, tools, self._checks(checks)])
 
     def _checks(self, checks: Sequence[Check]) -> str:
         if (known := self._known.get(id(checks))) is None:
@@ -53,9 +61,9 @@ class Fingerprinter:
     def _describe(self, value: Any) -> Any:
         if value is None or type(value) in (str, bool):
             return value
-        if isinstance(value, int | float) and not isinstance(value, bool):
+        if isinstance(value, (int, float)) and not isinstance(value, bool):
             return jsondata.plain(int(value) if value % 1 == 0 else value)
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return [self._describe(item) for item in value]
         if isinstance(value, Model):
             return self._describe([value.provider.type, value.name, value.temperature])
@@ -89,6 +97,10 @@ class Fingerprinter:
         return [known, _constants(function, routine)]
 
 
+def _is_bare(value: Any) -> bool:
+    return value is None or (type(value) is str and " at 0x" not in value)
+
+
 def _constants(function: Any, routine: Any) -> list[Any]:
     """What a factory built into it. Anything that can change in place is state, and left out."""
     values = [*(getattr(routine, "__defaults__", None) or ())]
@@ -117,7 +129,7 @@ def _fields(kind: type) -> list[tuple[str, Any]]:
 
 def _digest(value: Any) -> str:
     try:
-        data = msgspec.json.encode(value, order="sorted")
+        data = _SORTING.encode(value)
     except UnicodeEncodeError:
         data = msgspec.json.encode(jsondata.parse(jsondata.encode(value)), order="sorted")
     return hashlib.sha256(data).hexdigest()[:16]

@@ -14,7 +14,7 @@ from pathlib import Path
 # A finished trial is in the file within this time, and the time of one write.
 PAUSE_SECONDS = 0.1
 # Past this the caller writes, and so waits for the disk.
-MAX_WAITING_CHARACTERS = 4_000_000
+MAX_WAITING_CHARACTERS = 2_000_000
 # How many trials a second are written one by one.
 SINGLE_WRITES = 100
 _MAX_BATCH = 1000

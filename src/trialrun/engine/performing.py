@@ -19,6 +19,7 @@ from trialrun.engine.scoring import Scoring
 from trialrun.engine.selection import entered
 from trialrun.engine.take import Stage, Take, first_kind
 from trialrun.providers.client import ModelClient
+from trialrun.providers.transport import Transport
 from trialrun.replay.cassette import Recording
 from trialrun.replay.context import UNWATCHED, linked
 
@@ -50,15 +51,23 @@ class Here:
 
     def __init__(self, http: Http, secrets: Secrets, source: Source = play) -> None:
         self._http = partial(send_unwatched, http)
+        self._has_own_transport = isinstance(http, Transport)
+        # Its callers are unwatched already.
+        self._client_http = http
         self._secrets = secrets
         self._source = source
 
     @asynccontextmanager
     async def open(self, plan: Plan) -> AsyncIterator[Perform]:
-        client = ModelClient(self._http, plan.suite.env)
+        client = ModelClient(self._client_http, plan.suite.env)
         with entered(plan) as board:
             stage = Stage(
-                plan=plan, client=client, board=board, secrets=self._secrets, http=self._http
+                plan=plan,
+                client=client,
+                board=board,
+                secrets=self._secrets,
+                http=self._http,
+                has_own_transport=self._has_own_transport,
             )
             try:
                 yield partial(self._perform, stage)

@@ -1,10 +1,9 @@
 """Turns a suite into the trials to run, and finds every reason not to before any of them does."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from trialrun.agents.command import CommandAgent
 from trialrun.agents.model import ModelAgent
 from trialrun.core import jsondata
 from trialrun.core.agent import Agent
@@ -14,14 +13,16 @@ from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import Model
 from trialrun.core.report import Mode, SuiteInfo
 from trialrun.core.results import GateResult, Reference
-from trialrun.core.score import require_amount
+from trialrun.core.score import Scorer, require_amount
 from trialrun.core.sealing import SEALED_SPLITS, sealed_name
 from trialrun.core.text import count, suggest
-from trialrun.engine.checks import NO_JUDGE, Check, checks_for, linked
+from trialrun.engine.checks import NO_JUDGE, Check, CheckMaker
 from trialrun.engine.definition import Definition, Options
-from trialrun.gates.regression import regression_in
+from trialrun.gates.lookup import regression_in
 from trialrun.replay.folder import CassetteFolder, cassette_names
 
+_NO_CASE = Case()
+_NO_REPEATS: Mapping[str, Sequence[int]] = {}
 _UNREAD = "a case has an 'expected' that no check reads. scorers.exact_match() would."
 
 
@@ -32,10 +33,10 @@ class PlannedCase:
     case: Case
     checks: tuple[Check, ...]
     agents: Mapping[str, Agent]
-    repeats: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    repeats: Mapping[str, Sequence[int]]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Job:
     """One trial to run. `position` is its case's place in the plan."""
 
@@ -76,6 +77,8 @@ class Plan:
     # Whether its agents run in this process, and the files of the code that was imported for it.
     runs_here: bool = True
     imported: Sequence[str] = ()
+    _judges: list[Model] | None = field(default=None, init=False)
+    _samples: list[tuple[str, Agent, Case]] | None = field(default=None, init=False)
 
     @property
     def trial_count(self) -> int:
@@ -88,20 +91,33 @@ class Plan:
                 for repeat in repeats:
                     yield Job(position, planned, variant, repeat)
 
+    def samples(self) -> list[tuple[str, Agent, Case]]:
+        """Each variant that runs, with a case for each set of tools and each command."""
+        if self._samples is None:
+            found = {
+                (variant, id(c.agents[variant]), id(c.case.tools), id(c.case.command)): c
+                for c in self.cases
+                for variant in c.repeats
+            }
+            self._samples = [(key[0], c.agents[key[0]], c.case) for key, c in found.items()]
+        return self._samples
+
     def agents(self) -> list[Agent]:
-        found = {id(a): a for case in self.cases for a in case.agents.values()}
-        return list(found.values())
+        groups = {id(case.agents): case.agents for case in self.cases}.values()
+        return list({id(a): a for agents in groups for a in agents.values()}.values())
 
     def runs_user_code(self) -> bool:
         """Whether any runs in this process, where it may call a model."""
-        checks = {id(case.checks): case.checks for case in self.cases}.values()
-        scorers = any(check.scorer.runs_user_code for each in checks for check in each)
-        return scorers or bool(self.suite.fixture) or any(a.runs_in_process for a in self.agents())
+        if self.suite.fixture or any(agent.runs_in_process for agent in self.agents()):
+            return True
+        return any(scorer.runs_user_code for scorer in self.scorers())
 
     def withholds(self, case: Case) -> bool:
         return case.split in SEALED_SPLITS and not self.unsealed
 
     def unselected(self) -> set[str]:
+        if len(self.cases) == len(self.whole):
+            return set()
         return {c.case.name for c in self.whole} - {c.case.name for c in self.cases}
 
     def reference(self, case: str, variant: str) -> Reference | None:
@@ -115,14 +131,23 @@ class Plan:
 
     def called_models(self) -> dict[str, Model]:
         """By variant, the models under test that we call ourselves."""
-        agents = {v: case.agents[v] for case in self.cases for v in case.repeats}
+        agents = {variant: agent for variant, agent, _ in self.samples()}
         return {v: model for v, agent in agents.items() if (model := agent.called_model())}
 
+    def scorers(self) -> Iterable[Scorer]:
+        """Each at least once."""
+        last: tuple[Check, ...] = ()
+        for planned in self.cases:
+            if planned.checks is not last:
+                yield from [check.scorer for check in planned.checks if check not in last]
+                last = planned.checks
+
     def judges(self) -> list[Model]:
-        checks = {id(case.checks): case.checks for case in self.cases}.values()
-        named = (model for each in checks for check in each for model in check.scorer.judge_calls())
-        judges = filter(None, (model or self.suite.judge for model in named))
-        return list({id(model): model for model in judges}.values())
+        if self._judges is None:
+            named = (model for scorer in self.scorers() for model in scorer.judge_calls())
+            judges = filter(None, (model or self.suite.judge for model in named))
+            self._judges = list({id(model): model for model in judges}.values())
+        return self._judges
 
     def models(self) -> list[Model]:
         return [*self.called_models().values(), *self.judges()]
@@ -168,12 +193,8 @@ class Planner:
         self.warnings: list[str] = []
         self._found: dict[str, list[Case]] = {}
         self._suite_problems: list[Problem] = []
-        # Cases with nothing of their own share these, which matters when there are 100,000.
-        self._shared = linked(suite.scorers)
-        self._shared_checks = checks_for(Case(), self._shared)
-        self._commands = {
-            "command" if suite.agents else "agent": CommandAgent(None, cwd=suite.origin.folder)
-        }
+        self._checks = CheckMaker(suite.scorers)
+        self._commands: dict[str, Agent] = {}
         self._default_agents = suite.agents or {"agent": ModelAgent(None)}
         for case in self._named(suite.cases or _cases_of(suite.agents)):
             self._add(case)
@@ -202,7 +223,7 @@ class Planner:
         if problems := self.problems():
             raise ConfigError(problems)
         chosen = [c for c in self.cases if self._is_selected(c.case, options, exact_name)]
-        cases = []
+        cases, last = [], _NO_REPEATS
         shared: dict[object, Mapping[str, Sequence[int]]] = {}
         for planned in chosen:
             asked = options.repeat or planned.case.repeat or self.suite.repeat
@@ -212,8 +233,12 @@ class Planner:
                 if not options.variants or variant in options.variants
             }
             if repeats and not planned.case.skip:
-                key = tuple((variant, *numbers) for variant, numbers in repeats.items())
-                cases.append(replace(planned, repeats=shared.setdefault(key, repeats)))
+                if repeats != last:
+                    key = tuple((variant, *numbers) for variant, numbers in repeats.items())
+                    last = shared.setdefault(key, repeats)
+                # The first plan needs no copy of its own.
+                cases.append(planned if planned.repeats is _NO_REPEATS else replace(planned))
+                cases[-1].repeats = last
         used = {variant for repeats in shared.values() for variant in repeats}
         folder = self.suite.cassettes
         offline = any(p.case.script for p in self.cases) or bool(folder and cassette_names(folder))
@@ -275,17 +300,17 @@ class Planner:
             yield case
 
     def _add(self, case: Case) -> None:
-        checks = self._shared_checks
+        checks = self._checks.checks_for(_NO_CASE)
         agents = self._agents_for(case)
         try:
-            if case.scorers or case.conversation or case.critical:
-                checks = checks_for(case, self._shared)
-            require_amount(case.max_turns, "maxTurns", whole=True, least=1)
+            checks = self._checks.checks_for(case)
+            if case.max_turns is not _NO_CASE.max_turns:
+                require_amount(case.max_turns, "maxTurns", whole=True, least=1)
             if case.repeat is not None:
                 require_amount(case.repeat, "repeat", whole=True, least=1)
         except ConfigError as error:
             self._note(case, str(error))
-        self.cases.append(PlannedCase(case, checks, agents))
+        self.cases.append(PlannedCase(case, checks, agents, _NO_REPEATS))
         if case.skip:
             return
         if not checks:
@@ -305,6 +330,10 @@ class Planner:
 
     def _agents_for(self, case: Case) -> Mapping[str, Agent]:
         if case.command is not None:
+            from trialrun.agents.command import CommandAgent
+
+            name, folder = "command" if self.suite.agents else "agent", self.suite.origin.folder
+            self._commands = self._commands or {name: CommandAgent(None, cwd=folder)}
             return self._commands
         agents = self._default_agents
         if not case.models:

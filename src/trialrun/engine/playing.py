@@ -14,7 +14,7 @@ from trialrun.core.errors import MissingEvidence, describe_exception
 from trialrun.core.results import Evidence, TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.core.trial import Trial
-from trialrun.engine.containment import TimedOut, TrialThread, contain
+from trialrun.engine.containment import TimedOut, TrialThread, contain, time_own
 from trialrun.engine.take import Take
 from trialrun.replay.tape import Miss
 
@@ -66,8 +66,12 @@ async def play(take: Take, thread: TrialThread) -> Played:
             await _enter(load_code(plan.suite.fixture), session, stack)
             await run_agent()
 
-    with take.watching():
-        _, raised = await contain(run_in_fixture if plan.suite.fixture else run_agent, plan.timeout)
+    if take.stage.runs_only_our_code(agent):
+        _, raised = await time_own(run_agent, plan.timeout)
+    else:
+        work = run_in_fixture if plan.suite.fixture else run_agent
+        with take.watching():
+            _, raised = await contain(work, plan.timeout)
     # What went wrong with the model comes first: the agent's exception is only its echo.
     fault: BaseException | None = take.end_agent()
     agent.note_traffic(session, take.own_calls())

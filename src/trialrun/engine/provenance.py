@@ -109,12 +109,7 @@ def imported_files() -> list[str]:
 
 
 def _code_paths(plan: Plan) -> Iterator[str]:
-    agents = {
-        (id(agent), repr(planned.case.command)): (agent, planned.case)
-        for planned in plan.cases
-        for agent in planned.agents.values()
-    }
-    for agent, case in agents.values():
+    for _, agent, case in plan.samples():
         yield from agent.code_paths(case)
     if not plan.runs_here:
         # Its agents are imported where we cannot look.

@@ -6,13 +6,13 @@ from trialrun.core.baseline import CaseRecord
 from trialrun.core.results import Outcome
 from trialrun.engine.plan import Job, Plan
 from trialrun.gates.assessment import Design, Wanted, assess
+from trialrun.gates.lookup import regression_in
 from trialrun.gates.pairing import pair_up, records_of
-from trialrun.gates.regression import regression_in
 
 
 def next_round(plan: Plan, outcomes: Sequence[Outcome]) -> list[Job]:
     gate = regression_in(plan.suite.gate)
-    if not (plan.draws_more and gate and plan.baseline and all(trial.ran for trial in outcomes)):
+    if not (gate and plan.baseline and all(trial.ran for trial in outcomes)):
         return []
     baseline = {variant: list(cases.values()) for variant, cases in plan.baseline.items()}
     design = gate.design(len(plan.variants), in_rounds=True)

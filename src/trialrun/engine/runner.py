@@ -8,10 +8,8 @@ from trialrun.engine import provenance
 from trialrun.engine.limits import Limits
 from trialrun.engine.listener import Listener
 from trialrun.engine.performing import Venue
-from trialrun.engine.performing import send_unwatched as send_unwatched
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.provenance import Tracker
-from trialrun.engine.rounds import next_round
 from trialrun.engine.run_format import NEVER_RAN
 from trialrun.engine.sharing import Sharer
 from trialrun.engine.store import RunWriter
@@ -123,7 +121,7 @@ class Runner:
                 await self._run_jobs(jobs, min(plan.concurrency, count), run_job)
                 if len(progress.entries) < wanted:
                     return False
-                batch = next_round(plan, [outcome for _, _, outcome in progress.entries])
+                batch = _next_round(plan, progress.entries)
                 # A round that an earlier error led to still counts, or it could hide a failure.
                 batch = batch or progress.leftovers(plan)
                 if added := len(batch) - progress.count_kept(batch):
@@ -195,6 +193,14 @@ class _Progress:
     def _kept(self, job: Job) -> Entry | None:
         entry = self._earlier.get(_name(job))
         return None if entry is None or entry[2].was_stopped else entry
+
+
+def _next_round(plan: Plan, entries: Sequence[Entry]) -> list[Job]:
+    if not plan.draws_more:
+        return []
+    from trialrun.engine.rounds import next_round
+
+    return next_round(plan, [outcome for _, _, outcome in entries])
 
 
 def _name(job: Job) -> TrialName:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
+from functools import lru_cache
 from typing import Any
 
 from msgspec import structs
@@ -12,7 +13,7 @@ from trialrun.core.case import Case, as_written
 from trialrun.core.errors import ConfigError, MissingEvidence, describe_exception
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Outcome, Reference, ScoreResult, Status, TrialError, trial_status
-from trialrun.core.score import Score
+from trialrun.core.score import PASSED, Score, ScoreKind
 from trialrun.core.transcript import Message, StopReason, Transcript
 from trialrun.engine.checks import NO_JUDGE, Check
 from trialrun.engine.containment import TimedOut, TrialThread, contain
@@ -106,7 +107,15 @@ class Scoring:
         completed = played.error is None
         scores = []
         verdicts: list[Call] = []
+        # A fresh, whole transcript needs none of the care in `_score`.
+        is_plain = (
+            completed and played.fresh and played.evidence != "replayed" and not transcript.doubtful
+        )
+        shown, written = self._take.agent.shown_to_scorers(transcript), as_written(case)
         for check in job.planned.checks:
+            if is_plain and check.part is None and (result := _at_once(check, shown, written)):
+                scores.append(result)
+                continue
             before = len(self._take.judge_calls)
             scores.append(await self._result(check))
             verdicts += self._take.judge_calls[before:] if check.scorer.kind != "drift" else []
@@ -207,6 +216,26 @@ class Scoring:
         if error is not None:
             raise MissingEvidence(f"the scorer raised {describe_exception(error)}")
         return Score.of(result)
+
+
+def _at_once(check: Check, transcript: Transcript, case: Case) -> ScoreResult | None:
+    """A short cut for the commonest checks. Any other, and any error, goes the long way."""
+    scorer = check.scorer
+    if not scorer.is_instant:
+        return None
+    try:
+        if (score := scorer.score(transcript, case, None)) is not PASSED:
+            return _scored(check, Score.of(score))
+    except Exception:
+        return None
+    return _passed(check.name, scorer.threshold, scorer.kind, check.critical, check.turn)
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _passed(
+    name: str, threshold: float, kind: ScoreKind, critical: bool, turn: str | None
+) -> ScoreResult:
+    return ScoreResult(name, "pass", 1.0, threshold, kind=kind, critical=critical, turn=turn)
 
 
 def _is_redacted(value: Any) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import combinations
 
 from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
@@ -19,7 +20,6 @@ from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
 from trialrun.providers.client import setup_problems
 from trialrun.replay import vendors
-from trialrun.replay.patching import intercepting
 from trialrun.replay.switchboard import Switchboard
 from trialrun.replay.wrapped import REPLAYING
 
@@ -74,6 +74,7 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
 
     On a cluster, the workers import the agents, and have keys of their own.
     """
+    _warn_of_shared_cassettes(plans)
     problems: list[Problem] = []
     for plan in plans:
         path = plan.suite.origin.path
@@ -83,7 +84,8 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             steps += [agent.prepare for agent in plan.agents()]
         if agents and here and (fixture := plan.suite.fixture):
             steps.append(partial(load_code, fixture))
-        scorers = {id(check.scorer): check.scorer for c in plan.cases for check in c.checks}
+        # Most have nothing to load, and there may be one for each of 100,000 cases.
+        scorers = {id(scorer): scorer for scorer in plan.scorers() if not scorer.is_instant}
         for name in {name for scorer in scorers.values() for name in scorer.local_embedders()}:
             from trialrun.providers.embed_local import local_embedder
 
@@ -119,6 +121,22 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
         raise ConfigError(problems)
 
 
+def _warn_of_shared_cassettes(plans: Sequence[Plan]) -> None:
+    """A cassette is named after its case, so one suite can replace another's."""
+    writers = [
+        (p, p.cassettes.path) for p in plans if p.cassettes and (p.mode != "replay" or p.prunes)
+    ]
+    for (one, folder), (other, other_folder) in combinations(writers, 2):
+        if os.path.realpath(folder) != os.path.realpath(other_folder):
+            continue
+        names = one.variants_by_case().keys() & other.variants_by_case().keys()
+        if names or one.prunes:
+            other.warnings.append(
+                f"the suites '{one.suite.name}' and '{other.suite.name}' may replace each "
+                f"other's recordings in {folder}. Give each a folder of its own."
+            )
+
+
 @contextmanager
 def entered(plan: Plan) -> Iterator[Switchboard]:
     """While the suite's own code is imported or runs."""
@@ -130,6 +148,8 @@ def entered(plan: Plan) -> Iterator[Switchboard]:
     with ExitStack() as stack:
         stack.callback(board.close)
         if plan.runs_user_code():
+            from trialrun.replay.patching import intercepting
+
             keys = vendors.missing_keys(os.environ) | {REPLAYING: "1"} if offline else {}
             stack.enter_context(
                 vendors.variables_set(keys | vendors.loopback_unproxied(os.environ))
@@ -139,14 +159,5 @@ def entered(plan: Plan) -> Iterator[Switchboard]:
 
 
 def _setup_problems(plan: Plan) -> Iterable[str]:
-    """Cases with the same tools have the same needs."""
-    samples = {
-        (id(planned.agents[variant]), id(planned.case.tools)): (
-            planned.agents[variant],
-            planned.case,
-        )
-        for planned in plan.cases
-        for variant in planned.repeats
-    }
-    for agent, case in samples.values():
+    for _, agent, case in plan.samples():
         yield from agent.setup_problems(case, plan.mode, plan.suite.env)

@@ -20,6 +20,11 @@ class Sharer:
             outcome.scores = tuple(
                 s if s.details is not None else find(s, s) for s in outcome.scores
             )
+        if (cost := outcome.cost_usd) is not None:
+            outcome.known_cost_usd = (
+                cost if outcome.known_cost_usd == cost else outcome.known_cost_usd
+            )
+            outcome.spent_usd = cost if outcome.spent_usd == cost else outcome.spent_usd
         outcome.variant = find(outcome.variant, outcome.variant)
         if outcome.notes is not NO_NOTES:
             outcome.notes = find(outcome.notes, outcome.notes)

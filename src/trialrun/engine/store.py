@@ -18,7 +18,6 @@ from trialrun.core.transcript import Transcript
 from trialrun.core.version import __version__
 from trialrun.engine import run_format
 from trialrun.engine.homes import make_folder_for
-from trialrun.engine.homes import runs_folder as runs_folder
 from trialrun.engine.journal import Journal
 from trialrun.engine.plan import Plan, PlannedCase
 from trialrun.engine.run_format import (
@@ -270,8 +269,8 @@ def _content(planned: PlannedCase) -> CaseContent:
 
 
 def _connect(file: Path | str) -> sqlite3.Connection:
-    # A report may be read on another thread. Each batch is a new statement, not worth keeping.
-    return sqlite3.connect(file, isolation_level=None, check_same_thread=False, cached_statements=8)
+    # A report may be read on another thread. A cached statement would hold on to its batch.
+    return sqlite3.connect(file, isolation_level=None, check_same_thread=False, cached_statements=1)
 
 
 def _timestamp(moment: datetime) -> str:

@@ -1,9 +1,11 @@
 """From outcomes to a report: the counts, then each variant's gates."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from math import fsum
+from operator import attrgetter
 from typing import overload
 
 from trialrun.core.baseline import CaseRecord
@@ -12,26 +14,27 @@ from trialrun.core.report import Report, ScorerSummary, SuiteInfo, Summary
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialResult
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.gates.composite import evaluate
-from trialrun.gates.regression import Regression, regression_in
-from trialrun.measures.intervals import Interval, rate_interval, share_interval
+from trialrun.gates.lookup import regression_in
+from trialrun.measures.intervals import Interval, share_interval
 from trialrun.measures.repeats import for_each_k, pass_at_k, pass_hat_k
+
+_CASE = attrgetter("case")
 
 
 def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
+    """A case's trials come together, as in suite order."""
     outcomes = [trial for trial in every if not trial.extra]
     statuses = Counter(trial.status for trial in outcomes)
-    trials = Counter((trial.case, trial.variant) for trial in outcomes)
-    passes = Counter((trial.case, trial.variant) for trial in outcomes if trial.status == "pass")
-    cases = [(passes[key], total) for key, total in trials.items()]
-    by_case: dict[str, list[tuple[int, int]]] = {}
-    for (case, _), counts in zip(trials, cases, strict=True):
-        by_case.setdefault(case, []).append(counts)
     # A case's variants tend to pass or fail together, so an interval counts them as one.
-    clusters = Counter(map(tuple, by_case.values()))
+    clusters = Counter(_tallies(trials) for _, trials in groupby(outcomes, _CASE))
+    cases = [counts for variants in clusters.elements() for counts in variants]
+    totals: Counter[tuple[float, int]] = Counter()
+    for variants, times in clusters.items():
+        totals[sum(p for p, _ in variants), sum(n for _, n in variants)] += times
     reliability = for_each_k(pass_hat_k, cases)
     latency = _sum([trial.latency_ms for trial in outcomes])
     return Summary(
-        cases=len({case for case, _ in trials}),
+        cases=clusters.total(),
         trials=len(outcomes),
         passed=statuses["pass"],
         failed=statuses["fail"],
@@ -45,14 +48,21 @@ def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
         pass_hat_k=reliability,
         pass_hat_k_interval={k: _reliability_interval(clusters, k) for k in reliability},
         pass_at_k=for_each_k(pass_at_k, cases),
-        pass_rate_interval=rate_interval(
-            [(sum(p for p, _ in case), sum(n for _, n in case)) for case in by_case.values()]
-        ),
+        pass_rate_interval=share_interval(totals),
         extra_trials=len(every) - len(outcomes),
         flaky_cases=_flaky(every),
         latency_ms=None if latency is None else latency / len(outcomes),
         evidence=dict(Counter(trial.evidence for trial in outcomes if trial.ran)),
     )
+
+
+def _tallies(trials: Iterable[Outcome]) -> tuple[tuple[int, int], ...]:
+    """One case's passes and trials, for each variant."""
+    found: dict[str, tuple[int, int]] = {}
+    for trial in trials:
+        passes, total = found.get(trial.variant, (0, 0))
+        found[trial.variant] = passes + (trial.status == "pass"), total + 1
+    return tuple(found.values())
 
 
 def _reliability_interval(clusters: Mapping[tuple[tuple[int, int], ...], int], k: int) -> Interval:
@@ -78,25 +88,29 @@ def _sum(figures: Sequence[float | None]) -> float | None:
 
 
 def summarise_scorers(outcomes: Sequence[Outcome]) -> dict[str, ScorerSummary]:
-    groups: dict[str, list[ScoreResult]] = {}
-    case_names: dict[str, list[str]] = {}
-    for trial in outcomes:
-        for score in () if trial.extra else trial.scores:
-            groups.setdefault(score.scorer, []).append(score)
-            case_names.setdefault(score.scorer, []).append(trial.case)
+    groups: defaultdict[str, list[ScoreResult]] = defaultdict(list)
+    # By scorer, how many cases have each count of passes and scores.
+    by_case: defaultdict[str, Counter[tuple[float, int]]] = defaultdict(Counter)
+    for _, trials in groupby(outcomes, _CASE):
+        found: dict[str, tuple[int, int]] = {}
+        for trial in trials:
+            for score in () if trial.extra else trial.scores:
+                groups[score.scorer].append(score)
+                passes, total = found.get(score.scorer, (0, 0))
+                found[score.scorer] = passes + (score.status == "pass"), total + 1
+        for name, counts in found.items():
+            by_case[name][counts] += 1
     summaries = {}
     for name, scores in groups.items():
         statuses = Counter(score.status for score in scores)
-        total = _sum([score.value for score in scores])
-        cases = case_names[name]
-        passes = Counter(c for c, s in zip(cases, scores, strict=True) if s.status == "pass")
+        value = _sum([score.value for score in scores])
         summaries[name] = ScorerSummary(
             count=len(scores),
             passed=statuses["pass"],
             failed=statuses["fail"],
             errored=statuses["error"],
-            mean=None if total is None else total / len(scores),
-            pass_rate_interval=rate_interval([(passes[c], n) for c, n in Counter(cases).items()]),
+            mean=None if value is None else value / len(scores),
+            pass_rate_interval=share_interval(by_case[name]),
         )
     return summaries
 
@@ -143,10 +157,12 @@ def decide_gates(
     With a baseline, by variant and case, this also fills in the report's comparisons.
     """
     results = gate.evaluate(report) if gate.compares_variants else []
-    regression = regression_in(gate) or Regression()
     for variant in () if gate.compares_variants else report.suite.variants:
         part = _only(report, variant)
         if baseline is not None:
+            from trialrun.gates.regression import Regression
+
+            regression = regression_in(gate) or Regression()
             part = replace(
                 part, baseline=list(baseline[variant].values()), unselected=report.unselected
             )

@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
 
 from trialrun.core import jsondata
+from trialrun.core.agent import Agent
 from trialrun.core.commands import command_line, typeable
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.http import Http
@@ -22,14 +23,16 @@ from trialrun.engine.calls import TrialCalls
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.warnings import NO_REQUEST_SEEN
 from trialrun.providers.client import ModelClient
+from trialrun.providers.codec import PLAIN_HTTP_TYPES
 from trialrun.replay.cassette import Call, Recording, file_name
 from trialrun.replay.context import Link, linked
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.switchboard import Switchboard
-from trialrun.replay.tap import Tap
 from trialrun.replay.tape import Tape
-from trialrun.replay.tool_desk import ToolDesk
 from trialrun.replay.wrapped import WRAPPED
+
+if TYPE_CHECKING:
+    from trialrun.replay.tap import Tap
 
 Kind = Literal["live", "record", "replay", "script"]
 
@@ -43,6 +46,13 @@ class Stage:
     board: Switchboard
     secrets: Secrets
     http: Http
+    # Whether `http` is ours, and not a caller's function.
+    has_own_transport: bool = False
+
+    def runs_only_our_code(self, agent: Agent) -> bool:
+        model = agent.called_model()
+        is_plain = agent.is_a_model and (model is None or model.provider.type in PLAIN_HTTP_TYPES)
+        return is_plain and self.has_own_transport and self.plan.suite.fixture is None
 
 
 def first_kind(plan: Plan, job: Job, old: Recording | None) -> Kind:
@@ -85,6 +95,9 @@ class Take:
     def link(self) -> Link:
         """Where the agent's own code sends its model calls and wrapped tools."""
         if self._link is None:
+            from trialrun.replay.tap import Tap
+            from trialrun.replay.tool_desk import ToolDesk
+
             tap = Tap(self.recorder, self.stage.secrets, self._tape, self.script)
             recorded = self.old.tools if self.kind == "replay" else None
             self._link = Link(
@@ -114,7 +127,7 @@ class Take:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """While the agent runs. A model that we call ourselves needs no watching."""
-        if self.agent.called_model() and self.stage.plan.suite.fixture is None:
+        if self.agent.is_a_model and self.stage.plan.suite.fixture is None:
             yield
             return
         with self.stage.board.connect(self.link), linked(self.link):
@@ -123,6 +136,8 @@ class Take:
     @contextmanager
     def judging(self) -> Iterator[None]:
         """While a user's scorer runs: a model that it calls for itself is a judge too."""
+        from trialrun.replay.tap import Tap
+
         tap = Tap(Recorder(), self.stage.secrets, self._judge_tape, None)
         link = Link(tap)
         try:
@@ -134,7 +149,7 @@ class Take:
         if tap.error is not None:
             raise tap.error
 
-    def _settle(self, tap: Tap) -> None:
+    def _settle(self, tap: "Tap") -> None:
         tap.settle(self.stage.plan.suite.origin.prices)
         self.calls.spent += [e.cost_usd for e in tap.exchanges if e.is_live and e.succeeded]
         self.calls.unusable = self.calls.unusable or tap.unusable

@@ -5,10 +5,16 @@ from typing import Any
 
 from trialrun.core.gate import Gate
 from trialrun.gates import composite, policies
-from trialrun.gates.regression import Regression
 
 # A name and its argument. Run files hold these, so a name never changes.
 Recipe = tuple[str, Any]
+
+
+def _regression(settings: dict[str, Any]) -> Gate:
+    from trialrun.gates.regression import no_regression
+
+    return no_regression(**settings)
+
 
 BY_KEY: dict[str, Callable[[Any], Gate]] = {
     "passRateMin": policies.pass_rate,
@@ -28,7 +34,7 @@ BY_KEY: dict[str, Callable[[Any], Gate]] = {
     "critical": lambda _: policies.critical(),
     "perScorer": lambda _: policies.per_scorer(),
     "informational": lambda _: composite.informational(),
-    "regression": lambda settings: Regression(**settings),
+    "regression": _regression,
     "allOf": lambda parts: composite.all_of(*map(build, parts)),
     "anyOf": lambda parts: composite.any_of(*map(build, parts)),
 }
@@ -51,7 +57,7 @@ def describe(gate: Gate) -> Recipe | None:
         return gate.bar.name, gate.bar.limit
     if type(gate) is policies.EvidenceKinds:
         return "evidence", list(gate.kinds)
-    if type(gate) is Regression:
+    if gate.needs_baseline:
         names = ("alpha", "max_repeat", "pass_rate_min")
         return "regression", {name: getattr(gate, name) for name in names}
     named = (name for name in ("perScorer", "informational") if gate == BY_KEY[name](None))

@@ -32,6 +32,8 @@ class Regression(Gate):
     max_repeat: int = 5
     pass_rate_min: float = 1.0
 
+    needs_baseline = True
+
     def design(self, variants: int, in_rounds: bool) -> Design:
         return Design(alpha=self.alpha / variants, max_repeat=self.max_repeat, in_rounds=in_rounds)
 
@@ -109,10 +111,6 @@ def no_regression(
     return Regression(
         baseline=baseline, alpha=alpha, max_repeat=max_repeat, pass_rate_min=pass_rate_min
     )
-
-
-def regression_in(gate: Gate) -> Regression | None:
-    return next((part for part in gate.parts() if isinstance(part, Regression)), None)
 
 
 def _counts(pair: Pair) -> tuple[int, int, int, int]:

@@ -30,6 +30,7 @@ class _Folders:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.active: Path | None = None
+        self.has_imported = False
         # For each suite's folder: itself and the folders of the files it names, last used first.
         self.roots: dict[Path, list[Path]] = {}
         self.known: set[Path] = set()
@@ -93,10 +94,15 @@ def activate_folder(folder: str | os.PathLike[str]) -> None:
         _folders.activate(Path(folder).resolve())
 
 
+def has_imported_code() -> bool:
+    return _folders.has_imported
+
+
 def import_named(name: str, folder: str | os.PathLike[str]) -> ModuleType:
     """Import `pkg.mod` from the suite's folder, or from wherever it is installed."""
     with _folders.lock:
         activate_folder(folder)
+        _folders.has_imported = True
         _folders.prefer(Path(folder).resolve())
         return importlib.import_module(name)
 
@@ -106,6 +112,7 @@ def import_file(path: str | os.PathLike[str], folder: str | os.PathLike[str]) ->
     file = Path(path).resolve()
     with _folders.lock:
         activate_folder(folder)
+        _folders.has_imported = True
         if file not in _folders.files:
             here = {Path.cwd().resolve()}
             before = _loaded_from(here).keys()

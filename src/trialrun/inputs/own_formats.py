@@ -39,5 +39,5 @@ def parse_own_format(
         raise ConfigError(Problem(message, file))
     try:
         return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise refuse(f"is damaged, or is no {noun} ({error})") from None

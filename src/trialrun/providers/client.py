@@ -1,8 +1,7 @@
 """One call to a model ends in a reply or in missing evidence, and no message holds a key."""
 
-import asyncio
 import math
-import random
+import os
 import time
 from asyncio import sleep
 from collections import ChainMap
@@ -18,7 +17,8 @@ from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.text import shorten
 from trialrun.core.transcript import Spend
 from trialrun.providers.codec import Codec, Connection, Failure, codec_for
-from trialrun.providers.prices import cost_of
+from trialrun.providers.deadlines import Deadline
+from trialrun.providers.prices import cost_of, look_up_meanwhile
 from trialrun.providers.settings import SettingError, hide_secrets
 from trialrun.providers.throttle import Throttle
 from trialrun.providers.transport import LastingError
@@ -27,9 +27,6 @@ FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8.0
 LONGEST_WAIT_SECONDS = 120.0
 _DELAY_HEADERS = (("retry-after-ms", 1000), ("retry-after", 1), ("x-amz-retry-after", 1000))
-
-# Our own generator, so that a retry never moves an agent's seeded `random`.
-_JITTER = random.Random()
 
 
 class ProviderUnusable(MissingEvidence):
@@ -125,7 +122,7 @@ class ModelClient:
         try:
             codec = codec_for(model.provider)
             http_request = codec.encode(model, request, self._env)
-            line = self._line(codec, model.provider)
+            line = self._line(codec, model)
         except SettingError as error:
             raise MissingEvidence(f"model '{model.name}': {error}", "provider") from None
         attempts = 0
@@ -161,10 +158,12 @@ class ModelClient:
                 raise BilledFailure(final.message, final.kind) if billed else final
             await sleep(_backoff(attempts, outcome.delay))
 
-    def _line(self, codec: Codec, provider: Provider) -> _Line:
+    def _line(self, codec: Codec, model: Model) -> _Line:
+        provider = model.provider
         for line in self._lines:
             if line.provider is provider or line.provider == provider:
                 return line
+        look_up_meanwhile(model)
         self._lines.append(_Line(provider, codec.connect(provider, self._env, self._http)))
         return self._lines[-1]
 
@@ -199,7 +198,7 @@ def _with_fallback(model: Model) -> Model:
 
 async def _send(send: Connection, request: HttpRequest, timeout: float) -> HttpResponse | Failure:
     try:
-        async with asyncio.timeout(timeout):
+        with Deadline(timeout):
             return await send(request)
     except TimeoutError:
         again = send.resends_after_timeout
@@ -288,7 +287,9 @@ def _seconds_until(http_date: str) -> float:
 
 def _backoff(attempts: int, asked: float | None) -> float:
     """Never less than the server asked for. Jitter keeps trials from all returning at once."""
+    # Not from `random`, so that a retry never moves an agent's seeded generator.
+    jitter = os.urandom(1)[0] / 255
     if asked is not None:
-        return asked * _JITTER.uniform(1, 1.25)
+        return asked * (1 + jitter / 4)
     ceiling = min(FIRST_BACKOFF_SECONDS * (1 << min(attempts - 1, 16)), LONGEST_BACKOFF_SECONDS)
-    return ceiling * _JITTER.uniform(0.5, 1)
+    return ceiling * (1 + jitter) / 2

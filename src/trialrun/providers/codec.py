@@ -31,6 +31,8 @@ _MODULES = {
     "http": {"chat": "http_provider"},
     "mcp": {"chat": "mcp"},
 }
+# Those whose calls run no SDK and no plug-in.
+PLAIN_HTTP_TYPES = frozenset(_MODULES) - {"bedrock", "mcp"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +132,7 @@ class Codec:
 
     def key(self, provider: Provider, env: Mapping[str, str], *, optional: bool) -> str | None:
         """The API key. One that the provider names with `api_key_env` is never optional."""
-        if not re.fullmatch(r"[A-Za-z_]\w*", provider.api_key_env or "_"):
+        if provider.api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", provider.api_key_env):
             raise SettingError("apiKeyEnv is not a variable's name. Give the name, never the key.")
         names = self.key_variables(provider)
         for name in names:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import SplitResult
 
@@ -53,11 +54,10 @@ class OpenAICodec(vendors.JsonErrorCodec):
         self, provider: Provider, env: Mapping[str, str]
     ) -> tuple[SplitResult, dict[str, str]]:
         """The base URL and the headers."""
-        scope = Scope({}, env)
         base = vendors.base_url(provider, env, "OPENAI_BASE_URL", DEFAULT_BASE_URL)
         if not base.path and (_is_openai(base) or _is_azure(base)):
             base = base._replace(path="/v1" if _is_openai(base) else "/openai/v1")
-        own_headers = fill_headers(provider.headers, scope)
+        own_headers = fill_headers(provider.headers, Scope({}, env)) if provider.headers else {}
         headers = {}
         optional = not _is_openai(base) or "authorization" in own_headers
         if key := self.key(provider, env, optional=optional):
@@ -66,7 +66,7 @@ class OpenAICodec(vendors.JsonErrorCodec):
             if _is_azure(base) and "/deployments/" in base.path and not is_entra_token(key):
                 headers = {"api-key": key}
         if provider.organization:
-            headers |= fill_headers({"OpenAI-Organization": provider.organization}, scope)
+            headers |= fill_headers({"OpenAI-Organization": provider.organization}, Scope({}, env))
         return base, headers | own_headers
 
     def accepts_temperature(self, model: Model) -> bool:
@@ -115,10 +115,12 @@ class ChatCodec(OpenAICodec):
 CODEC = ChatCodec()
 
 
+@lru_cache(maxsize=64)
 def _is_openai(base: SplitResult) -> bool:
     return f".{base.hostname}".endswith(".api.openai.com")
 
 
+@lru_cache(maxsize=64)
 def _is_azure(base: SplitResult) -> bool:
     return (base.hostname or "").endswith(_AZURE_HOSTS)
 

@@ -50,7 +50,7 @@ def fields_of(value: Any) -> Fields | None:
 
 
 def need_fields(value: Any, what: str) -> Fields:
-    fields = fields_of(value)
+    fields = value if type(value) is dict else fields_of(value)
     if fields is None:
         raise ValueError(f"{what} must be an object, not {type(value).__name__}")
     return fields
@@ -140,7 +140,9 @@ def _names_calls(key: Any) -> bool:
 def token_count(value: Any, *path: str) -> int | None:
     """The count at a path of fields. `None` if it is absent, or is not a count."""
     for key in path:
-        value = (fields_of(value) or {}).get(key)
+        if value is None:
+            return None
+        value = (value if type(value) is dict else fields_of(value) or {}).get(key)
     if type(value) is float and value.is_integer():
         value = int(value)
     return value if type(value) is int and value >= 0 else None

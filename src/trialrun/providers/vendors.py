@@ -1,6 +1,7 @@
 """What several vendors' codecs share. Nothing here knows one vendor's words."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 from urllib.parse import SplitResult
 
@@ -36,17 +37,25 @@ def base_url(
     provider: Provider, env: Mapping[str, str], variable: str, default: str
 ) -> SplitResult:
     """The provider's own, else the one in the vendor's variable, else the vendor's."""
-    if provider.base_url:
-        base = split_url(fill(provider.base_url, Scope({}, env)), "baseUrl")
-    else:
-        base = split_url(env.get(variable) or default, variable)
+    if not (url := provider.base_url):
+        return _base(env.get(variable) or default, variable)
+    return _base(fill(url, Scope({}, env)) if "{{" in url else url, "baseUrl")
+
+
+@lru_cache(maxsize=64)
+def _base(url: str, setting: str) -> SplitResult:
+    base = split_url(url, setting)
     return base._replace(path=base.path.rstrip("/"), fragment="")
 
 
+@lru_cache(maxsize=64)
+def _joined(base: SplitResult, path: str) -> str:
+    return base._replace(path=base.path + path).geturl()
+
+
 def post(base: SplitResult, path: str, headers: dict[str, str], body: Fields) -> HttpRequest:
-    url = base._replace(path=base.path + path).geturl()
     headers = {"content-type": "application/json"} | headers
-    return HttpRequest("POST", url, headers, jsondata.encode(body))
+    return HttpRequest("POST", _joined(base, path), headers, jsondata.encode(body))
 
 
 def refuse_stream(model: Model) -> None:

@@ -1,7 +1,5 @@
 """Which trial the running code belongs to. A request that belongs to none is never guessed at."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -27,10 +25,16 @@ UNWATCHED = Link()
 CURRENT: ContextVar[Link | None] = ContextVar("trialrun_trial", default=None)
 
 
-@contextmanager
-def linked(link: Link | None) -> Iterator[None]:
-    token = CURRENT.set(link)
-    try:
-        yield
-    finally:
-        CURRENT.reset(token)
+class linked:
+    """A context manager. A class, since every request enters one."""
+
+    __slots__ = ("_link", "_token")
+
+    def __init__(self, link: Link | None) -> None:
+        self._link = link
+
+    def __enter__(self) -> None:
+        self._token = CURRENT.set(self._link)
+
+    def __exit__(self, *exception: object) -> None:
+        CURRENT.reset(self._token)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, ClassVar
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.http import HttpRequest
 from trialrun.replay.context import CURRENT, Link
-from trialrun.replay.tap import Answer, Passage, refusal
-from trialrun.replay.traffic import Route
 
 if TYPE_CHECKING:
     from trialrun.replay.gateway import Gateway
+    from trialrun.replay.tap import Answer, Passage
+    from trialrun.replay.traffic import Route
 
 _UNATTRIBUTED = (
     "a request to a model came from no trial, so it can be neither recorded nor checked. It was "
@@ -89,10 +89,12 @@ class Switchboard:
 
     @classmethod
     def route(
-        cls, link: Link | None, request: HttpRequest, route: Route
-    ) -> Answer | Passage | None:
+        cls, link: Link | None, request: HttpRequest, route: "Route"
+    ) -> "Answer | Passage | None":
         """`None` lets the request pass, unwatched."""
         if link is None:
+            from trialrun.replay.tap import refusal
+
             return refusal(_UNATTRIBUTED) if cls.blame_all(_UNATTRIBUTED) else None
         return link.tap.begin(request, route, link.inside) if link.tap else None
 

@@ -6,7 +6,7 @@ well as sent to the agent, which may swallow it.
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -57,7 +57,6 @@ class Passage:
     head: HttpResponse | None = None
     chunks: list[bytes] = field(default_factory=list)
     # Undoes the response's content encoding.
-    decode: Callable[[bytes], bytes] = bytes
     abandoned: bool = True
 
     def begin_response(self, status: int, headers: Mapping[str, str]) -> None:
@@ -177,7 +176,7 @@ class Tap:
         if exchange.failure or head is None:
             exchange.failure = exchange.failure or "the agent ended before the reply came"
             return
-        body = passage.decode(b"".join(passage.chunks))
+        body = b"".join(passage.chunks)
         exchange.read(HttpResponse(head.status, head.headers, body), abandoned=passage.abandoned)
         verdict = failure_by_status(head.status, "")
         # A 400 is the request's own fault, and will come again. The rest say nothing of the agent.

@@ -162,6 +162,8 @@ def _undecided(gate: GateResult, found: _Evidence, say: Namer) -> tuple[str, str
         cause = _ERRORS.get(next(iter(kinds))) if len(kinds) == 1 else None
         share = f"{kinds.total():,} of {count(len(counted), 'trial')}"
         what = f"{share} {cause or 'ended in an error'}. Correct that and run again."
+    elif any(other.name == "complete" for other in found.gates):
+        what = "the run did not finish. Resume it, or run it again."
     elif gate.name == "regression":
         what = _doubt(comparison, say)
     elif gate.name == "costMaxUsd":

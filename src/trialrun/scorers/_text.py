@@ -35,9 +35,15 @@ from trialrun.scorers._base import (
 from trialrun.scorers._json import compare_json
 
 
+class TextCheck(Check):
+    is_instant: ClassVar[bool] = True
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExactMatch(Comparison):
     ignore_case: bool
+
+    is_instant: ClassVar[bool] = True
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         expected = self.expected(case)
@@ -61,7 +67,7 @@ class ExactMatch(Comparison):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contains(Check):
+class Contains(TextCheck):
     texts: tuple[str, ...]
     ignore_case: bool
 
@@ -77,7 +83,7 @@ class Contains(Check):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NotContains(Check):
+class NotContains(TextCheck):
     texts: tuple[str, ...]
     ignore_case: bool
 
@@ -94,7 +100,7 @@ class NotContains(Check):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regex(Check):
+class Regex(TextCheck):
     pattern: str
     ignore_case: bool
 
@@ -107,7 +113,7 @@ class Regex(Check):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaxLength(Check):
+class MaxLength(TextCheck):
     limit: int
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
@@ -118,7 +124,7 @@ class MaxLength(Check):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keywords(Check):
+class Keywords(TextCheck):
     deny: tuple[str, ...]
     allow: tuple[str, ...]
 

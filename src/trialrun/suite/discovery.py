@@ -13,11 +13,10 @@ from trialrun.inputs.code_files import is_skipped
 from trialrun.inputs.modules import import_file
 from trialrun.replay.cassette import file_name
 from trialrun.replay.folder import default_folder
-from trialrun.replay.patching import intercepting
 from trialrun.replay.switchboard import Switchboard
 from trialrun.replay.vendors import missing_keys, variables_set
 from trialrun.suite.facade import Suite
-from trialrun.suite.loader import load_suite
+from trialrun.suite.loader import load_for_planning, load_suite
 
 SUITE_FILES = ("trialrun.yaml", "*.trialrun.yaml", "kindlm.yaml", "*_eval.py")
 _PATTERNS = (*SUITE_FILES, *(name.replace(".yaml", ".yml") for name in SUITE_FILES[:3]))
@@ -52,6 +51,10 @@ def find_suites(
         else:
             # One file may import another's suite.
             suites |= {id(suite): suite for suite in loaded}
+    if problems and load is load_for_planning:
+        # Planning will not be reached, and every problem is to be told at once.
+        files_only = (s for s in suites.values() if not (s.origin.path or "").endswith(".py"))
+        problems += [problem for suite in files_only for problem in suite.problems()]
     if problems:
         raise ConfigError(problems)
     return list(suites.values())
@@ -105,6 +108,8 @@ def _offline_if_replaying(file: str, mode: Mode | None) -> Iterator[None]:
     if not (mode == "replay" or (mode is None and os.path.isdir(default_folder(file)))):
         yield
         return
+    from trialrun.replay.patching import intercepting
+
     board = Switchboard(offline=True, one_at_a_time=False, env=os.environ)
     with variables_set(missing_keys(os.environ)), intercepting(board), closing(board):
         yield

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from trialrun.agents.model import ModelAgent
-from trialrun.agents.python import PythonAgent
 from trialrun.core.agent import Agent
 from trialrun.core.case import Case, Prompt, ScorerLike, SimulatedTool, as_tuple, require_type
 from trialrun.core.code import Code, NamedCode
@@ -23,7 +22,7 @@ from trialrun.engine.homes import StoreOption
 from trialrun.engine.loop import run_blocking
 from trialrun.engine.plan import Plan, Planner
 from trialrun.gates import policies
-from trialrun.gates.regression import regression_in
+from trialrun.gates.lookup import regression_in
 from trialrun.replay.matching import Rules
 from trialrun.suite.running import run_suites, run_suites_async
 
@@ -249,6 +248,8 @@ def _agent(agent: object) -> Agent:
     if isinstance(agent, Model):
         return ModelAgent(agent)
     if callable(agent) or isinstance(agent, NamedCode):
+        from trialrun.agents.python import PythonAgent
+
         return PythonAgent(agent)
     raise ConfigError(
         f"agent is {type(agent).__name__}. Give a function, a Model, or one of trialrun.agents."

@@ -15,16 +15,14 @@ from trialrun.core.templates import names_in
 from trialrun.core.text import nearest
 from trialrun.gates import composite
 from trialrun.gates.recipes import BY_KEY
-from trialrun.gates.regression import no_regression
+from trialrun.inputs.files import open_bytes
 from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading, Record
-from trialrun.inputs.text import read_bytes, read_text
+from trialrun.inputs.text import read_text
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.replay.folder import default_folder
 from trialrun.replay.matching import Rules
 from trialrun.suite.cases import CaseBuilder, roots_of, simulated_tools
-from trialrun.suite.columns import VarReaders
-from trialrun.suite.datasets import dataset_cases
 from trialrun.suite.facade import Origin, Suite
 from trialrun.suite.kindlm import drop_obligatory_expect, kindlm_defaults
 from trialrun.suite.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
@@ -44,9 +42,14 @@ def load_suite(path: str | os.PathLike[str]) -> Suite:
     return load_extended(os.fspath(path), None)
 
 
-def load_extended(file: str, extension: Extension | None) -> Suite:
+def load_for_planning(file: str) -> Suite:
+    """For a caller that plans the suite next, and so finds for itself what planning finds."""
+    return load_extended(file, None, plans=False)
+
+
+def load_extended(file: str, extension: Extension | None, *, plans: bool = True) -> Suite:
     source = Source(env=os.environ, on_disk=True, folder=os.path.dirname(file), files={file: None})
-    return _read(read_text(file), file, source, extension)
+    return _read(read_text(file, source.note), file, source, extension, plans=plans)
 
 
 def parse_suite(
@@ -60,7 +63,9 @@ def parse_suite(
     return _read(text.removeprefix("\ufeff"), "<suite>", source)
 
 
-def _read(text: str, file: str, source: Source, extension: Extension | None = None) -> Suite:
+def _read(
+    text: str, file: str, source: Source, extension: Extension | None = None, *, plans: bool = True
+) -> Suite:
     try:
         written = parse_yaml(text, file, source.problems)
     except ConfigError as error:
@@ -78,6 +83,9 @@ def _read(text: str, file: str, source: Source, extension: Extension | None = No
         source.is_kindlm, source.defaults = True, kindlm_defaults(source, at)
         drop_obligatory_expect(written)
     suite = _build(shape.read(written, at), written, source, at, extension)
+    # Where every case was refused, "no cases" would mislead.
+    if suite is not None and (suite.cases if source.problems else plans):
+        source.problems += [p._replace(file=p.file or file) for p in suite.problems()]
     source.raise_problems()
     assert suite is not None
     return suite
@@ -143,18 +151,19 @@ def _build(
     if "fixture" in fields:
         settings["fixture"] = source.code(fields["fixture"], at.key("fixture", fields))
     for path in fields.get("sources", ()) if source.on_disk else ():
-        attempt(at.key("sources", fields), read_bytes, source.locate(path))
+        attempt(at.key("sources", fields), _require_readable, source.locate(path))
     origin = _origin(fields, source, at)
     origin.prices = {m.name: m.price for m in models.values() if isinstance(m, Model) and m.price}
     suite = attempt(at, Suite, about["name"], origin=origin, **settings)
     if suite is not None and extension is not None:
         extension.finish(suite, fields, builder, at)
         origin.sources = list(source.files)
-    # Where every case was refused, "no cases" would mislead.
-    if suite is not None and (settings["cases"] or not source.problems):
-        for problem in suite.problems():
-            source.problems.append(problem._replace(file=problem.file or at.reading.file))
     return suite
+
+
+def _require_readable(path: str) -> None:
+    with open_bytes(path):
+        pass
 
 
 def _origin(fields: LocatedMap, source: Source, at: Place) -> Origin:
@@ -180,6 +189,9 @@ def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Pl
     tests, place = fields.get("tests", ()), at.key("tests", fields)
     cases = [builder.case(test, place.item(index, tests)) for index, test in enumerate(tests)]
     if "dataset" in fields:
+        from trialrun.suite.columns import VarReaders
+        from trialrun.suite.datasets import dataset_cases
+
         templates = [value for key, value in written.items() if key != "tests"]
         readers = VarReaders(roots_of(names_in(templates)), "python" in fields.get("expect", ()))
         cases += dataset_cases(fields["dataset"], builder, readers, at.key("dataset", fields))
@@ -197,7 +209,11 @@ def _gate(bars: Mapping[str, Any], source: Source, at: Place) -> Gate | None:
         given = (
             {} if regression is True else options(regression, alpha="alpha", max_repeat="maxRepeat")
         )
-        made.append(attempt(at.key("regression", bars), no_regression, pass_rate_min=bar, **given))
+        made.append(
+            attempt(
+                at.key("regression", bars), BY_KEY["regression"], {"pass_rate_min": bar, **given}
+            )
+        )
     made += [attempt(at.key(key, bars), BY_KEY[key], bar) for key, bar in every.items()]
     return attempt(at, composite.all_of, *(one for one in made if one is not None))
 
