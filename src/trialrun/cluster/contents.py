@@ -35,6 +35,7 @@ _TELLING_NAME = re.compile(
     r"(^|[._-])(secrets?|credentials?|api[_-]?keys?|service[_-]?account)([._-]|$)"
     r"|^(keys?|tokens?|env)(\.|$)"
 )
+_TELLING_FOLDERS = ("secrets", "credentials", "keys")
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/:-]{9}")
 _USE_SOURCES = "If the agent needs it, list it under 'sources' in the suite."
 
@@ -59,7 +60,8 @@ def files_to_send(plans: Sequence[Plan], env_file: str | None, tell: Tell) -> li
     named = {path: None for path in named if os.path.exists(path) and not is_key_file(path)}
     homes = [_home_of(path) for path in (*_absolute(sources), *scripts) if _is_program(path)]
     folders = _absolute([*(plan.suite.origin.folder for plan in plans), *homes])
-    code = [*scripts, *code_files([*folders, *filter(_is_in_project, import_path(plans))])]
+    found = code_files([*folders, *filter(_is_in_project, import_path(plans))])
+    code = [*scripts, *(path for path in found if not os.path.basename(path).startswith("."))]
     secrets = secrets_in_plans(plans)
     others = [
         path
@@ -182,14 +184,13 @@ def _may_go(path: str, secrets: Secrets, tell: Tell) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return False
     real = Path(os.path.realpath(path))
-    names = (*Path(path).parts[-2:], real.name)
-    is_telling = not path.endswith(CODE_SUFFIXES) and (
-        _TELLING_NAME.search(names[-2].lower())
-        or _TELLING_NAME.search(real.name.lower())
-        or names[0].lower() in ("secrets", "credentials", "keys")
+    is_telling = not path.endswith(CODE_SUFFIXES) and any(
+        _TELLING_NAME.search(file.name.lower()) or file.parent.name.lower() in _TELLING_FOLDERS
+        for file in (Path(path), real)
     )
-    with open(path, "rb") as file:
-        text = file.read(MAX_NEARBY_FILE_BYTES).decode(errors="replace")
+    with open(path, "rb") as stream:
+        # Without its zeros, a key in UTF-16 reads as in UTF-8.
+        text = stream.read(MAX_NEARBY_FILE_BYTES).replace(b"\0", b"").decode(errors="replace")
     if is_telling or _PRIVATE_KEY.search(text) or secrets.redact(text, by_pattern=False) != text:
         tell(f"{_shown(path)} seems to hold a key, so the workers do not get it. {_USE_SOURCES}")
         return False

@@ -72,14 +72,15 @@ class DaskFleet:
     def __init__(self, client: Any, parcel: bytes) -> None:
         self.client, self.parcel = client, parcel
         self.uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
-        self.is_reachable = True
+        self.present: list[str] = []
 
     async def workers(self) -> list[str]:
         try:
-            return sorted(await _answer(self.client.nthreads))
+            self.present = sorted(await _answer(self.client.nthreads))
         except Lost:
-            self.is_reachable = False
+            self.present = []
             raise
+        return self.present
 
     def link(self, worker: str) -> "_DaskLink":
         return _DaskLink(self, worker)
@@ -89,7 +90,7 @@ class _DaskLink:
     def __init__(self, fleet: DaskFleet, worker: str) -> None:
         self._fleet, self._worker = fleet, worker
         self._key = os.urandom(16).hex()
-        self._is_installed = False
+        self._is_installed = self._is_lost = False
 
     async def start(self) -> None:
         if not self._is_installed:
@@ -107,9 +108,10 @@ class _DaskLink:
         return Output(list(reply["lines"]), reply["exit_code"])
 
     async def close(self) -> None:
-        if self._is_installed and self._fleet.is_reachable:
+        # The scheduler would keep trying to reach one that is lost. Its lease ends the work there.
+        if self._is_installed and self._worker in self._fleet.present:
             with suppress(Lost):
-                await self._ask("close", seconds=GRACE_SECONDS + 2)
+                await self._ask("close", seconds=0.5 if self._is_lost else GRACE_SECONDS + 2)
 
     async def _install(self) -> None:
         # With a function of Python's own, which any worker can unpickle.
@@ -133,9 +135,13 @@ class _DaskLink:
     async def _ask(self, action: str, data: bytes = b"", seconds: float = ANSWER_SECONDS) -> Any:
         message = {"op": host.OPERATION, "action": action, "key": self._key, "data": data}
         client = self._fleet.client
-        reply = await _answer(
-            lambda: client.scheduler.proxy(msg=message, worker=self._worker), seconds
-        )
+        try:
+            reply = await _answer(
+                lambda: client.scheduler.proxy(msg=message, worker=self._worker), seconds
+            )
+        except Lost:
+            self._is_lost = True
+            raise
         if not isinstance(reply, dict) or "gone" in reply:
             raise Lost("it no longer knows this run")
         if "refused" in reply:
