@@ -240,7 +240,7 @@ def test_rounds_go_on_as_they_would_have(serve):
         name = request.json["messages"][0]["content"]
         return (401, {}) if allowance[0] < 0 else chat_reply("no" if name in broken else "ok")
 
-    gated = "expect: {output: {contains: [ok]}}\n        gates: {regression: true}"
+    gated = "expect: {output: {contains: [ok]}}\n        gates: {regression: {maxRepeat: 2}}"
     model_suite(serve(reply), string.ascii_lowercase, gated)
     set_baseline(start(repeat=8), force=False)
     broken.add("c")
