@@ -123,7 +123,7 @@ def ratio(what: str, one: Cost, other: Cost, limit: float, *, at_least: bool = F
 
 
 def throughput(top: Path, port: str) -> Iterator[Result]:
-    costs = in_turns(project(top, port, 10_000), 3)
+    costs = in_turns(project(top, port, 10_000), 5)
     ours, theirs = costs["trialrun"], costs["pydantic-evals"]
     yield ratio("10,000 cases: trialrun / bare loop", ours, costs["bare"], 2)
     yield ratio("10,000 cases: pydantic-evals / trialrun", theirs, ours, 6, at_least=True)

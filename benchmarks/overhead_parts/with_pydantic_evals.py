@@ -11,15 +11,23 @@ from pydantic_evals.evaluators import Evaluator, EvaluatorContext
 from pydantic_evals.reporting import EvaluationReportAdapter
 
 
+# Each is async, which is the quickest form: a sync one would be run on a thread.
 @dataclass
-class TextChecks(Evaluator[str, str]):
-    # One async evaluator is its quickest form: each sync one would get a thread.
-    async def evaluate(self, ctx: EvaluatorContext[str, str]) -> dict[str, bool]:
-        return {
-            "contains": str(ctx.expected_output) in ctx.output,
-            "not_contains": "error" not in ctx.output,
-            "regex": bool(re.search(r"\d+", ctx.output)),
-        }
+class ContainsExpected(Evaluator[str, str]):
+    async def evaluate(self, ctx: EvaluatorContext[str, str]) -> bool:
+        return str(ctx.expected_output) in ctx.output
+
+
+@dataclass
+class HasNoError(Evaluator[str, str]):
+    async def evaluate(self, ctx: EvaluatorContext[str, str]) -> bool:
+        return "error" not in ctx.output
+
+
+@dataclass
+class HasNumber(Evaluator[str, str]):
+    async def evaluate(self, ctx: EvaluatorContext[str, str]) -> bool:
+        return bool(re.search(r"\d+", ctx.output))
 
 
 def main(base_url: str, concurrency: int) -> None:
@@ -34,7 +42,9 @@ def main(base_url: str, concurrency: int) -> None:
     with open("cases.jsonl", encoding="utf-8") as file:
         rows = [json.loads(line) for line in file]
     cases = [Case(name=r["name"], inputs=r["input"], expected_output=r["expected"]) for r in rows]
-    dataset = Dataset(name="overhead", cases=cases, evaluators=[TextChecks()])
+    dataset = Dataset(
+        name="overhead", cases=cases, evaluators=[ContainsExpected(), HasNoError(), HasNumber()]
+    )
     report = dataset.evaluate_sync(ask, max_concurrency=concurrency, progress=False)
     with open("pydantic-evals.json", "wb") as file:
         file.write(EvaluationReportAdapter.dump_json(report))

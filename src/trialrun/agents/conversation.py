@@ -32,7 +32,9 @@ class ConversationalAgent(Agent):
         for turn, user in enumerate(user_messages(trial.case, session.scope)):
             trial.turn = turn
             # A new list each turn, in case the agent kept or changed the last one.
-            trial.history = [{"role": role, "content": content} for role, content in history]
+            trial.history = (
+                [{"role": role, "content": content} for role, content in history] if turn else []
+            )
             text = jsondata.as_text(user)
             record = recorder.begin_turn(text)
             started = time.perf_counter()

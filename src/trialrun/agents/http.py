@@ -35,6 +35,8 @@ class HttpAgent(ConversationalAgent):
     `{{temperature}}` and `{{maxTokens}}` are null.
     """
 
+    is_an_endpoint = True
+
     def __init__(self, endpoint: Endpoint, *, timeout: float | None = None) -> None:
         try:
             generic_http.check_endpoint(endpoint)

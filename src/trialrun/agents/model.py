@@ -56,7 +56,7 @@ class ModelAgent(ConversationalAgent):
 
     def _tool_names(self, case: Case) -> list[str] | None:
         extra = offered_in_extra(self.model) if self.model else []
-        return None if extra is None else [*(tool.name for tool in case.tools), *extra]
+        return None if extra is None else [tool.name for tool in case.tools] + extra
 
     async def play(self, session: Session) -> None:
         case, recorder = session.trial.case, session.recorder
@@ -107,6 +107,8 @@ class ModelAgent(ConversationalAgent):
 def _whole_step(reply: ModelReply) -> Message:
     """All that the model said and called, as one message, since each message counts as a step."""
     message = reply.message
+    if not (reply.vendor_calls or reply.aside):
+        return message
     ran = [structs.replace(c, executed=None if c.is_error else True) for c in reply.vendor_calls]
     said = "\n\n".join(filter(None, (reply.aside, message.content)))
     return structs.replace(message, content=said, tool_calls=[*ran, *message.tool_calls])

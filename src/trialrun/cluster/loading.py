@@ -1,9 +1,8 @@
 """Loads the caller's suites again on a worker. One that comes out differently is refused."""
 
 import os
-import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from trialrun.cluster.messages import Order, SuiteOrder
@@ -16,10 +15,9 @@ from trialrun.engine.selection import prepare
 from trialrun.inputs.digests import hash_file
 from trialrun.replay.vendors import withheld_keys
 from trialrun.suite.discovery import find_suites
-from trialrun.suite.loader import load_suite
+from trialrun.suite.facade import Suite
+from trialrun.suite.loader import load_for_planning
 
-# By name, since assets are built beside this package and not below it.
-_LOAD_ASSAY = "trialrun.assets.assay_file:load_assay"
 _SAME_EVERYWHERE = "Make it the same on every load, whatever the folder and the variables."
 
 
@@ -44,8 +42,11 @@ def load_plans(order: Order, root: str) -> dict[int, Plan]:
     options = order.options
     if options.mode == "replay":
         os.environ.update(withheld_keys(os.environ))
-    is_assay = any(suite.is_assay for suite in order.suites)
-    load = pkgutil.resolve_name(_LOAD_ASSAY) if is_assay else load_suite
+    load: Callable[[str], Suite] = load_for_planning
+    if any(suite.is_assay for suite in order.suites):
+        from trialrun.assets.assay_file import load_assay
+
+        load = load_assay
     suites = find_suites([here(suite.path) for suite in order.suites], options.mode, load=load)
     unused = [suite.definition() for suite in suites]
     plans = {}

@@ -41,6 +41,7 @@ class Agent:
     runs_in_process = False
     # Whether we play it ourselves, with a model or a script.
     is_a_model = False
+    is_an_endpoint = False
 
     def prepare(self) -> None:
         """Load the user's code, before anything runs. Raises `ConfigError`."""

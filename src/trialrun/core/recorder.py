@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
@@ -42,7 +43,7 @@ class Recorder:
 
     @property
     def turn(self) -> int:
-        return max(len(self.turns) - 1, 0)
+        return len(self.turns) - 1 if self.turns else 0
 
     def begin_turn(self, user_text: str | None) -> TurnRecord:
         """Start the next turn. The agent fills in the record that this returns."""
@@ -95,7 +96,7 @@ class Recorder:
         self.tools_visible = True
 
     def transcript(self) -> Transcript:
-        messages = sorted(self.messages, key=lambda message: message.turn)
+        messages = sorted(self.messages, key=attrgetter("turn"))
         calls = calls_with_results(messages)
         if self._observed:
             calls, messages = self._with_observed(calls, messages)

@@ -1,6 +1,7 @@
 """The results of trials and gates. Run files hold these, so a field is never renamed or removed."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -14,6 +15,8 @@ Verdict = Literal["pass", "fail", "not_run"]
 Evidence = Literal["live", "replayed", "scripted", "logged"]
 # What an assay saw in each request of a trial: the assets, and the count of input tokens.
 SeenRequests = tuple[tuple[tuple[str, ...], int | None], ...]
+
+_STATUS = attrgetter("status")
 
 
 class TrialError(Struct, frozen=True, gc=False):
@@ -139,7 +142,7 @@ class GateResult(Struct, kw_only=True):
 
 def trial_status(scores: Iterable[ScoreResult], error: TrialError | None) -> Status:
     """A trial with a failed score has failed, whatever else errored. No score is no pass."""
-    statuses = {score.status for score in scores}
+    statuses = set(map(_STATUS, scores))
     if "fail" in statuses:
         return "fail"
     return "pass" if statuses == {"pass"} and error is None else "error"

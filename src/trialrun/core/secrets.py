@@ -55,7 +55,7 @@ class Secrets:
         forms = dict.fromkeys([*escaped, value], name)
         self._values = dict(sorted((self._values | forms).items(), key=lambda form: -len(form[0])))
         probes = (jsondata.encode_exact(form[:_PROBE_LENGTH])[1:-1] for form in forms)
-        self._probes = [*self._probes, *probes]
+        self._probes = list(dict.fromkeys([*self._probes, *probes]))
 
     def knows(self, name: str) -> bool:
         """Whether what this mark stands for would be redacted here too."""
@@ -114,8 +114,12 @@ class Secrets:
 
     def redact_json(self, data: bytes, *, by_pattern: bool = True) -> bytes:
         """The very same bytes, unless they may hold a secret."""
-        if not (by_pattern and self._regexes) and not any(probe in data for probe in self._probes):
-            return data
+        if not (by_pattern and self._regexes):
+            for probe in self._probes:
+                if probe in data:
+                    break
+            else:
+                return data
         return jsondata.encode_exact(self.redact_value(jsondata.parse(data), by_pattern=by_pattern))
 
     def restore(self, text: str) -> str:

@@ -200,10 +200,9 @@ def calls_with_results(messages: Iterable[Message]) -> list[ToolCall]:
     for message in messages:
         if message.role == "assistant":
             step = steps[message.turn] = steps.get(message.turn, -1) + 1
-            made = [structs.replace(c, turn=message.turn, step=step) for c in message.tool_calls]
-            calls += made
-            if made:
-                awaiting.append(made)
+            if asked := message.tool_calls:
+                awaiting.append([structs.replace(c, turn=message.turn, step=step) for c in asked])
+                calls += awaiting[-1]
         elif message.role == "tool" and (call := _take_awaiting(awaiting, message)):
             call.result, call.is_error = message.content, message.is_error
             call.executed = None if message.is_error else True

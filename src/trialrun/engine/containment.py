@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from trialrun.providers.deadlines import Deadline, alarms_of
+from trialrun.providers.deadlines import alarms_of
 
 # How long cancelled code gets to clean up before it is left behind.
 GRACE_SECONDS = 5.0
@@ -54,16 +54,6 @@ async def contain(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
     if not finished or loop.time() > deadline:
         return None, TimedOut()
     return (None, asyncio.CancelledError()) if task.cancelled() else task.result()
-
-
-async def time_own(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
-    """The same for code of ours, which ends when it is cancelled, and so needs no task."""
-    deadline = Deadline(timeout)
-    try:
-        with deadline:
-            return await work(), None
-    except Exception as error:
-        return None, TimedOut() if deadline.has_passed else error
 
 
 class TrialThread:

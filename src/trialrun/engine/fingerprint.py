@@ -69,13 +69,10 @@ class Fingerprinter:
             return self._describe([value.provider.type, value.name, value.temperature])
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             # Without defaults, so that a field added later changes no hash.
-            fields = (
-                (name, getattr(value, name), default) for name, default in _fields(type(value))
-            )
             settings = {
-                name: self._describe(got)
-                for name, got, default in fields
-                if got is not default and got != default
+                name: got if type(got) is str else self._describe(got)
+                for name, default in _fields(type(value))
+                if (got := getattr(value, name)) is not default and got != default
             }
             return [type(value).__name__, settings]
         if isinstance(value, NamedCode) or callable(value):

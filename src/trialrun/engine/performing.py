@@ -60,6 +60,10 @@ class Here:
     @asynccontextmanager
     async def open(self, plan: Plan) -> AsyncIterator[Perform]:
         client = ModelClient(self._client_http, plan.suite.env)
+        sends = plan.models() or any(agent.is_an_endpoint for agent in plan.agents())
+        if self._has_own_transport and sends and plan.mode != "replay":
+            # Or the first trials' latency would include it.
+            import aiohttp  # noqa: F401
         with entered(plan) as board:
             stage = Stage(
                 plan=plan,
@@ -104,6 +108,10 @@ async def send_unwatched(http: Http, request: HttpRequest) -> HttpResponse:
 
 def _notes(take: Take, played: Played, outcome: Outcome) -> Notes:
     spent, job = take.calls.spent, take.job
+    requests = take.agent.take_requests(as_written(job.planned.case), job.repeat)
+    is_usual = take.kind == "live" and outcome.spent_usd is not None
+    if is_usual and not (requests or take.calls.timed_out):
+        return NO_NOTES
     watched = (
         take.kind != "live" and played.fresh and outcome.completed and outcome.evidence != "logged"
     )
@@ -113,7 +121,7 @@ def _notes(take: Take, played: Played, outcome: Outcome) -> Notes:
         saw_requests=take.saw_requests if watched else None,
         ran_under_script=tuple(sorted(set(take.tools_run))) if take.kind == "script" else (),
         provider_timed_out=take.calls.timed_out,
-        requests=take.agent.take_requests(as_written(job.planned.case), job.repeat),
+        requests=requests,
     )
     # The shared object is left out of what is stored.
     return NO_NOTES if notes == NO_NOTES else notes

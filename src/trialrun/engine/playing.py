@@ -1,10 +1,12 @@
 """Runs one trial's agent inside its fixture. Whatever goes wrong becomes that trial's error."""
 
+import asyncio
 import inspect
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from trialrun.core.agent import Session
@@ -14,8 +16,9 @@ from trialrun.core.errors import MissingEvidence, describe_exception
 from trialrun.core.results import Evidence, TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.core.trial import Trial
-from trialrun.engine.containment import TimedOut, TrialThread, contain, time_own
+from trialrun.engine.containment import TimedOut, TrialThread, contain
 from trialrun.engine.take import Take
+from trialrun.providers.deadlines import Deadline
 from trialrun.replay.tape import Miss
 
 
@@ -52,26 +55,21 @@ async def play(take: Take, thread: TrialThread) -> Played:
     )
     # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.
     crashes: list[BaseException] = []
-
-    async def run_agent() -> None:
-        try:
-            await agent.play(session)
-        except BaseException as crash:
-            crashes.append(crash)
-            raise
-
-    async def run_in_fixture() -> None:
-        assert plan.suite.fixture is not None
-        async with AsyncExitStack() as stack:
-            await _enter(load_code(plan.suite.fixture), session, stack)
-            await run_agent()
-
+    raised: BaseException | None = None
     if take.stage.runs_only_our_code(agent):
-        _, raised = await time_own(run_agent, plan.timeout)
+        # It ends when it is cancelled, and so needs no task of its own.
+        deadline = Deadline(plan.timeout)
+        try:
+            with deadline:
+                await agent.play(session)
+        except Exception as crash:
+            raised = TimedOut() if deadline.has_passed else crash
+            crashes.append(raised)
+        if take.stage.client.is_rushed:
+            await asyncio.sleep(0)
     else:
-        work = run_in_fixture if plan.suite.fixture else run_agent
         with take.watching():
-            _, raised = await contain(work, plan.timeout)
+            _, raised = await contain(partial(_in_fixture, take, session, crashes), plan.timeout)
     # What went wrong with the model comes first: the agent's exception is only its echo.
     fault: BaseException | None = take.end_agent()
     agent.note_traffic(session, take.own_calls())
@@ -81,13 +79,24 @@ async def play(take: Take, thread: TrialThread) -> Played:
             "If it needs longer, raise --timeout."
         )
         fault = MissingEvidence(message, "timeout")
-    fault = fault or next(iter(crashes), None)
+    fault = fault or (crashes[0] if crashes else None)
     prefix = "the fixture raised " if fault is None else ""
     fault = fault or raised or take.leftovers()
     missed = isinstance(fault, Miss)
     error = None if fault is None else _as_error(fault, prefix)
     evidence = take.evidence(missed=missed)
     return Played(recorder.transcript(), evidence, error, missed=missed, sample=take.sample())
+
+
+async def _in_fixture(take: Take, session: Session, crashes: list[BaseException]) -> None:
+    async with AsyncExitStack() as stack:
+        if (fixture := take.stage.plan.suite.fixture) is not None:
+            await _enter(load_code(fixture), session, stack)
+        try:
+            await take.agent.play(session)
+        except BaseException as crash:
+            crashes.append(crash)
+            raise
 
 
 def _as_error(raised: BaseException, prefix: str) -> TrialError:

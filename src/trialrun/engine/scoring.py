@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 from msgspec import structs
@@ -38,6 +39,7 @@ _REDACTED = (
     "part of the transcript was redacted when it was stored, and may be what this check looks for. "
     "Run it live, or narrow replay.redact."
 )
+_NAME = attrgetter("name")
 NOT_SCORED = "not scored, because the agent did not finish"
 
 
@@ -146,7 +148,7 @@ class Scoring:
             spent_usd=self._spent(own),
             sample=sample,
             extra=job.extra or played.extra,
-            tools=tuple(c.name for c in transcript.tool_calls)
+            tools=tuple(map(_NAME, transcript.tool_calls))
             if completed and transcript.tools_visible
             else None,
         )

@@ -1,7 +1,7 @@
 """One go at a trial, and what stands in for the model in it: nothing, a script or a recording."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
@@ -111,15 +111,18 @@ class Take:
     def child_environment(self) -> dict[str, str]:
         return self.stage.board.gateway.environment(self.link)
 
-    async def ask_agent(
+    def ask_agent(
         self, model: Model | None, request: ModelRequest
-    ) -> tuple[ModelReply, Spend]:
-        if self.script is not None:
-            return ModelReply(self.script.next_reply(self.recorder.turn)), Spend()
-        if model is None:
+    ) -> Awaitable[tuple[ModelReply, Spend]]:
+        if self.script is None and model is not None:
+            return self.calls.ask("agent", self._tape, model, request)
+        return self._ask_script()
+
+    async def _ask_script(self) -> tuple[ModelReply, Spend]:
+        if self.script is None:
             message = "this case has no script, and the suite has no model. Give it one of them."
             raise MissingEvidence(message, "replay_miss")
-        return await self.calls.ask("agent", self._tape, model, request)
+        return ModelReply(self.script.next_reply(self.recorder.turn)), Spend()
 
     async def ask_judge(self, model: Model, request: ModelRequest) -> ModelReply:
         return (await self.calls.ask("judge", self._judge_tape, model, request))[0]
@@ -188,8 +191,9 @@ class Take:
 
     def leftovers(self) -> MissingEvidence | None:
         """For an agent that ran to its end: what it should have used, and did not."""
-        expects_requests = self.script or self.old.calls
-        if self.kind != "live" and expects_requests and not self.saw_requests:
+        if self.kind == "live":
+            return None
+        if (self.script or self.old.calls) and not self.saw_requests:
             what = "has unused steps in its script" if self.script else "has a recording"
             remedy = "" if self.script else " If it needs no model now, delete its cassette."
             message = f"this trial {what}, but {NO_REQUEST_SEEN}{remedy}"

@@ -4,7 +4,7 @@ To add a vendor, write one module with a `CODEC`, and name it in `_MODULES`.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from importlib import import_module
@@ -60,9 +60,9 @@ class Connection:
     def __init__(self, http: Http) -> None:
         self._http = http
 
-    async def __call__(self, request: HttpRequest) -> HttpResponse:
+    def __call__(self, request: HttpRequest) -> Awaitable[HttpResponse]:
         """Raises `OSError`, or `SettingError` for what no later request could get past."""
-        return await self._http(request)
+        return self._http(request)
 
     async def close(self) -> None:
         """Called once, when the run ends."""

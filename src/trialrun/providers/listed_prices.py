@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from decimal import Context, Decimal
+from decimal import Decimal
+from math import lcm
 
 import genai_prices
 from genai_prices.data_snapshot import get_snapshot
@@ -10,11 +11,10 @@ from genai_prices.types import ModelInfo, Provider, TieredPrices
 
 from trialrun.core.transcript import Usage, cache_counts
 
-# A fee for each request, then the price of a fresh, a cached, a cache-write and an output token.
-_Rates = tuple[Decimal, ...]
+# A fee for each request, the price of a fresh, a cached, a cache-write and an output token, and
+# what to divide by. Whole numbers, so that a cost is rounded once, as the library's is.
+_Rates = tuple[int, ...]
 _ONE_OF_EACH = (Usage(1, 0), Usage(1, 0, 1), Usage(1, 0, 0, 1), Usage(0, 1))
-# An agent may have changed the precision of the thread's own.
-_EXACT = Context(prec=60)
 
 
 class Listing:
@@ -22,30 +22,38 @@ class Listing:
         self._provider, self._info = provider, info
         # By id of the library's price, which may change with the time of day.
         self._rates: dict[int, _Rates | None] = {}
+        self._constant = None if isinstance(info.prices, list) else self._flat_rates(_now())
 
     def cost_of(self, usage: Usage) -> float | None:
         """The library takes as long over a price as we do over a whole trial, so ask it once."""
-        now = datetime.now(UTC)
-        prices = self._info.get_prices(now)
-        if id(prices) not in self._rates:
-            has_tiers = any(isinstance(price, TieredPrices) for price in vars(prices).values())
-            self._rates[id(prices)] = None if has_tiers else self._flat_rates(now)
-        if (rates := self._rates[id(prices)]) is None:
-            return None if (cost := self._ask(usage, now)) is None else float(cost)
+        if (rates := self._constant or self._rates_now()) is None:
+            return None if (cost := self._ask(usage, _now())) is None else float(cost)
+        fee, per_fresh, per_read, per_written, per_output, scale = rates
         read, written = cache_counts(usage)
-        counts = (usage.input_tokens - read - written, read, written, usage.output_tokens)
-        total = rates[0]
-        for rate, tokens in zip(rates[1:], counts, strict=True):
-            if tokens:
-                total = _EXACT.fma(rate, tokens, total)
-        return float(total)
+        sent = (
+            (usage.input_tokens - read - written) * per_fresh
+            + read * per_read
+            + written * per_written
+        )
+        return (fee + sent + usage.output_tokens * per_output) / scale
+
+    def _rates_now(self) -> _Rates | None:
+        if (key := id(self._info.get_prices(now := _now()))) not in self._rates:
+            self._rates[key] = self._flat_rates(now)
+        return self._rates[key]
 
     def _flat_rates(self, now: datetime) -> _Rates | None:
-        costs = [self._ask(usage, now) for usage in (Usage(), *_ONE_OF_EACH)]
-        known = [cost for cost in costs if cost is not None]
-        if len(known) < len(costs):
+        """`None` where the price of a token depends on how many there are."""
+        prices = vars(self._info.get_prices(now)).values()
+        if any(isinstance(price, TieredPrices) for price in prices):
             return None
-        return (known[0], *(_EXACT.subtract(cost, known[0]) for cost in known[1:]))
+        costs = [self._ask(usage, now) for usage in (Usage(), *_ONE_OF_EACH)]
+        ratios = [cost.as_integer_ratio() for cost in costs if cost is not None]
+        if len(ratios) < len(costs):
+            return None
+        scale = lcm(*(below for _, below in ratios))
+        fee, *with_fee = (above * scale // below for above, below in ratios)
+        return (fee, *(cost - fee for cost in with_fee), scale)
 
     def _ask(self, usage: Usage, now: datetime) -> Decimal | None:
         read, written = cache_counts(usage)
@@ -60,6 +68,10 @@ class Listing:
         except (ValueError, ArithmeticError):
             return None
         return found.total_price
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
 
 
 def look_up(vendor: str, address: str, name: str) -> Listing | None:

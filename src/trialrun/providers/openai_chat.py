@@ -167,7 +167,7 @@ def read_failure(status: int, body: Fields) -> Failure:
 def _with_call_ids(native: dict[str, Any]) -> dict[str, Any]:
     """Some servers leave ids out, but a result cannot be sent without one."""
     calls = shapes.need_list(native.get("tool_calls"), "tool_calls")
-    if all(call.get("id") for call in calls):
+    if not calls or all(call.get("id") for call in calls):
         return native
     named = [{**call, "id": call.get("id") or f"call{at:05}"} for at, call in enumerate(calls)]
     return {**native, "tool_calls": named}
@@ -241,7 +241,7 @@ def read_message(fields: Fields) -> Message:
     message = Message(role, shapes.text_of(content), calls, name=shapes.id_at(fields, "name"))
     refusal = shapes.text_at(fields, "refusal")
     parts = () if type(content) is str else shapes.parts_of(content)
-    if refusal or any(part.get("type") == "refusal" for part in parts):
+    if refusal or (parts and any(part.get("type") == "refusal" for part in parts)):
         message.content, message.stop_reason = message.content or refusal, "refused"
     if not message.content and (audio := shapes.fields_of(fields.get("audio"))):
         message.content = shapes.text_at(audio, "transcript")
@@ -277,15 +277,16 @@ def _is_stray_object(key: str, value: Any) -> bool:
 
 def read_usage(usage: Any, sent: str = "prompt", received: str = "completion") -> Usage | None:
     """Responses has the same counts, under `input` and `output`."""
-    read = shapes.token_count(usage, f"{sent}_tokens")
-    output = shapes.token_count(usage, f"{received}_tokens")
-    if read is not None and output is not None:
-        # Some servers, such as xAI's, count reasoning in the total alone.
-        output = max(output, (shapes.token_count(usage, "total_tokens") or 0) - read)
-    return shapes.usage_of(
-        read,
-        output,
-        cached=shapes.token_count(usage, f"{sent}_tokens_details", "cached_tokens"),
-        written=shapes.token_count(usage, f"{sent}_tokens_details", "cache_write_tokens"),
-        reasoning=shapes.token_count(usage, f"{received}_tokens_details", "reasoning_tokens"),
-    )
+    fields = shapes.fields_of(usage) or {}
+    read = shapes.token_count(fields.get(f"{sent}_tokens"))
+    output = shapes.token_count(fields.get(f"{received}_tokens"))
+    if read is None or output is None:
+        return None
+    # Some servers, such as xAI's, count reasoning in the total alone.
+    found = Usage(read, max(output, (shapes.token_count(fields.get("total_tokens")) or 0) - read))
+    if (details := fields.get(f"{sent}_tokens_details")) is not None:
+        found.cached_input_tokens = shapes.token_count(details, "cached_tokens") or 0
+        found.cache_write_tokens = shapes.token_count(details, "cache_write_tokens") or 0
+    if (details := fields.get(f"{received}_tokens_details")) is not None:
+        found.reasoning_tokens = shapes.token_count(details, "reasoning_tokens") or 0
+    return found

@@ -60,7 +60,7 @@ def need_list(value: Any, what: str) -> list[Fields]:
     """A list of objects, which may be absent."""
     if value is None:
         return []
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         raise ValueError(f"'{what}' must be a list, not {type(value).__name__}")
     return [need_fields(item, f"each item of '{what}'") for item in value]
 

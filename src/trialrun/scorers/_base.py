@@ -72,6 +72,8 @@ def require_pattern(pattern: object, what: str, *, ignore_case: bool = False) ->
 
 def text_list(values: object, what: str) -> tuple[str, ...]:
     """One text or a list of them, perhaps empty. A whole number stands for its digits."""
+    if type(values) is str and values.strip():
+        return (values,)
     if isinstance(values, set | frozenset):
         values = sorted(values, key=str)
     items = values if isinstance(values, list | tuple) else (values,)
