@@ -18,6 +18,7 @@ from trialrun.core import jsondata
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.code import NamedCode, code_name
 from trialrun.core.model import Model
+from trialrun.core.score import Scorer
 from trialrun.engine.checks import Check
 
 # What is not shared is of no use later.
@@ -50,7 +51,8 @@ class Fingerprinter:
             if any(None in check.scorer.judge_calls() for check in checks):
                 described.append([None, _digest(self._describe(self._judge))])
             # Their order makes no difference to the result.
-            known = self._known[id(checks)] = _digest(sorted(described, key=repr))
+            described.sort(key=repr)
+            known = self._known[id(checks)] = _digest(described)
         return str(known)
 
     def _scorer(self, scorer: Any) -> str:
@@ -61,23 +63,28 @@ class Fingerprinter:
     def _describe(self, value: Any) -> Any:
         if value is None or type(value) in (str, bool):
             return value
+        if isinstance(value, Scorer):
+            return self._instance(value)
         if isinstance(value, (int, float)) and not isinstance(value, bool):
             return jsondata.plain(int(value) if value % 1 == 0 else value)
         if isinstance(value, (list, tuple)):
-            return [self._describe(item) for item in value]
+            return [item if type(item) is str else self._describe(item) for item in value]
         if isinstance(value, Model):
             return self._describe([value.provider.type, value.name, value.temperature])
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            # Without defaults, so that a field added later changes no hash.
-            settings = {
-                name: got if type(got) is str else self._describe(got)
-                for name, default in _fields(type(value))
-                if (got := getattr(value, name)) is not default and got != default
-            }
-            return [type(value).__name__, settings]
+            return self._instance(value)
         if isinstance(value, NamedCode) or callable(value):
             return self._code(value)
         return repr(value) if value is ABSENT else jsondata.plain(value)
+
+    def _instance(self, value: Any) -> Any:
+        # Without defaults, so that a field added later changes no hash.
+        settings = {
+            name: got if type(got) is str else self._describe(got)
+            for name, default in _fields(value.__class__)
+            if (got := getattr(value, name)) is not default and got != default
+        }
+        return [type(value).__name__, settings]
 
     def _code(self, code: Any) -> Any:
         function = code.load() if isinstance(code, NamedCode) else code

@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 # A finished trial is in the file within this time, and the time of one write.
-PAUSE_SECONDS = 0.1
+PAUSE_SECONDS = 0.2
 # Past this the caller writes, and so waits for the disk.
 MAX_WAITING_CHARACTERS = 2_000_000
 # How many trials a second are written one by one.
@@ -35,7 +35,7 @@ class Journal:
         self._lock = threading.Lock()
         self._has_rows, self._closing = threading.Event(), threading.Event()
         self._thread: threading.Thread | None = None
-        self._second, self._added = 0, 0
+        self._second, self._added, self._was_busy = 0, 0, False
         if file is not None:
             self._thread = threading.Thread(target=self._keep_writing, args=(file,), daemon=True)
             self._thread.start()
@@ -45,9 +45,12 @@ class Journal:
         self._last_id += 1
         self._waiting.append((self._last_id, suite, position, status, outcome, transcript))
         self._characters += len(outcome) + len(transcript)
-        second = int(time.monotonic())
-        self._second, self._added = second, self._added + 1 if second == self._second else 1
-        is_due = self._added <= SINGLE_WRITES or self._characters > MAX_WAITING_CHARACTERS
+        if (second := int(time.monotonic())) != self._second:
+            self._was_busy = second == self._second + 1 and self._added > SINGLE_WRITES
+            self._second, self._added = second, 0
+        self._added += 1
+        is_calm = self._added <= SINGLE_WRITES and not self._was_busy
+        is_due = is_calm or self._characters > MAX_WAITING_CHARACTERS
         if is_due or self._failure:
             self.flush()
         if not self._has_rows.is_set():

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
@@ -43,7 +42,12 @@ async def play(take: Take, thread: TrialThread) -> Played:
     case, recorder = job.planned.case, take.recorder
     session = Session(
         trial=Trial(
-            os.urandom(16).hex(), as_written(case), job.variant, job.repeat, recorder, take.base_url
+            take.stage.new_trial_id(),
+            as_written(case),
+            job.variant,
+            job.repeat,
+            recorder,
+            take.base_url,
         ),
         recorder=recorder,
         scope=scope_of(case, plan.suite.env),

@@ -233,13 +233,18 @@ def grid_rows(suite: int, report: Report, entries: Sequence[Entry]) -> Iterator[
     broken = {case for c in report.comparisons for case in (*c.broken_cases, *c.suspect_cases)}
     for position, group in groupby(entries, key=itemgetter(0)):
         trials = list(group)
-        if info.unsealed or trials[0][2].split not in SEALED_SPLITS:
-            keys: list[TrialKey] = [
-                row or (info.variants.index(t.variant), t.repeat) for _, row, t in trials
-            ]
-            statuses = " ".join(sorted({outcome.status for _, _, outcome in trials}))
-            urgency = 0 if trials[0][2].case in broken else 1 + (statuses == "pass")
-            yield suite, start, position, urgency, statuses, jsondata.encode(keys).decode()
+        _, row, first = trials[0]
+        if info.unsealed or first.split not in SEALED_SPLITS:
+            statuses: str = first.status
+            keys = f"[{row}]"
+            if len(trials) > 1 or row is None:
+                statuses = " ".join(sorted({outcome.status for _, _, outcome in trials}))
+                found: list[TrialKey] = [
+                    row or (info.variants.index(t.variant), t.repeat) for _, row, t in trials
+                ]
+                keys = jsondata.encode(found).decode()
+            urgency = 0 if first.case in broken else 1 + (statuses == "pass")
+            yield suite, start, position, urgency, statuses, keys
         start += len(trials)
 
 

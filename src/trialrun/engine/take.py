@@ -1,9 +1,10 @@
 """One go at a trial, and what stands in for the model in it: nothing, a script or a recording."""
 
 import hashlib
+import os
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
@@ -48,6 +49,13 @@ class Stage:
     http: Http
     # Whether `http` is ours, and not a caller's function.
     has_own_transport: bool = False
+    _ids: list[str] = field(default_factory=list)
+
+    def new_trial_id(self) -> str:
+        if not self._ids:
+            # Many at once, since asking the system costs more than a check.
+            self._ids = os.urandom(16 * 64).hex(" ", 16).split()
+        return self._ids.pop()
 
     def runs_only_our_code(self, agent: Agent) -> bool:
         model = agent.called_model()

@@ -133,7 +133,8 @@ def _address(text: str) -> tuple[URL, str]:
 
 
 def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
-    headers = {name.lower(): value for name, value in response.headers.items()}
+    given = response.headers
+    headers = dict(zip(map(str.lower, given.keys()), given.values(), strict=True))
     # The body comes decompressed, so these two no longer describe it.
     headers.pop("content-encoding", None)
     headers.pop("content-length", None)
