@@ -61,7 +61,8 @@ def main() -> None:
         (folder / "trialrun.yaml").write_text(SUITE)
         rows = (json.dumps({"name": f"case-{n}", "input": str(n)}) + "\n" for n in range(cases))
         (folder / "cases.jsonl").write_text("".join(rows))
-        alone, expected = timed(folder)
+        # One at a time is its quickest: threads would only fight over the interpreter.
+        alone, expected = timed(folder, "--concurrency", "1")
         print(f"{cases} trials on {os.cpu_count()} cores. The target is {TARGET}x.")
         print(f"{'one process':<18}{alone:6.1f} s")
         results = {"--cluster local": timed(folder, "--cluster", "local", "--concurrency", "2")}

@@ -88,8 +88,10 @@ def test_proxy_variables(serve, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
-@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
-def test_a_private_authority_is_trusted_only_when_named(monkeypatch, variable):
+@pytest.mark.parametrize(
+    ("variable", "method"), [("SSL_CERT_FILE", "GET"), ("REQUESTS_CA_BUNDLE", "POST")]
+)
+def test_a_private_authority_is_trusted_only_when_named(monkeypatch, variable, method):
     command = (
         "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem "
         "-out cert.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
@@ -105,7 +107,9 @@ def test_a_private_authority_is_trusted_only_when_named(monkeypatch, variable):
         server = RawTestServer(answer)
         await server.start_server(ssl=context)
         try:
-            request = HttpRequest("GET", f"https://127.0.0.1:{server.port}")
+            request = HttpRequest(
+                method, f"https://127.0.0.1:{server.port}", {"content-type": "a/b"}
+            )
             with pytest.raises(LastingError, match="set SSL_CERT_FILE"):
                 await send_all([request])
             monkeypatch.setenv(variable, "cert.pem")

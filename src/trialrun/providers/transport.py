@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from trialrun.core.http import HttpRequest, HttpResponse
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
     import aiohttp
     from yarl import URL
+
+    from trialrun.providers.plain_post import PlainPoster
 
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _ALREADY_ENCODED = re.compile(r"(?:[\w.~:/?@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)
@@ -37,6 +39,7 @@ class Transport:
     def __init__(self, *, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
         self._max_reply_bytes = max_reply_bytes
         self._session: aiohttp.ClientSession | None = None
+        self._poster: PlainPoster | None = None
         self._tls: ssl.SSLContext | None = None
         self._routes: dict[tuple[str, str], dict[str, Any]] = {}
 
@@ -45,18 +48,28 @@ class Transport:
         place = "the server"
         try:
             url, place = _address(request.url)
+            route, read = self._route(url.scheme, place), partial(self._read_whole, place)
+            if request.method == "POST" and route["proxy"] is None:
+                poster = self._poster or self._new_poster()
+                if form := poster.form_for(url, request.headers, route.get("ssl", True)):
+                    status, headers, body = await poster.post(form, request.body, read)
+                    return HttpResponse(status, _headers(headers), body)
             async with self._send(request, url, place) as response:
-                body, chunks, size = response.content, [], 0
-                while chunk := await body.readany():
-                    size += len(chunk)
-                    if size > self._max_reply_bytes:
-                        raise self._too_large(place)
-                    chunks.append(chunk)
-                    if body.at_eof():
-                        break
-                return HttpResponse(response.status, _headers(response), b"".join(chunks))
+                body = await read(response.content)
+                return HttpResponse(response.status, _headers(response.headers), body)
         except Exception as error:
             raise _as_os_error(error, place) from None
+
+    async def _read_whole(self, place: str, content: aiohttp.StreamReader) -> bytes:
+        chunks, size = [], 0
+        while chunk := await content.readany():
+            size += len(chunk)
+            if size > self._max_reply_bytes:
+                raise self._too_large(place)
+            chunks.append(chunk)
+            if content.at_eof():
+                break
+        return b"".join(chunks)
 
     @asynccontextmanager
     async def stream(
@@ -67,12 +80,13 @@ class Transport:
         try:
             url, place = _address(request.url)
             async with self._send(request, url, place) as response:
-                yield HttpResponse(response.status, _headers(response)), self._read(response, place)
+                head = HttpResponse(response.status, _headers(response.headers))
+                yield head, self._read(response, place)
         except Exception as error:
             raise _as_os_error(error, place) from None
 
     async def close(self) -> None:
-        session, self._session = self._session, None
+        session, self._session, self._poster = self._session, None, None
         if session is not None:
             await session.close()
 
@@ -87,6 +101,12 @@ class Transport:
             headers={"user-agent": "trialrun"},
         )
         return self._session
+
+    def _new_poster(self) -> PlainPoster:
+        from trialrun.providers.plain_post import PlainPoster
+
+        self._poster = PlainPoster(self._session or self._open())
+        return self._poster
 
     def _send(
         self, request: HttpRequest, url: URL, place: str
@@ -132,8 +152,7 @@ def _address(text: str) -> tuple[URL, str]:
     return url, url.host_port_subcomponent or "the server"
 
 
-def _headers(response: aiohttp.ClientResponse) -> dict[str, str]:
-    given = response.headers
+def _headers(given: Mapping[str, str]) -> dict[str, str]:
     headers = dict(zip(map(str.lower, given.keys()), given.values(), strict=True))
     # The body comes decompressed, so these two no longer describe it.
     headers.pop("content-encoding", None)
