@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from trialrun.assets.containers import read_asset
 from trialrun.core.errors import ConfigError
 from trialrun.inputs.envfile import load_env_file
 from trialrun.inputs.rows import json_items, json_lines
@@ -122,3 +123,25 @@ def test_env_file_problems_quote_no_secret():
     with pytest.raises(ConfigError, match=r"\.env:2") as caught:
         load_env_file(".env", required=True)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_legacy_env_file_is_a_warning_that_quotes_no_secret(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    Path(".env").write_text("KEY=hunter2é\n", encoding="cp1252")
+    with pytest.warns(UserWarning, match="Windows-1252") as told:
+        load_env_file(".env", required=True)
+    assert os.environ == {"KEY": "hunter2é"}
+    assert (told[0].filename, told[0].lineno) == (".env", 0)
+
+
+def test_a_legacy_asset_is_a_warning():
+    Path("menu.md").write_text("A café.", encoding="cp1252")
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        assert read_asset("menu.md").text == "A café."
+
+
+def test_checks_named_below_the_header_are_a_warning():
+    told = []
+    text = "Input,Checks\ninput,expect.output.notContains\nI expect.so,b"
+    list(table_rows(text, "f.csv", [], known=["input"], warn=told.append))
+    assert [(one.line, "not run" in one.message) for one in told] == [(2, True)]

@@ -225,3 +225,9 @@ CODES = [*'0#?.,%;/@"\\_*[]ymdhs -', "E+00", "[h]", "AM/PM", "General", "[$-409]
 @given(st.floats(allow_nan=False) | st.integers(), st.lists(st.sampled_from(CODES)).map("".join))
 def test_any_format_gives_some_text(number, code):
     assert shown(number, code, datetime(1899, 12, 30))[0]
+
+
+def test_a_number_that_lost_digits_is_a_warning():
+    Path("d.xlsx").write_bytes(workbook([["input"], [411111111111111], [4111111111111110]]))
+    with pytest.warns(UserWarning, match="1 cell .* A3 was read as 4111111111111110"):
+        load_cases("d.xlsx")

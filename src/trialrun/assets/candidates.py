@@ -5,7 +5,7 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.rows import json_items, json_lines
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import as_warning, read_text
 
 
 def read_candidates(file: str) -> list[dict[str, Any]]:
@@ -13,7 +13,7 @@ def read_candidates(file: str) -> list[dict[str, Any]]:
     problems: list[Problem] = []
     rows = json_lines if file.lower().endswith((".jsonl", ".ndjson")) else json_items
     candidates = []
-    for line, row in rows(read_text(file), file, problems):
+    for line, row in rows(read_text(file, as_warning), file, problems):
         if not isinstance(row, dict):
             message = f'a candidate is {jsondata.show(row, 60)}. Write it as {{"text": ...}}.'
             problems.append(Problem(message, file, line))

@@ -13,7 +13,7 @@ from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import shorten
 from trialrun.inputs.domains import parse_domain
-from trialrun.inputs.text import decode_text, read_bytes
+from trialrun.inputs.text import as_warning, decode_text, read_bytes
 
 DOMAIN_SUFFIXES = (".json", ".kdna")
 _TEXT_SUFFIXES = (".md", ".markdown", ".txt")
@@ -41,7 +41,7 @@ def read_asset(path: str | os.PathLike[str]) -> LoadedAsset:
         domain, text = _open_domain(data, file)
         id = domain.id
     elif suffix in _TEXT_SUFFIXES:
-        id, text = Path(file).stem, decode_text(data, file)
+        id, text = Path(file).stem, decode_text(data, file, as_warning)
     else:
         kinds = ", ".join(_TEXT_SUFFIXES + DOMAIN_SUFFIXES)
         raise ConfigError(Problem(f"this is not an asset's file. Use one of: {kinds}.", file))
@@ -58,7 +58,7 @@ def read_domain(path: str | os.PathLike[str]) -> Domain:
 def _open_domain(data: bytes, file: str) -> tuple[Domain, str]:
     # Older `.kdna` files are plain JSON, so the content decides.
     if not data.startswith(b"PK"):
-        text = decode_text(data, file)
+        text = decode_text(data, file, as_warning)
         return parse_domain(text, file=file), text
     capsule = _load_capsule(data, file)
     context = {key: value for key, value in jsondata.plain(capsule["context"]).items() if value}

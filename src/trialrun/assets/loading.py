@@ -12,7 +12,7 @@ from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.text import suggest
 from trialrun.inputs.domains import DomainLike, parse_domain
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import as_warning, read_text
 
 Folder = str | os.PathLike[str] | None
 DomainFallbacks = Mapping[str, DomainLike | str] | None
@@ -75,7 +75,7 @@ def load_persona(id: str, folder: Folder = None, *, fallbacks: PersonaFallbacks 
     _require_plain_name(id, "persona")
     file = _root(folder) / "personas" / f"{id}.json"
     if _is_there(file):
-        return parse_persona(read_text(file), file=str(file))
+        return parse_persona(read_text(file, as_warning), file=str(file))
     if fallbacks and id in fallbacks:
         return parse_persona(fallbacks[id])
     raise _not_found("persona", id, file.parent, list_personas(folder, fallbacks=fallbacks))

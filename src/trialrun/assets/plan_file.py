@@ -22,7 +22,7 @@ from trialrun.core.text import suggest
 from trialrun.engine.runs import list_runs, open_run
 from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Either, ListOf, MapOf, Number, Place, Reading, Record, Text
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import as_warning, read_text
 from trialrun.inputs.yamlfile import parse_yaml
 
 T = TypeVar("T")
@@ -52,7 +52,7 @@ _PLAN = Record(
 def load_plan(path: str | os.PathLike[str], *, run: str | None = None) -> AssetPlan:
     """Paths in the file start from its folder. `run` stands in for the file's own."""
     file, problems = os.fspath(path), list[Problem]()
-    written = parse_yaml(read_text(file), file, problems)
+    written = parse_yaml(read_text(file, as_warning), file, problems)
     if not isinstance(written, LocatedMap) or "plan" not in written:
         raise ConfigError(Problem("this is not a plan. A plan starts with 'plan: 1'.", file, 1))
     at = Place(Reading(_PLAN, file, problems), "", written.line)

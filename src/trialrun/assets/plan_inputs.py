@@ -8,7 +8,7 @@ from typing import Any
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.located import unlocated
 from trialrun.inputs.shapes import Place, Reading, Shape
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import as_warning, read_text
 from trialrun.inputs.yamlfile import parse_yaml
 
 FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
@@ -24,7 +24,7 @@ def loaded(shape: Shape, source: FileOrMapping) -> Any:
     if not isinstance(source, str | os.PathLike):
         return validated(shape, source)
     file, problems = os.fspath(source), list[Problem]()
-    written = parse_yaml(read_text(file), file, problems)
+    written = parse_yaml(read_text(file, as_warning), file, problems)
     return _read(shape, written, Place(Reading(shape, file, problems), "", 1))
 
 

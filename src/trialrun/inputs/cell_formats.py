@@ -45,7 +45,8 @@ def shown(number: float, code: str, epoch: datetime) -> tuple[str, bool]:
         # A format that hides the value must not blank a check.
         if not text:
             raise _Unknown
-        return (sign if re.search("[1-9]", text) else "") + text, True
+        # A longer number, such as a card's, lost its last digits when it was typed.
+        return (sign if re.search("[1-9]", text) else "") + text, abs(value) < 10**15
     except (_Unknown, ArithmeticError, ValueError):
         return _plain(value), False
 

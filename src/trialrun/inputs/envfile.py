@@ -5,7 +5,7 @@ import os
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.files import for_system
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import as_warning, read_text
 
 
 def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
@@ -15,7 +15,7 @@ def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
     from dotenv import load_dotenv
     from dotenv.parser import parse_stream
 
-    file, text = os.fspath(path), for_system(read_text(path))
+    file, text = os.fspath(path), for_system(read_text(path, as_warning))
     # The messages never quote a line, which may hold a secret.
     problems = [
         Problem("this line cannot be read. Write NAME=value.", file, _first_line(*entry.original))

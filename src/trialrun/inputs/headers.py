@@ -1,5 +1,6 @@
 """A table's header is found, and each row is held to it. Data is never taken for a title."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -17,6 +18,8 @@ TITLE_LINES = 10
 
 # Too likely to be a value, where it is the only name that is known.
 _COMMON_WORDS = ("name", "id", "tags", "split", "skip", "label")
+# Below the header, it shows that a title such as `Input,Checks` was taken for one.
+_CHECK_COLUMN = re.compile(r"\s*expect\.\w+\.[\w.]+\s*", re.IGNORECASE)
 
 
 def count_known(cells: Sequence[str], known: Collection[str]) -> int:
@@ -93,7 +96,14 @@ def under_header(
         warn(Problem(message, file, titles[0][0]))
     if names:
         yield header_line, [names[index] for index in named]
+    last_suspect = header_line + TITLE_LINES
     for line, cells in rows:
+        if line <= last_suspect and any(map(_CHECK_COLUMN.fullmatch, cells)):
+            message = (
+                f"this row names a column of checks, but the header is on line {header_line}, so "
+                "those checks are not run. If this is the header, remove what is above it."
+            )
+            warn(Problem(message, file, line))
         if doubtful and _filled(cells) in doubtful:
             raise misplaced_header(file, titles[0][0], header_line)
         if len(cells) != len(names) and (pasted := pasted_remedy(cells[0])):

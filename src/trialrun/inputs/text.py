@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Callable
 
 from trialrun.core.errors import ConfigError, Problem
@@ -20,6 +21,11 @@ _NOT_TEXT = {
 
 def unheard(problem: Problem) -> None:
     """For a caller that has nowhere to show a warning."""
+
+
+def as_warning(problem: Problem) -> None:
+    """For a file that belongs to no run. Line 0, or Python would quote what may be a secret."""
+    warnings.warn_explicit(problem.message, UserWarning, problem.file or "", 0)
 
 
 def read_text(path: str | os.PathLike[str], warn: Warn = unheard) -> str:

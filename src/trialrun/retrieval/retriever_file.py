@@ -12,7 +12,7 @@ from trialrun.core.templates import PLACEHOLDER
 from trialrun.inputs.code import CodeReference
 from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Anything, Choice, MapOf, Number, Place, Reading, Record, Text
-from trialrun.inputs.text import read_text
+from trialrun.inputs.text import as_warning, read_text
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.retrieval.retriever_base import Retriever
 from trialrun.retrieval.retriever_command import CommandRetriever
@@ -115,7 +115,7 @@ def load_retriever(file: str, root: str | None) -> Retriever:
 
 def _read(file: str) -> LocatedMap:
     problems: list[Problem] = []
-    written = parse_yaml(read_text(file), file, problems)
+    written = parse_yaml(read_text(file, as_warning), file, problems)
     if not isinstance(written, LocatedMap) or "retriever" not in written:
         message = f"this is no retriever file. One starts with 'retriever: {FORMAT_VERSION}'."
         raise ConfigError(Problem(message, file, 1))
