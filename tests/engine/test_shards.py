@@ -12,6 +12,7 @@ from trialrun.engine.merging import Merge
 from trialrun.engine.runs import open_run
 from trialrun.engine.shards import shard_of
 from trialrun.gates.recipes import build, describe
+from trialrun.reports.headline import headline
 from trialrun.reports.page_data import digest_of
 from trialrun.suite.baselines import set_baseline
 from trialrun.suite.running import rescore_run, run_suites
@@ -102,6 +103,7 @@ def test_a_missing_shard_is_missing_evidence(monkeypatch):
     half = merge(run((1, 2)))
     assert half.verdict == open_run().verdict == "not_run"
     assert half.reports[0].gates[-1].reason == "shard 2 of 2 is missing"
+    assert headline(half).startswith("Undecided: shard 2 of 2 is missing")
     assert half.reports[0].summary.trials == 40
     finished = trialrun(*half.resume_command.split()[1:])
     assert (finished.returncode, open_run(half.id).reports[0].summary.passed) == (0, 38)

@@ -238,7 +238,7 @@ class RunWriter:
     def _not_written(self, error: sqlite3.Error) -> StoreError:
         return StoreError(
             f"{self.file}: the run could not be written ({error}). Its earlier trials are stored. "
-            + _MAKE_ROOM
+            "Make room on the disk."
         )
 
 

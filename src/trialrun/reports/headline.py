@@ -94,6 +94,8 @@ def _words(subject: Run | Report | Sequence[Compared], say: Namer) -> str:
     if suite is None or not suite.gates:
         return "Undecided: there was nothing to decide the run by. Run it again."
     deciding = [gate for gate in suite.gates if gate.status == verdict]
+    # Why a run is not whole, as for want of a shard, explains every other gate.
+    deciding = [g for g in deciding if g.name == "complete" and "headline" in g.details] or deciding
     gate = min(deciding, key=lambda g: (g.name not in ("critical", "seal"), g.name != "regression"))
     explain = _failed if verdict == "fail" else _undecided
     word, rest = explain(gate, suite.of_variant(gate.variant), say)
