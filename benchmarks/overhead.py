@@ -50,6 +50,7 @@ class Command(NamedTuple):
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
 
@@ -80,7 +81,8 @@ def run_once(command: Command) -> Cost:
         if process.returncode:
             log.seek(0)
             sys.exit(f"{command.arguments} failed:\n{log.read().decode()[-2000:]}")
-    return Cost(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6)
 
 
 def in_turns(commands: Mapping[str, Command], rounds: int) -> dict[str, Cost]:
@@ -89,6 +91,7 @@ def in_turns(commands: Mapping[str, Command], rounds: int) -> dict[str, Cost]:
     return {
         name: Cost(
             statistics.median(cost[name].seconds for cost in costs),
+            statistics.median(cost[name].cpu_seconds for cost in costs),
             max(cost[name].megabytes for cost in costs),
         )
         for name in commands
@@ -119,6 +122,7 @@ def project(
 
 def ratio(what: str, one: Cost, other: Cost, limit: float, *, at_least: bool = False) -> Result:
     measured = f"{one.seconds:.3g} s / {other.seconds:.3g} s"
+    measured += f" | {one.cpu_seconds:.3g} s / {other.cpu_seconds:.3g} s"
     return Result(what, measured, one.seconds / other.seconds, limit, at_least=at_least)
 
 
@@ -157,7 +161,7 @@ def scale(top: Path, port: str) -> Iterator[Result]:
         commands[name] = Command(folder, [*arguments, "--json", "out.json", "--junit", "out.xml"])
     costs = in_turns(commands, 3)
     yield ratio("100,000 / 10,000 cases of 2 KB", costs["large"], costs["small"], 11)
-    yield Result("100,000 cases of 2 KB: peak memory", "", costs["large"].megabytes, 250, " MB")
+    yield Result("100,000 cases of 2 KB: peak memory", " | ", costs["large"].megabytes, 250, " MB")
 
 
 SECTIONS = {"throughput": throughput, "latency": latency, "start-up": start_up, "scale": scale}
@@ -172,7 +176,7 @@ def main() -> None:
     packages = ["trialrun", "aiohttp", *(["pydantic-evals", "openai"] * ("throughput" in chosen))]
     print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}")
     print(", ".join(f"{package} {version(package)}" for package in packages))
-    print("\n| | Times | Result | Target |\n|---|---|---|---|")
+    print("\n| | Time | CPU time | Result | Target |\n|---|---|---|---|---|")
     missed = False
     serve = [sys.executable, str(PARTS / "echo_server.py")]
     with (

@@ -140,8 +140,7 @@ def test_a_legacy_asset_is_a_warning():
         assert read_asset("menu.md").text == "A café."
 
 
-def test_checks_named_below_the_header_are_a_warning():
-    told = []
+def test_checks_named_below_the_header_are_refused():
     text = "Input,Checks\ninput,expect.output.notContains\nI expect.so,b"
-    list(table_rows(text, "f.csv", [], known=["input"], warn=told.append))
-    assert [(one.line, "not run" in one.message) for one in told] == [(2, True)]
+    with pytest.raises(ConfigError, match=r"f.csv:2: .* would not run"):
+        list(table_rows(text, "f.csv", [], known=["input"]))

@@ -197,3 +197,9 @@ def test_a_scattered_run_is_never_held_whole(monkeypatch):
         tracemalloc.stop()
     # These 50,000 lines take about 6 MB when they are all held.
     assert peak < 2_500_000
+
+
+def test_quotes_that_a_spreadsheet_put_around_ids_are_no_part_of_them():
+    Path("qrels").write_text('query-id\tcorpus-id\tscore\n"q1"\t"d1"\t1\n')
+    Path("run").write_text("q1 Q0 d1 1 2.0 tag\n")
+    assert score_run("qrels", "run", ["RR"]).overall == {"RR": 1.0}

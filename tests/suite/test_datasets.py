@@ -164,6 +164,25 @@ def test_a_column_serves_a_template_in_any_case_of_letters():
     assert case.vars == {"city": "a", "town": "b", "Output": "c", "Note": "d"}
 
 
+@pytest.mark.parametrize(
+    ("more", "var"),
+    [
+        ("agent: {command: [echo, '{{city}}']}", "city"),
+        ("agents: {a: {http: {url: 'http://127.0.0.1/{{city}}', body: '{{user}}'}}}", "city"),
+        ("agent: {command: cat}\nprompt: {system: '{{city}}'}", "city"),
+        (
+            "agent: {command: cat}\nprompt: a\nprompts: {a: {user: '{{city}}'}, b: {user: x}}",
+            "city",
+        ),
+        ("agent: {command: cat}\nprompts: {unused: {user: '{{city}}'}}", "City"),
+    ],
+)
+def test_a_column_changes_case_only_for_a_template_that_it_meets(more, var):
+    text = f"trialrun: 1\ndataset: d.csv\nexpect: {{output: {{maxLength: 9}}}}\n{more}"
+    [case] = parse_suite(text, read_file=lambda _: "input,City,User\na,b,c").cases
+    assert case.vars == {var: "b", "User": "c"}
+
+
 def test_rows_are_never_templates():
     row = {
         "city": "Oslo",

@@ -66,7 +66,9 @@ async def play(take: Take, thread: TrialThread) -> Played:
         try:
             with deadline:
                 await agent.play(session)
-        except Exception as crash:
+        except (Exception, asyncio.CancelledError) as crash:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             raised = TimedOut() if deadline.has_passed else crash
             crashes.append(raised)
         if take.stage.client.is_rushed:

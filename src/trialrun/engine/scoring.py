@@ -115,8 +115,8 @@ class Scoring:
         )
         shown, written = self._take.agent.shown_to_scorers(transcript), as_written(case)
         for check in job.planned.checks:
-            if is_plain and check.part is None and (result := _at_once(check, shown, written)):
-                scores.append(result)
+            if is_plain and check.scorer.is_instant and check.part is None:
+                scores.append(self._at_once(check, shown, written))
                 continue
             before = len(self._take.judge_calls)
             scores.append(await self._result(check))
@@ -169,10 +169,7 @@ class Scoring:
             try:
                 return _scored(check, await self._score(check))
             except MissingEvidence as missing:
-                message = f"{check.name}: {missing.message}"
-                self._error = self._error or TrialError(missing.kind, message)
-                result = unscored(check, missing.message)
-                return structs.replace(result, details=jsondata.plain(missing.details))
+                return self._missing(check, missing)
         if check.scorer.failure_is_final and self._seen_by(check) is not None:
             try:
                 if (result := _scored(check, await self._score(check))).status == "fail":
@@ -180,6 +177,22 @@ class Scoring:
             except MissingEvidence:
                 pass
         return unscored(check, NOT_SCORED)
+
+    def _at_once(self, check: Check, transcript: Transcript, case: Case) -> ScoreResult:
+        scorer = check.scorer
+        try:
+            if (score := scorer.score(transcript, case, None)) is not PASSED:
+                return _scored(check, Score.of(score))
+        except MissingEvidence as missing:
+            return self._missing(check, missing)
+        except Exception as error:
+            return self._missing(check, _raised(error))
+        return _passed(check.name, scorer.threshold, scorer.kind, check.critical, check.turn)
+
+    def _missing(self, check: Check, missing: MissingEvidence) -> ScoreResult:
+        self._error = self._error or TrialError(missing.kind, f"{check.name}: {missing.message}")
+        result = unscored(check, missing.message)
+        return structs.replace(result, details=jsondata.plain(missing.details))
 
     def _seen_by(self, check: Check) -> Transcript | None:
         transcript = self._take.agent.shown_to_scorers(self._played.transcript)
@@ -216,21 +229,12 @@ class Scoring:
         if isinstance(error, TimedOut):
             raise MissingEvidence(f"the scorer took more than {self._timeout:g} s.", "timeout")
         if error is not None:
-            raise MissingEvidence(f"the scorer raised {describe_exception(error)}")
+            raise _raised(error)
         return Score.of(result)
 
 
-def _at_once(check: Check, transcript: Transcript, case: Case) -> ScoreResult | None:
-    """A short cut for the commonest checks. Any other, and any error, goes the long way."""
-    scorer = check.scorer
-    if not scorer.is_instant:
-        return None
-    try:
-        if (score := scorer.score(transcript, case, None)) is not PASSED:
-            return _scored(check, Score.of(score))
-    except Exception:
-        return None
-    return _passed(check.name, scorer.threshold, scorer.kind, check.critical, check.turn)
+def _raised(error: BaseException) -> MissingEvidence:
+    return MissingEvidence(f"the scorer raised {describe_exception(error)}")
 
 
 @lru_cache(maxsize=1024, typed=True)

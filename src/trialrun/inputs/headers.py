@@ -96,14 +96,14 @@ def under_header(
         warn(Problem(message, file, titles[0][0]))
     if names:
         yield header_line, [names[index] for index in named]
-    last_suspect = header_line + TITLE_LINES
+    last_suspect = 0 if any(map(_CHECK_COLUMN.fullmatch, names)) else header_line + TITLE_LINES
     for line, cells in rows:
         if line <= last_suspect and any(map(_CHECK_COLUMN.fullmatch, cells)):
             message = (
                 f"this row names a column of checks, but the header is on line {header_line}, so "
-                "those checks are not run. If this is the header, remove what is above it."
+                "those checks would not run. If this is the header, remove what is above it."
             )
-            warn(Problem(message, file, line))
+            raise ConfigError(Problem(message, file, line))
         if doubtful and _filled(cells) in doubtful:
             raise misplaced_header(file, titles[0][0], header_line)
         if len(cells) != len(names) and (pasted := pasted_remedy(cells[0])):

@@ -75,7 +75,10 @@ def _spreadsheet_header(lines: range, data: bytes) -> list[str] | None:
     head = itertools.islice(_split_lines(lines, data), TITLE_LINES + 1)
     for index, (line, fields) in enumerate(head):
         if not index and [fold_name(field.decode()) for field in fields] == _BEIR_HEADER:
-            return None
+            # A spreadsheet may yet have put quotes around the ids.
+            is_quoted = b'\n"' in data or b'\t"' in data
+            if not (is_quoted and b"\t" in data):
+                return None
         cells = [cell.strip(' "').casefold() for cell in re.split("[,;\t]", source[line - 1])]
         names = {fold_name(cell): cell for cell in cells}
         if names.keys() >= set(_BEIR_HEADER):

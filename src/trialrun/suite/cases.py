@@ -62,7 +62,6 @@ class CaseBuilder:
         self._suite_expect: tuple[LocatedMap, Place] | None = None
         self._suite_template: dict[str, Any] | None = None
         self._filling: Filling | None = None
-        self._has_named_prompt = False
 
     def use_suite_expect(self, expect: LocatedMap | None, at: Place) -> None:
         """Build the suite's `expect` now, or keep it for each case. `None` is one that is wrong."""
@@ -73,17 +72,6 @@ class CaseBuilder:
             self.suite_scorers = self._checks(expect, None, at)
             self._suite_expect = (expect, at) if expect and expect.sound else None
         self.suite_reads_expected = "expected" in names or _reads_expected(self.suite_scorers)
-
-    def needed_vars(self) -> set[str]:
-        """The names that no row of a table can do without."""
-        names = names_in(self._suite_template) - {"output"}
-        # A prompt that one of `tests` has named may be for that case alone.
-        if self.prompts and not self._has_named_prompt:
-            each = [
-                names_in([one.system, one.user, one.assistant]) for one in self.prompts.values()
-            ]
-            names |= set.intersection(*each)
-        return {name for name in names if "." not in name}
 
     def case(self, test: LocatedMap, at: Place) -> Case:
         before = len(at.reading.problems)
@@ -179,7 +167,6 @@ class CaseBuilder:
         if not isinstance(given, str):
             return Prompt(**given)
         prompts = self.prompts or {}
-        self._has_named_prompt = True
         if given not in prompts:
             at.refuse(f"is '{given}', which is not in prompts. {suggest(given, prompts)}")
         return prompts.get(given)

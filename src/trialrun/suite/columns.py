@@ -1,10 +1,11 @@
 """What a dataset's fields and columns mean. One that was meant as a check never becomes a var."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from trialrun.core.templates import names_in
 from trialrun.core.text import fold_name, nearest
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import (
@@ -30,6 +31,10 @@ _YES_NO = {
     **dict.fromkeys(("false", "no", "n", "0"), False),
 }
 _FIELDS = {fold_name(key): key for key in TEST.fields}
+# What a command or a request is given, with no var.
+_OF_AGENTS = frozenset(
+    ("model", "system", "user", "temperature", "maxTokens", "messages_json", "tools_json")
+) | {"history", "trial_id", "turn"}
 _BARE = ("contains", "equals", "regex", "maxlength")
 # `output.contains` and `contains` alike are slips for `expect.output.contains`.
 _CHECK_PATHS = {
@@ -46,6 +51,8 @@ class VarReaders:
 
     names: Collection[str] = ()
     python: bool = True
+    # The names that no row of a table can do without.
+    needed: Collection[str] = ()
     _verdicts: dict[str, str | None] = field(default_factory=dict)
 
     def complaint(self, name: str) -> str | None:
@@ -73,6 +80,19 @@ class VarReaders:
             return f"expect.{rest[0]}" if "." in name and rest[0] != name else "expected"
         meant = _FIELDS.get(folded) or (folded == "inputs" and "input")
         return meant if meant and meant != name and not self.python else None
+
+
+def needed_vars(suite: Mapping[str, Any]) -> set[str]:
+    """The names in the templates that every row meets. A var that none of them needs is left be."""
+    agents = [one for one in (suite.get("agent"), *suite.get("agents", {}).values()) if one]
+    names = names_in([[one.get("command"), one.get("http")] for one in agents]) - _OF_AGENTS
+    names |= names_in(suite.get("expect")) - {"output"}
+    if not agents or not all("transcripts" in one for one in agents):
+        if isinstance(prompt := suite.get("prompt"), str):
+            prompt = suite.get("prompts", {}).get(prompt)
+        # An assay fills this one in.
+        names |= names_in(prompt) - {"assets"}
+    return {name for name in names if "." not in name}
 
 
 def _like_expect(word: str) -> str | None:

@@ -127,7 +127,7 @@ class _Reader:
     ) -> None:
         source = builder.source
         self.path, self.columns, self.source, self.readers = path, columns, source, readers
-        self.needed = {name.casefold(): name for name in sorted(builder.needed_vars())}
+        self.needed = {name.casefold(): name for name in sorted(readers.needed)}
         self.file = source.locate(path)
         self.named_at = at
         self.reading = Reading(TEST, self.file, source.problems, from_data=True)

@@ -189,11 +189,12 @@ def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Pl
     tests, place = fields.get("tests", ()), at.key("tests", fields)
     cases = [builder.case(test, place.item(index, tests)) for index, test in enumerate(tests)]
     if "dataset" in fields:
-        from trialrun.suite.columns import VarReaders
+        from trialrun.suite.columns import VarReaders, needed_vars
         from trialrun.suite.datasets import dataset_cases
 
         templates = [value for key, value in written.items() if key != "tests"]
-        readers = VarReaders(roots_of(names_in(templates)), "python" in fields.get("expect", ()))
+        has_python = "python" in fields.get("expect", ())
+        readers = VarReaders(roots_of(names_in(templates)), has_python, needed_vars(fields))
         cases += dataset_cases(fields["dataset"], builder, readers, at.key("dataset", fields))
     return cases
 
