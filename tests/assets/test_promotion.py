@@ -162,3 +162,12 @@ def test_a_loosely_matched_recording_does_not_speak_for_an_edited_asset(run):
     run("--replay", prompt={"system": "Be rude."}, **loose)
     assert load_plan("plan.yaml").run.verdict == "pass"
     assert (promotion().status, "replay.ignore" in promotion().reason) == ("not_run", True)
+
+
+def test_an_edit_to_a_module_that_the_agent_imports_needs_a_new_run(run):
+    write("helper.py", "ANSWER = 'good'")
+    write("agent.py", "import helper\ndef run(text):\n    return helper.ANSWER")
+    run(agent={"python": "agent.py:run"})
+    assert promotion().status == "pass"
+    write("helper.py", "ANSWER = 'bad'")
+    assert (promotion().status, "helper.py differs" in promotion().reason) == ("not_run", True)

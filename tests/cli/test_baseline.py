@@ -101,3 +101,33 @@ def test_a_damaged_baseline_exits_2_and_says_why(suite):
             True,
         )
     assert (trialrun("baseline", "set").returncode, BASELINE.read_text()) == (2, text)
+
+
+@pytest.mark.parametrize(
+    ("how", "code", "gate"), [("wrong", 1, "critical"), ("cut", 3, "complete")]
+)
+def test_a_comparison_does_not_make_up_for_a_critical_failure_or_a_missing_shard(how, code, gate):
+    write(
+        "agent.py",
+        """
+        import os
+
+        def run(text, trial):
+            return "no" if (text, trial.repeat) == (os.environ.get("BAD"), 0) else "ok"
+        """,
+    )
+    tests = [{"name": f"c{n}", "input": str(n), "critical": True} for n in range(4)]
+    write(
+        "trialrun.yaml",
+        f"trialrun: 1\nagent: {{python: 'agent.py:run'}}\ntests: {json.dumps(tests)}\n"
+        "expect: {output: {contains: [ok]}}\ndefaults: {repeat: 5}",
+    )
+    trialrun("test", env={"TRIALRUN_HOME": "before"})
+    if how == "wrong":
+        trialrun("test", env={"BAD": "0"})
+    else:
+        trialrun("test", "--shard", "1/2")
+        trialrun("merge", "latest")
+    done = trialrun("compare", *Path("before/runs").glob("*.sqlite"), "latest", "--json", "-")
+    (compared,) = json.loads(done.stdout)["comparisons"]
+    assert (done.returncode, compared["gates"][-1]["name"]) == (code, gate)

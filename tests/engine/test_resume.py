@@ -213,7 +213,9 @@ def test_a_provider_that_never_replied_is_asked_again_but_a_slow_trial_is_not(se
 
 def test_the_budget_counts_every_sitting(serve):
     model_suite(server := serve(lambda _: chat_reply("ok")), "abcdef")
-    assert (start(max_cost_usd=0.02).verdict, asked(server)) == ("not_run", ["a", "b"])
+    first = start(max_cost_usd=0.02)
+    assert (first.verdict, asked(server)) == ("not_run", ["a", "b"])
+    assert first.resume_command.endswith(" --max-cost 0.04")
     assert (resume(max_cost_usd=0.04).verdict, asked(server)) == ("not_run", ["c", "d"])
     done = trialrun("test", "--resume")
     assert (done.returncode, asked(server)) == (0, ["e", "f"])
@@ -297,6 +299,9 @@ def test_a_change_to_a_script_that_a_command_loads_is_refused():
         "tests: [{input: a, expect: {output: {contains: [ok]}}}]",
     )
     assert start().verdict == "pass"
+    write("lib/more.py", "")
+    with pytest.raises(ConfigError, match=r"lib/more\.py was added"):
+        resume()
     write("lib/words.py", "# edited")
     with pytest.raises(ConfigError, match=r"lib/words\.py differs"):
         resume()
@@ -374,3 +379,71 @@ def test_a_full_disk_is_a_clear_error_and_the_run_can_be_finished(answer):
     assert f"trialrun test --resume {open_run().id}" in full.stderr
     assert open_run().verdict == "not_run"
     assert trialrun("test", "--resume").returncode == 0
+
+
+@posix_only
+def test_an_answer_that_comes_after_the_signal_is_not_kept():
+    project(
+        1,
+        """
+        import signal
+
+        async def run(text):
+            signal.raise_signal(signal.SIGINT)
+            return "ok, as far as it got"
+        """,
+    )
+    assert trialrun("test").returncode == 130
+    assert not open_run().reports[0].outcomes[0].ran
+
+
+def test_a_turn_that_failed_stays_failed_though_the_provider_stopped_the_next(serve):
+    server = serve(lambda r: (500, {}) if r.json["messages"][1:] else chat_reply("the secret"))
+    model_suite(server, "a")
+    turns = [{"user": "1", "expect": {"output": {"notContains": ["secret"]}}}, {"user": "2"}]
+    text = (
+        Path("trialrun.yaml")
+        .read_text()
+        .replace('"input": "a"', f'"conversation": {json.dumps(turns)}')
+    )
+    write("trialrun.yaml", text)
+    run = start()
+    assert (run.verdict, run.resume_command) == ("fail", None)
+
+
+def test_going_over_a_budget_is_not_forgiven_when_nothing_is_left_to_run(serve):
+    server = serve(lambda _: chat_reply("ok"))
+    model_suite(server, "a")
+    assert (start(max_cost_usd=0.001).verdict, resume().verdict) == ("not_run", "not_run")
+    model_suite(
+        server, "abc", "expect: {output: {contains: [ok]}}\n        gates: {costMaxUsd: 0.001}"
+    )
+    assert start().resume_command is None
+
+
+@pytest.mark.parametrize("flags", [[], ["--cluster", "local"]])
+def test_code_that_any_suite_imports_from_anywhere_is_watched(flags, monkeypatch):
+    for name in "xy":
+        write(f"ml-packages/app/helper_{name}.py", "")
+        write(
+            f"ml-packages/{name}/agent.py", f"def run(text):\n import helper_{name}\n return 'ok'"
+        )
+        write(
+            f"ml-packages/{name}/trialrun.yaml",
+            "trialrun: 1\nagent: {python: 'agent.py:run'}\n"
+            "tests: [{input: a, expect: {output: {contains: [ok]}}}]",
+        )
+    monkeypatch.chdir("ml-packages")
+    monkeypatch.setenv("PYTHONPATH", os.path.abspath("app"), prepend=os.pathsep)
+    assert trialrun("test", *flags).returncode == 0
+    write("app/helper_y.py", "# edited")
+    assert "helper_y.py differs" in trialrun("test", "--resume", *flags).stderr
+
+
+def test_a_damaged_run_is_refused():
+    project(2)
+    whole = (file := Path(start().file)).read_bytes()
+    for page in range(1, len(whole) // 4096):
+        file.write_bytes(whole[: page * 4096] + bytes(4096) + whole[(page + 1) * 4096 :])
+        with pytest.raises(ConfigError, match="not a whole run file"):
+            resume()

@@ -9,9 +9,11 @@ from support.reports import findings
 from trialrun import ConfigError, gate, load_suite
 from trialrun.engine.definition import Options, parse_shard
 from trialrun.engine.merging import Merge
-from trialrun.engine.runs import open_run
+from trialrun.engine.resuming import Resumed
+from trialrun.engine.runs import open_run, run_files
 from trialrun.engine.shards import shard_of
 from trialrun.gates.recipes import build, describe
+from trialrun.replay.cassette import file_name
 from trialrun.reports.headline import headline
 from trialrun.reports.page_data import digest_of
 from trialrun.suite.baselines import set_baseline
@@ -76,7 +78,10 @@ def test_merged_shards_give_the_report_of_one_run_even_where_the_suite_is_not(mo
     assert trialrun("test", "--repeat", "2", "--json", "whole.json").returncode == 0
     for index in (1, 2, 3):
         home = {"TRIALRUN_HOME": f"job/artifacts/{index}"}
-        done = trialrun("test", "--repeat", "2", "--shard", f"{index}/3", env=home)
+        done = trialrun(
+            "test", "--repeat", "2", "--shard", f"{index}/3", "--json", "s.json", env=home
+        )
+        assert findings("s.json")["shard"] == {"index": index, "of": 3}
         assert f"This is shard {index} of 3" in done.stdout
     merged = trialrun("merge", "artifacts", "--json", "merged.json", cwd="job")
     assert merged.returncode == 0, merged.stderr
@@ -188,7 +193,8 @@ def test_a_gate_that_is_code_needs_the_same_suite():
     write("s_eval.py", source)
     assert [trialrun("test", "--shard", f"{i}/2").returncode for i in (1, 2)] == [1, 1]
     shutil.move(".trialrun/runs", "shards")
-    assert trialrun("merge", "shards").returncode == 0
+    for _ in range(2):
+        assert trialrun("merge", "shards", env={"TRIALRUN_HOME": "shards"}).returncode == 0
     write("s_eval.py", source.replace("== 9", "> 0"))
     refused = trialrun("merge", "shards")
     assert (refused.returncode, "s_eval.py differs" in refused.stderr) == (2, True)
@@ -204,3 +210,50 @@ def test_every_built_in_gate_can_be_stored():
         assert json.loads(json.dumps(describe(again := build(recipe)))) == recipe, name
         assert type(again) is type(made)
     assert describe(gate.all_of(gate.mean(0.5), gate.custom(bool))) is None
+
+
+def test_shards_with_other_gates_seals_or_cassettes_are_refused():
+    def shard(index, bar=0.5, mode="replay"):
+        suite = load_suite("trialrun.yaml")
+        suite.gate = gate.pass_rate(bar)
+        return run_suites([suite], Options(shard=(index, 2), mode=mode))
+
+    project()
+    one = shard(1)
+    with pytest.raises(ConfigError, match="gates"):
+        merge(one, shard(2, bar=1))
+    seal = {"format": 1, "seals": {"s": {"gone": "0"}}}
+    write("trialrun.seal.json", json.dumps(seal))
+    with pytest.raises(ConfigError, match="seal"):
+        merge(one, shard(2))
+    write(
+        f"trialrun.cassettes/{file_name('c1')}",
+        json.dumps({"format": 1, "case": "c1", "trials": []}),
+    )
+    with pytest.raises(ConfigError, match=r"trialrun\.cassettes/ .* differs"):
+        merge(one, shard(2))
+
+
+def test_half_a_merge_is_never_a_run_that_could_be_finished():
+    def killed(report, *, tags):
+        for file in Path(".trialrun/runs").glob(f"{report.run_id}*"):
+            shutil.copy(file, file.name.replace(report.run_id, "left"))
+        raise KeyboardInterrupt
+
+    project()
+    shards = [Path(run((index, 2)).file) for index in (1, 2)]
+    with pytest.raises(KeyboardInterrupt):
+        Merge(shards).run(pytest.fail, killed)
+    assert [file.absolute() for file in run_files()] == sorted(shards)
+    with pytest.raises(ConfigError, match="the merge did not finish"):
+        Resumed(Path("left.sqlite"))
+
+
+def test_a_name_that_only_one_shard_redacts_still_merges(monkeypatch):
+    project(cases=0)
+    names = [f"the-case-{n}" for n in range(6)]
+    text = Path("trialrun.yaml").read_text().partition("tests:")[0]
+    write("trialrun.yaml", f"{text}tests: {json.dumps([{'name': n, 'input': 'a'} for n in names])}")
+    one = run((1, 2))
+    monkeypatch.setenv("A_TOKEN", next(name for name in names if shard_of(name, 2) == 2))
+    assert merge(one, run((2, 2))).reports[0].summary.passed == 12

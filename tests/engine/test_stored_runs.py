@@ -6,6 +6,7 @@ import pytest
 from support.results import anything
 
 from trialrun import Case, ConfigError, Suite, scorers
+from trialrun.core.secrets import Secrets
 from trialrun.engine.runs import list_runs, open_run
 from trialrun.suite.running import rescore_run
 
@@ -56,6 +57,15 @@ def test_a_damaged_foreign_or_newer_file_is_refused_by_name():
     ]:
         with pytest.raises(ConfigError, match=f"{name}.sqlite: .*{cause}"):
             open_run(f"{name}.sqlite")
+
+
+@pytest.mark.parametrize(
+    ("name", "is_secret"), [("PGPASSWORD", True), ("MYAPIKEY", True), ("MONKEY", False)]
+)
+def test_a_variables_name_says_whether_it_is_secret(name, is_secret):
+    assert (
+        Secrets({name: "made-up-value"}).redact("made-up-value") != "made-up-value"
+    ) == is_secret
 
 
 def test_a_store_that_cannot_be_written_is_refused_before_the_run():

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-_OF_THE_MOMENT = {"run", "started_at", "finished_at", "duration_s", "latency_ms"}
+_OF_THE_MOMENT = {"run", "started_at", "finished_at", "duration_s", "latency_ms", "merged_from"}
 
 
 def findings(file):

@@ -50,15 +50,20 @@ class CommandAgent(ConversationalAgent):
         return super().problems(case, scope) + found + unused_tools(case, "a command")
 
     def code_paths(self, case: Case) -> Iterable[str]:
-        """Its working folder's source files, its program, and the scripts that it names.
+        """Its program, and the folders of its work and of the scripts that it names.
 
         Not any other file that it names, which it may well write to.
         """
         folder, command = os.fspath(self.cwd or "."), self._command(case)
         words = re.findall(r"[^\s'\"]+", command) if isinstance(command, str) else command
-        named = [word for word in words if word.endswith(CODE_SUFFIXES)]
-        named += [word for word in words[:1] if os.path.dirname(word) and not os.path.isabs(word)]
-        return [folder, *(os.path.join(folder, word) for word in named)]
+        scripts = [os.path.join(folder, word) for word in words if word.endswith(CODE_SUFFIXES)]
+        scripts = [os.path.normpath(script) for script in scripts if os.path.isfile(script)]
+        own = [word for word in words[:1] if os.path.dirname(word) and not os.path.isabs(word)]
+        programs = [os.path.join(folder, word) for word in own]
+        return [folder, *programs, *scripts, *(os.path.dirname(s) or "." for s in scripts)]
+
+    def sent_names(self, case: Case) -> set[str]:
+        return self.vars_read(case)
 
     def vars_read(self, case: Case) -> set[str]:
         return names_in(self._command(case))

@@ -80,6 +80,9 @@ class HttpAgent(ConversationalAgent):
             return [str(error)]
         return []
 
+    def sent_names(self, case: Case) -> set[str]:
+        return names_in(self.endpoint.body)
+
     def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
         # A URL or a body may also read plain settings, such as a region, that answers may repeat.
         used = generic_http.secrets_of(self.endpoint, env)

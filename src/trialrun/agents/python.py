@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -30,6 +31,7 @@ from trialrun.core.transcript import (
     read_arguments,
     total_spend,
 )
+from trialrun.inputs.code_files import INSTALL_FOLDERS
 from trialrun.providers.messages import looks_like_messages, read_messages
 from trialrun.replay.wrapped import WRAPPED, wrapped_near
 
@@ -67,7 +69,9 @@ class PythonAgent(ConversationalAgent):
         top = "" if not isinstance(module, str) or module.endswith(".py") else module.split(".")[0]
         if not top or top in sys.stdlib_module_names or top == "trialrun":
             return ()
-        spec = PathFinder.find_spec(top, [path for path in sys.path if path.endswith("-packages")])
+        spec = PathFinder.find_spec(
+            top, [path for path in sys.path if os.path.basename(path) in INSTALL_FOLDERS]
+        )
         return (spec.submodule_search_locations or [spec.origin or ""]) if spec else ()
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:

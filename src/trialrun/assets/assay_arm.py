@@ -88,6 +88,9 @@ class Arm(Agent):
         calls = self._calls.pop((case.name, repeat), ())
         return tuple((tuple(sorted(call.assets)), call.input_tokens) for call in calls)
 
+    def sent_names(self, case: Case) -> set[str]:
+        return self._agent.sent_names(case)
+
     def code_paths(self, case: Case) -> Iterable[str]:
         return self._agent.code_paths(case)
 

@@ -1,9 +1,11 @@
 """Promotion is earned in a stored run. Nothing that a plan says can stand in for a result."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from trialrun.assets.containers import read_asset
 from trialrun.assets.replay_engine import REPLAY_MODES
@@ -12,6 +14,9 @@ from trialrun.core.report import Report, Run
 from trialrun.core.results import GateResult, Verdict, combine
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.text import count, suggest
+from trialrun.engine import provenance
+from trialrun.engine.provenance import Provenance, changed_files
+from trialrun.engine.stored import RunFile
 from trialrun.gates import policies
 from trialrun.inputs.digests import hash_files
 
@@ -89,9 +94,20 @@ def _doubts(run: Run, report: Report) -> Iterator[str]:
         yield "the suite's files cannot be read. Check from the folder that the run started in"
     elif now != suite.config_hash:
         yield "the suite's files have changed since the run. Run it again"
+    elif change := _changed_code(run):
+        yield f"the agent's code has changed since the run: {change}. Run it again"
     for gate in report.gates:
         if gate.name == "seal" and gate.status != "pass":
             yield gate.reason
+
+
+def _changed_code(run: Run) -> str | None:
+    recorded = run.file and RunFile(Path(run.file)).record(provenance.RECORD, Provenance)
+    if not isinstance(recorded, Provenance):
+        return None
+    return changed_files(
+        recorded, os.path.realpath(os.path.dirname(run.reports[0].suite.path or ""))
+    )
 
 
 def stale_answers(report: Report) -> Iterator[str]:

@@ -57,11 +57,16 @@ def _files(reference: str) -> "list[Path]":
     from trialrun.core.errors import ConfigError, Problem
     from trialrun.engine.run_format import SUFFIX
     from trialrun.engine.runs import find_run
+    from trialrun.engine.stored import RunFile
 
     if Path(reference).is_dir():
-        if found := sorted(Path(reference).rglob(f"*{SUFFIX}")):
+        # Other runs may lie among them, such as the result of an earlier merge.
+        files = sorted(Path(reference).rglob(f"*{SUFFIX}"))
+        if found := [file for file in files if RunFile(file).header().selection.shard]:
             return found
-        raise ConfigError(Problem(f"this folder has no {SUFFIX} file. Name the shards.", reference))
+        raise ConfigError(
+            Problem(f"this folder has no shard's {SUFFIX} file. Name them.", reference)
+        )
     if reference.endswith(SUFFIX) and not Path(reference).exists():
         raise ConfigError(Problem("there is no such file. Check the path.", reference))
     return [find_run(reference)]

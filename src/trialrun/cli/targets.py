@@ -11,7 +11,7 @@ from trialrun.inputs.atomic import is_stream
 from trialrun.reports.formats import FORMATS
 
 _SUITE_KEY = re.compile(rb"""(^|[{,])(\xef\xbb\xbf)?\s*["']?(trialrun|kindlm)["']?\s*:\s*1""", re.M)
-_INPUT_SUFFIXES = (".yaml", ".yml", ".py", ".csv", ".tsv", ".xlsx", ".jsonl")
+_INPUT_SUFFIXES = (".yaml", ".yml", ".py", ".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson")
 
 
 class Target:

@@ -61,7 +61,12 @@ class Ticket:
     def abandon(self, reason: str) -> None:
         """It says nothing of the agent, so `--resume` runs it."""
         if self.crash is not None and not self.crash.is_explained:
-            reason += f" Before that, its process {self.crash.ending}."
+            self.crash.is_explained = True
+            self._crashed(
+                f"the agent's process {self.crash.ending} while this and {self.crash.suspects - 1} "
+                f"more were running. Any of them may be the cause, and then {reason}"
+            )
+            return
         outcome = never_ran(self.plan, self.job, TrialError("timeout", reason))
         self._settle(Performed(outcome, Transcript()))
 

@@ -38,6 +38,7 @@ class _Pipes:
 
     def __init__(self, root: str) -> None:
         self.secrets = Secrets(os.environ)
+        self._folder = root
         self._root = jsondata.encode_exact(root)[1:-1]
         self._input, self._output = os.dup(0), os.dup(1)
         self._lock = threading.Lock()
@@ -80,6 +81,11 @@ class _Pipes:
             # A recording has had the suite's patterns applied, where they cannot break it.
             done.outcome = self._redacted(done.outcome)
             done.transcript = self._redacted(done.transcript)
+            # Of a worker's own disk, the caller could check nothing later.
+            found = (done.imported or {}).items()
+            done.imported = {
+                path: digest for path, digest in found if path.startswith(self._folder)
+            }
         text = self.secrets.redact_json(jsondata.encode_exact(reply), by_pattern=False)
         data = memoryview(MARK + text.replace(self._root, b"") + b"\n")
         with self._lock, suppress(OSError):
@@ -107,7 +113,7 @@ class _Server:
         async def next_call() -> Call | None:
             return jsondata.decode_exact(line, Call) if (line := await lines.get()) else None
 
-        here, call = Here(transport, self._pipes.secrets), await next_call()
+        here, call = Here(transport, self._pipes.secrets, watches_imports=True), await next_call()
         while call is not None:
             plan = self._plans[suite := call.suite]
             places = {planned.case.name: at for at, planned in enumerate(plan.cases)}

@@ -91,6 +91,10 @@ class Agent:
         """What it noted of a finished trial's requests, for a gate to read."""
         return ()
 
+    def sent_names(self, case: Case) -> set[str]:
+        """What its own templates name, but for those that only say where it is."""
+        return set()
+
     def code_paths(self, case: Case) -> Iterable[str]:
         """Files and folders of its code that Python's own imports would not reveal."""
         return ()

@@ -9,7 +9,7 @@ from trialrun.core import jsondata, patterns
 from trialrun.core.errors import MissingEvidence
 
 _SECRET_NAME = re.compile(
-    r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)($|_(?!FILE|PATH|DIR|URL|NAME))",
+    r"((^|_)(KEY|TOKEN|CREDENTIALS?)|APIKEY|SECRET|PASSWORD|PASSWD)($|_(?!FILE|PATH|DIR|URL|NAME))",
     re.IGNORECASE,
 )
 MARK = re.compile(r"\[redacted:([^\]\s]+)\]")

@@ -103,7 +103,7 @@ class Options:
             require_amount(self.max_cost_usd, "--max-cost")
         check_settings(self.mode, self.repeat, self.concurrency, self.timeout)
 
-    def describe_selection(self) -> str | None:
+    def describe_selection(self, *, with_shard: bool = True) -> str | None:
         keywords = () if self.keyword is None else [self.keyword]
         given = {
             "-k": keywords,
@@ -114,6 +114,8 @@ class Options:
         parts = [f"{flag} {value}" for flag in given for value in given[flag]]
         if self.names:
             parts.append(f"{count(len(self.names), 'case')} by name")
+        if with_shard and self.shard:
+            parts.append(f"--shard {self.shard[0]}/{self.shard[1]}")
         return " ".join(parts) or None
 
     @property

@@ -16,9 +16,21 @@ _LEFTOVER_SECONDS = 1.0
 _UNWIND_SECONDS = 0.1
 
 
+class _Stop(asyncio.Event):
+    """`is_set` from the moment of the signal. `wait` ends only once the loop has heard of it."""
+
+    is_signalled = False
+
+    def is_set(self) -> bool:
+        return self.is_signalled or self.is_heard()
+
+    def is_heard(self) -> bool:
+        return super().is_set()
+
+
 def run_blocking(main: Callable[[asyncio.Event], Coroutine[Any, Any, T]]) -> T:
     """`main` gets an event that Ctrl-C and SIGTERM set. A second signal gives it up."""
-    loop, stop = asyncio.new_event_loop(), asyncio.Event()
+    loop, stop = asyncio.new_event_loop(), _Stop()
     task = loop.create_task(main(stop), context=contextvars.copy_context())
 
     with _on_signals(loop, stop) as signalled:
@@ -75,7 +87,7 @@ def die_of(number: int) -> None:
 
 
 @contextmanager
-def _on_signals(loop: asyncio.AbstractEventLoop, stop: asyncio.Event) -> Iterator[list[int]]:
+def _on_signals(loop: asyncio.AbstractEventLoop, stop: _Stop) -> Iterator[list[int]]:
     received: list[int] = []
     own_process = os.getpid()
     patient_until = 0.0
@@ -85,8 +97,9 @@ def _on_signals(loop: asyncio.AbstractEventLoop, stop: asyncio.Event) -> Iterato
         if os.getpid() != own_process:
             die_of(number)
         received.append(number)
+        stop.is_signalled = True
         now = time.monotonic()
-        is_blocked = now >= patient_until and (len(received) > 2 or not stop.is_set())
+        is_blocked = now >= patient_until and (len(received) > 2 or not stop.is_heard())
         if len(received) > 1 and (is_blocked or not _runs_here(loop)):
             raise KeyboardInterrupt
         # Raised from here, it could land inside asyncio, and lose track of a child.

@@ -27,6 +27,8 @@ from trialrun.engine.summary import decide_gates, incomplete
 from trialrun.engine.warnings import warnings_of
 from trialrun.gates.recipes import build
 
+_NOT_WHOLE = "this shard is not whole. Copy it again, or run it anew."
+
 
 @dataclass(slots=True)
 class Shard:
@@ -46,14 +48,14 @@ class Merge:
     def __init__(self, files: Sequence[Path]) -> None:
         self._shards = sorted(map(_open, files), key=lambda shard: shard.index)
         first = self._shards[0]
-        self.provenance = Provenance(first.provenance.suites, {})
+        self.provenance = structs.replace(first.provenance, files={})
         for at, shard in enumerate(self._shards):
             for other in self._shards[:at]:
                 _require_same_run(other, shard)
             self.provenance.files |= shard.provenance.files
         terms = first.file.record(shards.RECORD, list[Terms])
         if terms is None:
-            raise first.problem("this shard is not whole. Copy it again, or run it anew.")
+            raise first.problem(_NOT_WHOLE)
         self.terms = terms
         present = {shard.index for shard in self._shards}
         self.missing = [index for index in range(1, first.of + 1) if index not in present]
@@ -63,31 +65,31 @@ class Merge:
         """Store the whole as a new run. `own_gate` gives a suite's, where no data can."""
         gates = [build(t.gate) if t.gate else own_gate(at) for at, t in enumerate(self.terms)]
         header = new_header(structs.replace(self.header.selection, shard=None))
-        assert self.header.settings is not None
-        header.settings = structs.replace(self.header.settings, max_cost_usd=None)
         header.merged_from = [shard.header.id for shard in self._shards]
         header.duration_s = max(shard.header.duration_s or 0.0 for shard in self._shards)
         # The shards hold no secret, so there is none to take out.
         writer = RunWriter(file_for(True, header.id), header, Secrets({}), digester=digester)
         suites = [(terms.info, self._case_rows(at)) for at, terms in enumerate(self.terms)]
         writer.begin(suites, {provenance.RECORD: self.provenance})
+        stored = RunFile(writer.file)
         try:
-            stored = RunFile(writer.file)
             reports = [self._decide(at, gate, writer, stored) for at, gate in enumerate(gates)]
         finally:
             writer.close()
+            if header.finished_at is None and writer.file is not None:
+                stored.close()
+                writer.file.unlink()
         return as_run(header, reports, writer.file)
 
     def _parts(self, suite: int) -> Iterator[tuple[Shard, int, list[int]]]:
         """Each shard with cases of this suite: its own number for it, and their whole positions."""
         for shard in self._shards:
-            infos = [info for info, _ in shard.file.suites()]
-            if suite in (numbers := shard.file.record(shards.SUITES_RECORD, list[int]) or []):
-                own = numbers.index(suite)
-                if own >= len(infos):
-                    raise shard.problem("this shard is not whole. Copy it again, or run it anew.")
-                places = {plan.name: at for at, (plan, _) in enumerate(self.terms[suite].cases)}
-                yield shard, own, [places[plan.name] for plan in shard.file.case_plans(own)]
+            stored = shard.file.record(shards.SUITES_RECORD, list[tuple[int, list[int]]])
+            if not stored or len(stored) != len(shard.file.suites()):
+                raise shard.problem(_NOT_WHOLE)
+            for own, (number, places) in enumerate(stored):
+                if number == suite:
+                    yield shard, own, places
 
     def _case_rows(self, suite: int) -> Iterator[CaseRow]:
         contents = {
@@ -113,7 +115,10 @@ class Merge:
             report.gates = [g for g in report.gates if g.name != "complete"]
             report.gates.append(incomplete(self._absence()))
             report.gates[-1].details["headline"] = f"{self._absence()}. Run and merge all of them."
-        writer.finish_suite(suite, report, entries, ends_run=suite == len(self.terms) - 1)
+        if (ends_run := suite == len(self.terms) - 1) and self.header.settings:
+            # Only now, or resuming half a merge would run again what the shards had failed.
+            writer.header.settings = structs.replace(self.header.settings, max_cost_usd=None)
+        writer.finish_suite(suite, report, entries, ends_run=ends_run)
         return report
 
     def _copy_trials(self, suite: int, writer: RunWriter) -> list[Entry]:
@@ -176,6 +181,7 @@ class Merge:
 def _open(path: Path) -> Shard:
     file = RunFile(path)
     header = file.header()
+    file.require_sound()
     found = file.record(provenance.RECORD, Provenance)
     if header.selection.shard is None or header.settings is None or found is None:
         message = "this run is not a shard. Merge the runs of `trialrun test --shard I/N`."

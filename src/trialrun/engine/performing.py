@@ -13,6 +13,7 @@ from trialrun.core.results import NO_NOTES, Notes, Outcome
 from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
 from trialrun.engine.containment import TrialThread
+from trialrun.engine.imports import ImportWatcher
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.playing import Played, play
 from trialrun.engine.scoring import Scoring
@@ -35,6 +36,8 @@ class Performed(Struct):
     recording: Recording | None = None
     # Whether no later call to a provider can succeed either, as with a bad key.
     provider_unusable: bool = False
+    # Digests, by path, of the code that has been imported since the trial before.
+    imported: dict[str, str] | None = None
 
 
 Perform = Callable[[Job], Awaitable[Performed]]
@@ -49,13 +52,16 @@ class Venue(Protocol):
 class Here:
     """The venue that is this process."""
 
-    def __init__(self, http: Http, secrets: Secrets, source: Source = play) -> None:
+    def __init__(
+        self, http: Http, secrets: Secrets, source: Source = play, *, watches_imports: bool
+    ) -> None:
         self._http = partial(send_unwatched, http)
         self._has_own_transport = isinstance(http, Transport)
         # Its callers are unwatched already.
         self._client_http = http
         self._secrets = secrets
         self._source = source
+        self._watches_imports = watches_imports
 
     @asynccontextmanager
     async def open(self, plan: Plan) -> AsyncIterator[Perform]:
@@ -74,13 +80,15 @@ class Here:
                 has_own_transport=self._has_own_transport,
             )
             try:
-                yield partial(self._perform, stage)
+                yield partial(
+                    self._perform, stage, ImportWatcher() if self._watches_imports else None
+                )
             finally:
                 await client.close()
                 for agent in plan.agents():
                     await agent.close()
 
-    async def _perform(self, stage: Stage, job: Job) -> Performed:
+    async def _perform(self, stage: Stage, watcher: ImportWatcher | None, job: Job) -> Performed:
         plan, folder = stage.plan, stage.plan.cassettes
         old = folder.find(job.planned.case.name, job.variant, job.repeat) if folder else None
         take, thread = Take(stage, job, first_kind(plan, job, old), old), TrialThread()
@@ -97,7 +105,8 @@ class Here:
         outcome.notes = _notes(take, played, outcome)
         saves = outcome.completed and (plan.mode in ("record", "rerecord") or plan.prunes)
         recording = _recording(take, outcome) if saves else None
-        return Performed(outcome, played.transcript, recording, bool(take.calls.unusable))
+        imported = watcher.new_files() if watcher else None
+        return Performed(outcome, played.transcript, recording, bool(take.calls.unusable), imported)
 
 
 async def send_unwatched(http: Http, request: HttpRequest) -> HttpResponse:

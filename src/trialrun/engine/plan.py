@@ -74,8 +74,7 @@ class Plan:
     # Whether the sealed cases are still what was sealed, and those that are not.
     seal: GateResult | None = None
     tampered: Collection[str] = ()
-    # Whether its agents run in this process, and the files of the code that was imported for it.
-    runs_here: bool = True
+    # The files of the code that was imported for it.
     imported: Sequence[str] = ()
     _judges: list[Model] | None = field(default=None, init=False)
     _samples: list[tuple[str, Agent, Case]] | None = field(default=None, init=False)
@@ -253,7 +252,7 @@ class Planner:
             prunes=options.prune,
             unsealed=options.unseal and any(c.case.split in SEALED_SPLITS for c in cases),
             whole=self.cases,
-            selection=options.describe_selection(),
+            selection=options.describe_selection(with_shard=False),
             concurrency=options.concurrency or self.suite.concurrency,
             timeout=options.timeout or self.suite.timeout,
             warnings=[*map(str, self.suite.origin.warnings), *self.warnings],

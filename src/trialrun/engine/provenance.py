@@ -2,50 +2,62 @@
 
 import hashlib
 import os
-import sys
-import sysconfig
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from trialrun.core import jsondata
-from trialrun.core.case import Prompt
 from trialrun.core.templates import names_in
 from trialrun.core.text import count
 from trialrun.engine.plan import Plan
+from trialrun.gates.recipes import describe
 from trialrun.inputs.code_files import code_files
 from trialrun.inputs.digests import hash_file
+from trialrun.providers.settings import SECRET_NAME
+from trialrun.replay.cassette import file_name
 
 RECORD = "provenance"
 
 
 class Provenance(Struct):
-    """`files` has digests, by path from the first suite's folder. `suites` has names and plans."""
+    """`suites` has each one's name and a digest of its plan.
+
+    `files` has digests, by path from the first suite's folder. Which modules are among them depends
+    on the trials that ran. Those in `searched` were found in a folder, so one more is a change.
+    """
 
     suites: list[tuple[str, str]]
     files: dict[str, str]
+    searched: list[str] = []
 
 
 class Tracker:
     """Keeps a provenance whole while an agent imports more of its code."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
-        self._base = plans[0].suite.origin.folder
-        self._seen: set[str] = set()
-        self._modules = 0
+        self._base = os.path.realpath(plans[0].suite.origin.folder)
         self.provenance = Provenance([(p.suite.name, _plan_digest(p)) for p in plans], {})
+        named: list[str | None] = []
+        roots: list[str] = []
         for plan in plans:
-            baseline = [plan.suite.baseline] if plan.baseline is not None else []
-            self._add(filter(None, (*plan.suite.origin.sources, *baseline, *plan.imported)))
-            self._add(code_files(_code_paths(plan)))
+            baseline = plan.suite.baseline if plan.baseline is not None else None
+            named += [*plan.suite.origin.sources, baseline, *plan.imported]
+            roots += [path for _, agent, case in plan.samples() for path in agent.code_paths(case)]
+            # Where a run writes them, they are no input.
+            if plan.cassettes and plan.mode == "replay" and not plan.prunes:
+                name = f"{self._name(plan.cassettes.path)}/ ({plan.suite.name})"
+                self.provenance.files[name] = _cassettes_digest(plan, plan.cassettes.path)
+        found = _digests(code_files(roots))
+        self.add(_digests(filter(None, named)) | found)
+        self.provenance.searched = sorted(set(map(self._name, found)))
 
-    def note_imports(self) -> bool:
-        """Whether there were new ones."""
-        if self._modules == len(sys.modules):
-            return False
-        self._modules, before = len(sys.modules), len(self.provenance.files)
-        self._add(imported_files())
-        return len(self.provenance.files) > before
+    def add(self, digests: Mapping[str, str]) -> bool:
+        """Whether any of these files is new. The first digest of each stays."""
+        files = self.provenance.files
+        before = len(files)
+        for path, digest in digests.items():
+            files.setdefault(self._name(path), digest)
+        return len(files) > before
 
     def changes_since(self, earlier: Provenance) -> str | None:
         """Also looks at the files that only the earlier trials had come to import."""
@@ -54,12 +66,11 @@ class Tracker:
             files[name] = hash_file(os.path.join(self._base, name)) or ""
         return difference(earlier, self.provenance)
 
-    def _add(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            if path not in self._seen:
-                self._seen.add(path)
-                if digest := hash_file(path):
-                    self.provenance.files.setdefault(_relative(path, self._base), digest)
+    def _name(self, path: str) -> str:
+        try:
+            return os.path.relpath(os.path.realpath(path), self._base).replace(os.sep, "/")
+        except ValueError:  # On another drive.
+            return os.path.abspath(path)
 
 
 def difference(one: Provenance, other: Provenance) -> str | None:
@@ -69,9 +80,11 @@ def difference(one: Provenance, other: Provenance) -> str | None:
         return "the suites differ: " + " against ".join(", ".join(map(repr, n)) for n in names)
     if change := _differing(one.files, other.files):
         return change
+    if only_once := sorted({*one.searched} ^ {*other.searched}):
+        return f"{only_once[0]} was added or removed"
     for (name, digest), (_, other_digest) in zip(one.suites, other.suites, strict=True):
         if digest != other_digest:
-            return f"the cases, prompts, models, mode or baseline of '{name}' differ"
+            return f"the cases, prompts, variables, models, gates, seal or mode of '{name}' differ"
     return None
 
 
@@ -89,57 +102,39 @@ def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> str | None:
     return f"{', '.join(changed[:3])}{more} {'differs' if len(changed) == 1 else 'differ'}"
 
 
-def imported_files() -> list[str]:
-    """Of the modules that are loaded now, those that are neither Python's nor installed."""
-    library = sysconfig.get_path("stdlib") + os.sep
-    # Not `getattr`, which would wake a lazy module.
-    files = (
-        getattr(module, "__dict__", {}).get("__file__")
-        for name, module in list(sys.modules.items())
-        if name.partition(".")[0] not in ("trialrun", "__main__", "__mp_main__")
-        and name.partition(".")[0] not in sys.stdlib_module_names
-    )
-    return [
-        file
-        for file in files
-        if isinstance(file, str)
-        and "-packages" + os.sep not in file
-        and not file.startswith(library)
-    ]
+def _digests(paths: Iterable[str]) -> dict[str, str]:
+    return {path: digest for path in dict.fromkeys(paths) if (digest := hash_file(path))}
 
 
-def _code_paths(plan: Plan) -> Iterator[str]:
-    for _, agent, case in plan.samples():
-        yield from agent.code_paths(case)
-    if not plan.runs_here:
-        # Its agents are imported where we cannot look.
-        yield plan.suite.origin.folder
+def _cassettes_digest(plan: Plan, folder: str) -> str:
+    paths = (os.path.join(folder, file_name(planned.case.name)) for planned in plan.cases)
+    found = _digests(paths).values() if os.path.isdir(folder) else ()
+    return hashlib.sha256("".join(found).encode()).hexdigest()
 
 
 def _plan_digest(plan: Plan) -> str:
-    """What the files alone do not settle: cases that code made, and variables in prompts."""
+    """What the files alone do not settle: all that code made, and the values of variables."""
     info = plan.info()
-    prompts = {id(planned.case.prompt): planned.case.prompt for planned in plan.cases}.values()
+    whole: list[object] = [info.mode, info.models, info.judges, info.skipped, plan.timeout]
+    whole += [
+        plan.baseline is None,
+        describe(plan.suite.gate),
+        plan.seal,
+        _prompts_and_variables(plan),
+    ]
+    digest = hashlib.sha256(jsondata.encode_exact(whole))
     repeats = {id(planned.repeats): planned.repeats for planned in plan.cases}
     shapes = {key: repr({v: [*numbers] for v, numbers in r.items()}) for key, r in repeats.items()}
-    whole = [info.mode, info.models, info.judges, info.skipped, plan.timeout, plan.baseline is None]
-    digest = hashlib.sha256(jsondata.encode_exact(whole))
-    texts = {jsondata.encode_exact(_filled(prompt, plan.suite.env)) for prompt in prompts}
-    digest.update(b"".join(sorted(texts)))
     for planned in plan.cases:
         name = planned.case.name
         digest.update(jsondata.encode_exact([name, plan.hashes[name], shapes[id(planned.repeats)]]))
     return digest.hexdigest()
 
 
-def _filled(prompt: Prompt | None, env: Mapping[str, str]) -> list[str | None]:
-    parts = [prompt.system, prompt.user, prompt.assistant] if prompt else []
-    names = sorted(name for name in names_in(parts) if name.startswith("env."))
-    return [*parts, *(env.get(name.removeprefix("env.")) for name in names)]
-
-
-def _relative(path: str, base: str) -> str:
-    try:
-        return os.path.relpath(os.path.realpath(path), os.path.realpath(base)).replace(os.sep, "/")
-    except ValueError:  # On another drive.
-        return os.path.abspath(path)
+def _prompts_and_variables(plan: Plan) -> list[object]:
+    prompts = {id(planned.case.prompt): planned.case.prompt for planned in plan.cases}.values()
+    texts = [[prompt.system, prompt.user, prompt.assistant] for prompt in prompts if prompt]
+    names = names_in(texts).union(*(agent.sent_names(case) for _, agent, case in plan.samples()))
+    # A key may be renewed, or be another on each machine.
+    variables = sorted(n[4:] for n in names if n.startswith("env.") and not SECRET_NAME.search(n))
+    return [texts, [plan.suite.env.get(name) for name in variables]]

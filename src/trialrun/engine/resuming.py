@@ -13,7 +13,7 @@ from trialrun.engine.provenance import Provenance, Tracker
 from trialrun.engine.run_lock import RunLock
 from trialrun.engine.settings import differing_flag, options_of
 from trialrun.engine.store import cannot_store
-from trialrun.engine.stored import Entry, RunFile
+from trialrun.engine.stored import Entry, RunFile, last_attempts
 
 _START_ANEW = "Start a new run, without --resume."
 
@@ -32,6 +32,7 @@ class Resumed:
             raise cannot_store(error, file) from None
         try:
             self.header = stored.header()
+            stored.require_sound()
             found = stored.record(provenance.RECORD, Provenance)
             if found is None or self.header.settings is None:
                 raise self._refusal(self._why_not_resumable(stored))
@@ -47,6 +48,8 @@ class Resumed:
             stored.close()
 
     def _why_not_resumable(self, stored: RunFile) -> str:
+        if self.header.merged_from:
+            return "the merge did not finish. Run `trialrun merge` again."
         if self.header.rescored_from:
             return "it is a rescoring, in which no agent ran. Run `trialrun rescore` again."
         if any(info.path is None for info, _ in stored.suites()):
@@ -60,7 +63,10 @@ class Resumed:
         return [outcome for attempts in self.attempts for _, _, outcome in attempts]
 
     def used_up_budget(self) -> bool:
-        """Whether the run's own `--max-cost` would let no trial start."""
+        """Whether trials are due, and the run's own `--max-cost` would let none of them start."""
+        last = (entry for attempts in self.attempts for entry in last_attempts(attempts).values())
+        if self.header.finished_at and not any(trial.was_stopped for _, _, trial in last):
+            return False
         limits = Limits(self.settings.max_cost_usd)
         for outcome in self.outcomes():
             limits.add_to_run(outcome)

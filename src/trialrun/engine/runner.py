@@ -1,7 +1,7 @@
 """Runs planned trials, a bounded number at a time, and stores each as it finishes."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 
 from trialrun.core.report import Report, Run, SuiteInfo
 from trialrun.engine import provenance
@@ -101,16 +101,15 @@ class Runner:
         due = plan.trial_count - progress.count_kept(plan.jobs())
         self._listener.suite_started(info, due)
         async with self._venue.open(plan) as perform:
-            trials = SuiteRun(plan, perform, self._limits)
+            trials = SuiteRun(plan, perform, self._limits, self._note_imports, self._stop)
 
             async def run_job(job: Job) -> None:
                 if progress.keeps(job):
                     return
                 outcome, transcript = await trials.run_trial(job)
-                # Ctrl-C reaches the agent's children too, and their end is no crash of the agent's.
-                if self._stop.is_set() and outcome.status == "error":
+                # Ctrl-C reaches the agent's children too, so this may be a cut-off answer.
+                if self._stop.is_set():
                     return
-                self._note_imports()
                 entry = self._writer.add_trial(suite, job.position, outcome, transcript)
                 progress.add(entry)
                 self._listener.trial_finished(self._sharer.share(entry[2]))
@@ -131,8 +130,8 @@ class Runner:
             info.pruned = prune(plan, [outcome for _, _, outcome in progress.entries])
         return True
 
-    def _note_imports(self) -> None:
-        if self._tracker is not None and self._tracker.note_imports():
+    def _note_imports(self, files: Mapping[str, str]) -> None:
+        if self._tracker is not None and self._tracker.add(files):
             self._writer.update_record(provenance.RECORD, self._tracker.provenance)
 
     async def _run_jobs(

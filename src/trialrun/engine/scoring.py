@@ -170,7 +170,10 @@ class Scoring:
                 return _scored(check, await self._score(check))
             except MissingEvidence as missing:
                 return self._missing(check, missing)
-        if check.scorer.failure_is_final and self._seen_by(check) is not None:
+        # A turn that a later one followed is whole, so what it failed stays failed.
+        is_over = check.part is not None and check.part[0] < len(self._played.transcript.turns) - 1
+        is_final = check.scorer.failure_is_final or (is_over and not check.scorer.may_call_model)
+        if is_final and self._seen_by(check) is not None:
             try:
                 if (result := _scored(check, await self._score(check))).status == "fail":
                     return result

@@ -12,9 +12,9 @@ from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.text import suggest
 from trialrun.engine.against_baseline import attach_baseline
 from trialrun.engine.definition import Definition, Options
+from trialrun.engine.imports import imported_files
 from trialrun.engine.limits import budget_problems
 from trialrun.engine.plan import Plan, Planner
-from trialrun.engine.provenance import imported_files
 from trialrun.engine.seal_file import check_seal
 from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
@@ -78,7 +78,7 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
     problems: list[Problem] = []
     for plan in plans:
         path = plan.suite.origin.path
-        plan.runs_here = here = options.cluster is None
+        here = options.cluster is None
         steps: list[Callable[[], object]] = []
         if agents and here:
             steps += [agent.prepare for agent in plan.agents()]

@@ -17,7 +17,7 @@ from trialrun.engine.suite_run import not_started
 from trialrun.gates.recipes import Recipe, describe
 
 RECORD = "terms"
-# For each suite of a shard's file, its number among the terms.
+# For each suite of a shard's file, its number among the terms, and its cases' places there.
 SUITES_RECORD = "suites"
 
 
@@ -67,8 +67,13 @@ def records_of(whole: Sequence[Plan], parts: Sequence[Plan]) -> dict[str, object
     numbers = {id(plan.suite): number for number, plan in enumerate(whole)}
     return {
         RECORD: [_terms_of(plan) for plan in whole],
-        SUITES_RECORD: [numbers[id(part.suite)] for part in parts],
+        SUITES_RECORD: [(n := numbers[id(part.suite)], _places(part, whole[n])) for part in parts],
     }
+
+
+def _places(part: Plan, whole: Plan) -> list[int]:
+    own = set(map(id, part.cases))
+    return [place for place, planned in enumerate(whole.cases) if id(planned) in own]
 
 
 def _terms_of(plan: Plan) -> Terms:

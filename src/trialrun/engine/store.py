@@ -86,6 +86,9 @@ class RunWriter:
         except (OSError, sqlite3.Error) as error:
             self._unlock()
             raise cannot_store(error, self.file.parent) from None
+        except BaseException:
+            self._unlock()
+            raise
         finally:
             with suppress(OSError):
                 draft.unlink()
@@ -163,7 +166,7 @@ class RunWriter:
     def add_row(self, suite: int, position: int, status: str, outcome: str, transcript: str) -> int:
         try:
             return self._journal.add(suite, position, status, outcome, transcript)
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise self._not_written(error) from None
 
     def flush(self) -> None:
@@ -232,7 +235,7 @@ class RunWriter:
         try:
             with self._journal.transaction() as connection:
                 yield connection
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise self._not_written(error) from None
 
     def _not_written(self, error: sqlite3.Error) -> StoreError:

@@ -1,5 +1,6 @@
 """Reads a run's file. A trial that was planned and has no row is missing evidence."""
 
+import os
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -47,6 +48,9 @@ class RunFile:
         if self._open is None:
             assert self.file is not None
             address = f"{self.file.absolute().as_uri()}?mode=ro"
+            if not os.access(self.file.parent, os.W_OK) and not os.path.exists(f"{self.file}-wal"):
+                # SQLite would make a log beside a killed run's file, even to read it.
+                address += "&immutable=1"
             self._open = sqlite3.connect(address, uri=True, check_same_thread=False)
             weakref.finalize(self, self._open.close)
             self._check_format()
@@ -64,6 +68,12 @@ class RunFile:
     def close(self) -> None:
         if self._open is not None:
             self._open.close()
+
+    def require_sound(self) -> None:
+        """Before anything is built on it. This reads the whole file."""
+        with self._reading():
+            if self._one("PRAGMA quick_check(1)") != "ok":
+                raise ValueError("it is damaged")
 
     def header(self) -> Header:
         with self._reading():
@@ -269,11 +279,22 @@ def resume_command(header: Header, file: Path | None) -> str | None:
     return command_line("test", "--resume", header.id if is_home else str(file), *cluster)
 
 
+def _command_to_finish(header: Header, reports: list[Report], file: Path | None) -> str | None:
+    causes = {t.error for report in reports for t in report.outcomes if t.was_stopped and t.error}
+    budgets = {cause for cause in causes if cause.kind == "budget"}
+    if (command := resume_command(header, file)) is None or not (causes or not header.finished_at):
+        return None
+    limit = header.settings and header.settings.max_cost_usd
+    if limit and any("--max-cost" in cause.message for cause in budgets):
+        # Without one, it would go on with no limit.
+        return f"{command} --max-cost {2 * limit:g}"
+    # The suite's own budget would stop the same trials again.
+    return None if header.finished_at and causes == budgets else command
+
+
 def as_run(header: Header, reports: list[Report], file: Path | None) -> Run:
-    stopped = (trial.was_stopped for report in reports for trial in report.outcomes)
-    is_open = header.finished_at is None or any(stopped)
     return Run(
-        resume_command=resume_command(header, file) if is_open else None,
+        resume_command=_command_to_finish(header, reports, file),
         shard=header.selection.shard,
         merged_from=header.merged_from,
         id=header.id,

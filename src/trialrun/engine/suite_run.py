@@ -1,6 +1,7 @@
 """One suite's trials, wherever they take place: which may start, and what each leaves behind."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 
 from trialrun.core.results import Outcome, TrialError
 from trialrun.core.sealing import SEALED_SPLITS, sealed_outcome, sealed_transcript
@@ -16,10 +17,19 @@ _TAMPERED = TrialError("scorer", "a sealed case has changed since it was sealed"
 
 
 class SuiteRun:
-    def __init__(self, plan: Plan, perform: Perform, limits: Limits) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        perform: Perform,
+        limits: Limits,
+        note_imports: Callable[[Mapping[str, str]], None],
+        stop: asyncio.Event,
+    ) -> None:
         self._plan = plan
         self._perform = perform
         self._limits = limits
+        self._note_imports = note_imports
+        self._stop = stop
 
     async def run_trial(self, job: Job) -> tuple[Outcome, Transcript]:
         """What may be stored of it: of a sealed case, only its scores."""
@@ -29,7 +39,9 @@ class SuiteRun:
         if case.name in plan.tampered:
             return not_started(plan, job, _TAMPERED), Transcript()
         done = await self._perform(job)
-        if done.recording is not None:
+        if done.imported:
+            self._note_imports(done.imported)
+        if done.recording is not None and not self._stop.is_set():
             self._save(done)
         if done.provider_unusable:
             self._limits.stop_run(TrialError("provider", "a provider can no longer be used"))

@@ -8,6 +8,7 @@ CODE_SUFFIXES = (
     *(".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".sh", ".bash", ".ps1"),
     *(".rb", ".go", ".rs", ".java", ".kt", ".cs", ".php", ".pl", ".lua", ".swift", ".ex", ".exs"),
 )
+INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 # A suite may sit at the top of a large repository. The nearest folders are searched first.
@@ -25,7 +26,7 @@ def is_skipped(folder: str, name: str) -> bool:
 
 def code_files(paths: Iterable[str]) -> Iterator[str]:
     """Each file that is named, and the source files below each folder."""
-    for path in dict.fromkeys(paths):
+    for path in dict.fromkeys(map(os.path.abspath, paths)):
         yield from _below(path) if os.path.isdir(path) else [path]
 
 

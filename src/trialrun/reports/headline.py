@@ -25,6 +25,7 @@ _ERRORS = {
     "scorer": "could not be scored",
     "budget": "did not run within the budget",
 }
+_UNRUN = {"timeout": "never ran", "replay_miss": "had no stored transcript that fits the case"}
 _SHORTFALLS = {
     "costMaxUsd": "the run cost more than the suite allows",
     "latencyMaxMs": "the agent is slower than the suite allows",
@@ -162,14 +163,20 @@ def _undecided(gate: GateResult, found: _Evidence, say: Namer) -> tuple[str, str
         what = "sealed cases have changed. Restore them and run again."
     elif kinds:
         cause = _ERRORS.get(next(iter(kinds))) if len(kinds) == 1 else None
+        if len(kinds) == 1 and not any(trial.error and trial.ran for trial in counted):
+            cause = _UNRUN.get(next(iter(kinds)), cause)
         share = f"{kinds.total():,} of {count(len(counted), 'trial')}"
         what = f"{share} {cause or 'ended in an error'}. Correct that and run again."
-    elif any(other.name == "complete" for other in found.gates):
+    elif any(other.name == "complete" for other in found.gates) and not (
+        comparison and comparison.suspect_cases
+    ):
         what = "the run did not finish. Resume it, or run it again."
     elif gate.name == "regression":
         what = _doubt(comparison, say)
     elif gate.name == "costMaxUsd":
         what = "the cost of some trials is unknown. Give the model a price and run again."
+    elif gate.name == "maxCost":
+        what = f"{gate.reason}. Raise the limit, or leave it out."
     elif gate.name == "evidence":
         what = "some trials are not of a kind that the suite accepts. Run it in a mode that is."
     elif gate.name == "passHatKMin":

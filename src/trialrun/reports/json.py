@@ -60,6 +60,8 @@ def _run(run: Run) -> Fields:
         "duration_s": run.duration_s,
         "version": run.version,
         "rescored_from": run.rescored_from,
+        "shard": run.shard and {"index": run.shard[0], "of": run.shard[1]},
+        "merged_from": list(run.merged_from),
     }
 
 

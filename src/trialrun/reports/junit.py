@@ -62,6 +62,8 @@ def _properties(run: Run, report: Report) -> dict[str, str]:
         "verdict": report.verdict,
         "evidence": ", ".join(report.summary.evidence),
     }
+    if report.suite.selection:
+        properties["selection"] = report.suite.selection
     figures = {
         name: [*rate_figures(part, names="all"), *split_figures(report, name)]
         for name, part in report.by_variant.items()

@@ -74,7 +74,7 @@ def query_set_hash(path: str | os.PathLike[str]) -> str:
     return f"sha256:{hashlib.sha256(read_bytes(path)).hexdigest()}"
 
 
-def load_queries(path: str | os.PathLike[str], warn: Warn = unheard) -> list[Query]:
+def load_queries(path: str | os.PathLike[str], *, warn: Warn = unheard) -> list[Query]:
     """Raises `ConfigError`."""
     file, problems = os.fspath(path), list[Problem]()
     written = read_json(file, warn)

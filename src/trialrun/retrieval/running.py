@@ -94,7 +94,7 @@ class Benchmark:
             raise ConfigError("there is nothing to search. Give a root, or a retriever.")
         decisions: list[Problem] = []
         self._queries, corpus = load_all(
-            partial(load_queries, queries, decisions.append),
+            partial(load_queries, queries, warn=decisions.append),
             lambda: None if root is None else load_corpus(root),
         )
         self._retriever = retriever_for(retriever, corpus)

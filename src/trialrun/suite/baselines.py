@@ -210,7 +210,9 @@ def compare_variants(sides: Sequence[Side], before: str, after: str) -> list[Com
 
 def _compare(side: Side, before: list[CaseRecord], variant: str, variants: int | None) -> Compared:
     """`variants` is `None` for two variants of one run, where rounds have no meaning."""
-    info = side.report.suite if side.report else None
+    # Not `if side.report`: a report that did not pass is false.
+    report = side.report
+    info = None if report is None else report.suite
     gate = Regression(
         alpha=(info and info.regression_alpha) or 0.05,
         max_repeat=(info and info.max_repeat) or 5,
@@ -223,8 +225,8 @@ def _compare(side: Side, before: list[CaseRecord], variant: str, variants: int |
     design = gate.design(variants or 1, bool(variants and info and info.in_rounds))
     comparison, gates = gate.judge(pairing, now, design)
     # No comparison makes up for a critical failure.
-    own = side.report.gates if side.report else []
+    own = [] if report is None else report.gates
     gates += [g for g in own if g.name == "critical" and g.variant == variant]
-    if side.report and not all(trial.ran for trial in side.report.outcomes):
+    if any(gate.name == "complete" for gate in own):
         gates.append(GateResult(name="complete", status="not_run", reason="the run did not finish"))
     return Compared(side.name, comparison, [structs.replace(g, variant=variant) for g in gates])

@@ -93,7 +93,14 @@ class _Request:
         if self.resumed is not None and tracker is not None:
             self.resumed.require_unchanged(tracker)
         transport = Transport()
-        here = nullcontext(Here(self.http or transport, secrets, self.rescored or play))
+        here = nullcontext(
+            Here(
+                self.http or transport,
+                secrets,
+                self.rescored or play,
+                watches_imports=tracker is not None,
+            )
+        )
         try:
             async with self.elsewhere(plans, options, stop) if self.elsewhere else here as venue:
                 runner = Runner(

@@ -114,11 +114,12 @@ def listing(snapshot: Snapshot) -> Fields:
 def _point(info: SuiteInfo, variant: VariantDigest) -> Fields:
     """Cost and latency are for one trial, so that runs of different sizes compare."""
     summary = variant.summary
+    is_whole = sum(summary.evidence.values()) == summary.trials
     paid_for = summary.trials + summary.extra_trials
     return {
         "suite": info.name,
         "variant": variant.name,
-        "selection": info.selection,
+        "selection": info.selection or (None if is_whole else "some trials never ran"),
         "pass_rate": summary.pass_rate,
         "interval": summary.pass_rate_interval,
         "cost_usd": None if summary.cost_usd is None else summary.cost_usd / paid_for,
