@@ -51,3 +51,28 @@ def test_the_run_compares_with_the_baseline(project):
     )
     assert compared.returncode == 0, compared.stderr
     assert json.loads(compared.stdout)["comparisons"][0]["comparison"]["paired"] == 3
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("parts-*")), ids=lambda path: path.name)
+def parts(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "project")
+    for dump in folder.glob("*.sql"):
+        with closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as run:
+            run.executescript(dump.read_text(encoding="utf-8"))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("merge", "shard-1.sqlite", "shard-2.sqlite"), ("test", "--resume", "killed.sqlite")],
+)
+def test_shards_merge_and_a_killed_run_resumes(parts, command):
+    done = trialrun(*command, "--json", "-", cwd=parts)
+    assert done.returncode == 0, done.stderr
+    statuses = [trial["status"] for trial in json.loads(done.stdout)["suites"][0]["trials"]]
+    assert statuses == ["pass", "pass", "fail", "pass", "pass", "pass"]
+
+
+def test_a_run_with_no_record_of_its_code_is_not_resumed(project):
+    done = trialrun("test", "--resume", "run.sqlite", cwd=project)
+    assert (done.returncode, "kept no record of the agent's code" in done.stderr) == (2, True)
