@@ -308,12 +308,12 @@ def test_a_change_to_a_script_that_a_command_loads_is_refused():
 
 
 def test_a_variable_in_a_prompt_is_part_of_the_suite(serve, monkeypatch):
-    more = "expect: {output: {contains: [ok]}}\n        prompt: {system: '{{env.TONE}}'}"
+    more = "expect: {output: {contains: [ok]}}\n        prompt: {system: '{{env.MAX_TOKENS}}'}"
     model_suite(serve(lambda _: chat_reply("ok")), "a", more)
-    monkeypatch.setenv("TONE", "kind")
+    monkeypatch.setenv("MAX_TOKENS", "kind")
     start()
-    monkeypatch.setenv("TONE", "curt")
-    with pytest.raises(ConfigError, match="prompts"):
+    monkeypatch.setenv("MAX_TOKENS", "curt")
+    with pytest.raises(ConfigError, match="MAX_TOKENS}} differs"):
         resume()
 
 

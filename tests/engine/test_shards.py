@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -257,3 +259,29 @@ def test_a_name_that_only_one_shard_redacts_still_merges(monkeypatch):
     one = run((1, 2))
     monkeypatch.setenv("A_TOKEN", next(name for name in names if shard_of(name, 2) == 2))
     assert merge(one, run((2, 2))).reports[0].summary.passed == 12
+
+
+def test_code_outside_the_checkout_is_compared_wherever_the_checkout_lies():
+    def shard(index, checkout):
+        write(f"{checkout}/agent.py", "import library\ndef run(text):\n    return 'ok'")
+        agents = {
+            "code": {"python": "agent.py:run"},
+            "tool": {"command": [sys.executable, str(tool)]},
+        }
+        tests = [{"name": f"c{n}", "input": "a"} for n in range(4)]
+        suite = {"trialrun": 1, "suite": "s", "agents": agents, "tests": tests}
+        write(
+            f"{checkout}/trialrun.yaml",
+            json.dumps(suite | {"expect": {"output": {"contains": ["ok"]}}}),
+        )
+        path = os.pathsep.join([os.environ["PYTHONPATH"], os.path.abspath("shared")])
+        env = {"PYTHONPATH": path, "TRIALRUN_HOME": os.path.abspath(checkout + ".home")}
+        assert trialrun("test", "--shard", f"{index}/2", env=env, cwd=checkout).returncode == 0
+        return checkout + ".home"
+
+    tool = write("tools/tool.py", "print('ok')").absolute()
+    write("shared/library.py", "")
+    first = shard(1, "near")
+    assert trialrun("merge", first, shard(2, "far/from/here")).returncode == 0
+    write("shared/library.py", "# edited")
+    assert "library.py differs" in trialrun("merge", first, shard(2, "far/away")).stderr

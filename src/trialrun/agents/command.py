@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
@@ -60,7 +61,12 @@ class CommandAgent(ConversationalAgent):
         scripts = [os.path.normpath(script) for script in scripts if os.path.isfile(script)]
         own = [word for word in words[:1] if os.path.dirname(word) and not os.path.isabs(word)]
         programs = [os.path.join(folder, word) for word in own]
-        return [folder, *programs, *scripts, *(os.path.dirname(s) or "." for s in scripts)]
+        # These two hold much that is none of the agent's.
+        shared = {
+            os.path.realpath(path) for path in (tempfile.gettempdir(), os.path.expanduser("~"))
+        }
+        beside = {os.path.realpath(os.path.dirname(script)) for script in scripts} - shared
+        return [folder, *programs, *scripts, *sorted(beside)]
 
     def sent_names(self, case: Case) -> set[str]:
         return self.vars_read(case)

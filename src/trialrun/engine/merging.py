@@ -48,11 +48,12 @@ class Merge:
     def __init__(self, files: Sequence[Path]) -> None:
         self._shards = sorted(map(_open, files), key=lambda shard: shard.index)
         first = self._shards[0]
-        self.provenance = structs.replace(first.provenance, files={})
+        self.provenance = structs.replace(first.provenance, files=dict(first.provenance.files))
         for at, shard in enumerate(self._shards):
             for other in self._shards[:at]:
                 _require_same_run(other, shard)
-            self.provenance.files |= shard.provenance.files
+            imported = shard.provenance.files.keys() - {*shard.provenance.searched}
+            self.provenance.files |= {name: shard.provenance.files[name] for name in imported}
         terms = first.file.record(shards.RECORD, list[Terms])
         if terms is None:
             raise first.problem(_NOT_WHOLE)
@@ -206,7 +207,7 @@ def _require_same_run(one: Shard, other: Shard) -> None:
     if change := difference(one.provenance, other.provenance):
         raise other.problem(
             f"this shard is from another suite or other code {beside}: {change}. "
-            "Run every shard from the same commit."
+            "Run every shard from the same commit, and alike."
         )
     if one.index == other.index:
         raise other.problem(

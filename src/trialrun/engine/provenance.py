@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
@@ -13,22 +14,26 @@ from trialrun.engine.plan import Plan
 from trialrun.gates.recipes import describe
 from trialrun.inputs.code_files import code_files
 from trialrun.inputs.digests import hash_file
-from trialrun.providers.settings import SECRET_NAME
 from trialrun.replay.cassette import file_name
 
 RECORD = "provenance"
 
+_OUTSIDE = "../"
+# A key may be renewed, or be another on each machine. `MAX_TOKENS` is no key.
+_KEY = re.compile(r"([._](KEY|TOKEN|AUTH|COOKIE|CREDENTIALS?)|APIKEY|SECRET|PASSW(OR)?D)$", re.I)
+
 
 class Provenance(Struct):
-    """`suites` has each one's name and a digest of its plan.
-
-    `files` has digests, by path from the first suite's folder. Which modules are among them depends
-    on the trials that ran. Those in `searched` were found in a folder, so one more is a change.
-    """
+    """`suites` has each one's name and a digest of its plan. The rest hold digests too."""
 
     suites: list[tuple[str, str]]
-    files: dict[str, str]
+    # By path from the first suite's folder. Which modules are here depends on the trials that ran.
+    files: dict[str, str] = {}
+    # Those of them that were found by searching a folder, so that one more is a change.
     searched: list[str] = []
+    # Variables, baselines and cassettes. Also files outside that folder, by their absolute paths,
+    # since from a checkout in another place the way to them may be another.
+    others: dict[str, str] = {}
 
 
 class Tracker:
@@ -36,19 +41,21 @@ class Tracker:
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         self._base = os.path.realpath(plans[0].suite.origin.folder)
-        self.provenance = Provenance([(p.suite.name, _plan_digest(p)) for p in plans], {})
-        named: list[str | None] = []
+        self.provenance = Provenance([(p.suite.name, _plan_digest(p)) for p in plans])
+        named: list[str] = []
         roots: list[str] = []
         for plan in plans:
-            baseline = plan.suite.baseline if plan.baseline is not None else None
-            named += [*plan.suite.origin.sources, baseline, *plan.imported]
+            named += [*plan.suite.origin.sources, *plan.imported]
             roots += [path for _, agent, case in plan.samples() for path in agent.code_paths(case)]
+            self.provenance.others |= _variables(plan)
+            if plan.baseline is not None and (path := plan.suite.baseline):
+                self.provenance.others[self._name(path)] = hash_file(path) or ""
             # Where a run writes them, they are no input.
             if plan.cassettes and plan.mode == "replay" and not plan.prunes:
                 name = f"{self._name(plan.cassettes.path)}/ ({plan.suite.name})"
-                self.provenance.files[name] = _cassettes_digest(plan, plan.cassettes.path)
+                self.provenance.others[name] = _cassettes_digest(plan, plan.cassettes.path)
         found = _digests(code_files(roots))
-        self.add(_digests(filter(None, named)) | found)
+        self.add(_digests(named) | found)
         self.provenance.searched = sorted(set(map(self._name, found)))
 
     def add(self, digests: Mapping[str, str]) -> bool:
@@ -56,13 +63,15 @@ class Tracker:
         files = self.provenance.files
         before = len(files)
         for path, digest in digests.items():
-            files.setdefault(self._name(path), digest)
+            files.setdefault(name := self._name(path), digest)
+            if name.startswith(_OUTSIDE):
+                self.provenance.others.setdefault(os.path.realpath(path), digest)
         return len(files) > before
 
     def changes_since(self, earlier: Provenance) -> str | None:
         """Also looks at the files that only the earlier trials had come to import."""
         files = self.provenance.files
-        for name in earlier.files.keys() - files.keys():
+        for name in earlier.files.keys() - files.keys() - {*earlier.searched}:
             files[name] = hash_file(os.path.join(self._base, name)) or ""
         return difference(earlier, self.provenance)
 
@@ -78,20 +87,28 @@ def difference(one: Provenance, other: Provenance) -> str | None:
     names = [[name for name, _ in each.suites] for each in (one, other)]
     if names[0] != names[1]:
         return "the suites differ: " + " against ".join(", ".join(map(repr, n)) for n in names)
-    if change := _differing(one.files, other.files):
+    if change := _differing(one.files, other.files) or _differing(one.others, other.others):
         return change
-    if only_once := sorted({*one.searched} ^ {*other.searched}):
-        return f"{only_once[0]} was added or removed"
+    # By content, since an installed package may lie elsewhere on each machine.
+    found = [
+        {(name.rpartition("/")[2], each.files.get(name)): name for name in each.searched}
+        for each in (one, other)
+    ]
+    if only_once := [(found[0] | found[1])[key] for key in found[0].keys() ^ found[1].keys()]:
+        return f"{min(only_once)} was added, changed or removed"
+    if len(one.searched) != len(other.searched):
+        return "a source file was added or removed"
     for (name, digest), (_, other_digest) in zip(one.suites, other.suites, strict=True):
         if digest != other_digest:
-            return f"the cases, prompts, variables, models, gates, seal or mode of '{name}' differ"
+            return f"the cases, prompts, models, gates, seal or mode of '{name}' differ"
     return None
 
 
 def changed_files(earlier: Provenance, base: str) -> str | None:
-    """The same, against the files below `base`, the first suite's folder."""
-    found = {name: hash_file(os.path.join(base, name)) for name in earlier.files}
-    return _differing(earlier.files, {name: digest for name, digest in found.items() if digest})
+    """The same, against the files below `base`, the first suite's folder, and those near it."""
+    found = {name: hash_file(os.path.join(base, name)) or "" for name in earlier.files}
+    known = {name: got for name, got in found.items() if got or not name.startswith(_OUTSIDE)}
+    return _differing(earlier.files, known)
 
 
 def _differing(one: Mapping[str, str], other: Mapping[str, str]) -> str | None:
@@ -113,14 +130,14 @@ def _cassettes_digest(plan: Plan, folder: str) -> str:
 
 
 def _plan_digest(plan: Plan) -> str:
-    """What the files alone do not settle: all that code made, and the values of variables."""
+    """What the files alone do not settle: all that code made."""
     info = plan.info()
     whole: list[object] = [info.mode, info.models, info.judges, info.skipped, plan.timeout]
     whole += [
         plan.baseline is None,
         describe(plan.suite.gate),
         plan.seal,
-        _prompts_and_variables(plan),
+        _prompts(plan),
     ]
     digest = hashlib.sha256(jsondata.encode_exact(whole))
     repeats = {id(planned.repeats): planned.repeats for planned in plan.cases}
@@ -131,10 +148,16 @@ def _plan_digest(plan: Plan) -> str:
     return digest.hexdigest()
 
 
-def _prompts_and_variables(plan: Plan) -> list[object]:
+def _prompts(plan: Plan) -> list[list[str | None]]:
     prompts = {id(planned.case.prompt): planned.case.prompt for planned in plan.cases}.values()
-    texts = [[prompt.system, prompt.user, prompt.assistant] for prompt in prompts if prompt]
-    names = names_in(texts).union(*(agent.sent_names(case) for _, agent, case in plan.samples()))
-    # A key may be renewed, or be another on each machine.
-    variables = sorted(n[4:] for n in names if n.startswith("env.") and not SECRET_NAME.search(n))
-    return [texts, [plan.suite.env.get(name) for name in variables]]
+    return [[prompt.system, prompt.user, prompt.assistant] for prompt in prompts if prompt]
+
+
+def _variables(plan: Plan) -> dict[str, str]:
+    sent = (agent.sent_names(case) for _, agent, case in plan.samples())
+    names = [name for name in names_in(_prompts(plan)).union(*sent) if name.startswith("env.")]
+    values = {name: plan.suite.env.get(name[4:]) for name in names if not _KEY.search(name)}
+    return {
+        f"{{{{{name}}}}}": hashlib.sha256(jsondata.encode_exact(value)).hexdigest()
+        for name, value in values.items()
+    }

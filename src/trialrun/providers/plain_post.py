@@ -17,6 +17,7 @@ from yarl import URL
 
 TESTED_RELEASES = ("3.12.", "3.13.", "3.14.")
 _MAX_FORMS = 64
+_MAX_STALE = 100
 _FRAMING = frozenset({"content-length", "transfer-encoding", "expect", "connection", "upgrade"})
 _PLAIN_LINE = re.compile(r"[A-Za-z0-9-]+: [ -~]*")
 _NO_TIMEOUT = aiohttp.ClientTimeout()
@@ -74,10 +75,17 @@ class PlainPoster:
 
     async def post(self, form: Form, body: bytes, read: Reader) -> Reply:
         """Raises what a session would."""
-        connection = await self._connector.connect(form.request, [], _NO_TIMEOUT)
+        connection, tries = await self._connector.connect(form.request, [], _NO_TIMEOUT), _MAX_STALE
+        # Whatever a server sent while the connection was idle would be taken for the reply.
+        while connection.protocol is not None and connection.protocol.should_close and tries:
+            connection.close()
+            connection, tries = (
+                await self._connector.connect(form.request, [], _NO_TIMEOUT),
+                tries - 1,
+            )
+        protocol, socket = connection.protocol, connection.transport
         try:
-            protocol, socket = connection.protocol, connection.transport
-            if protocol is None or socket is None or socket.is_closing():
+            if protocol is None or socket is None or socket.is_closing() or protocol.should_close:
                 raise aiohttp.ServerDisconnectedError
             protocol.set_response_params(read_until_eof=True)
             socket.write(b"%b%d\r\n\r\n%b" % (form.head, len(body), body))
@@ -92,5 +100,8 @@ class PlainPoster:
         except HttpProcessingError as error:
             raise aiohttp.ClientResponseError(form.request.request_info, ()) from error
         finally:
+            if socket is not None and not socket.is_closing() and socket.get_write_buffer_size():
+                # Closing would wait for a server that does not read.
+                socket.abort()
             # Nothing, if it was released.
             connection.close()
