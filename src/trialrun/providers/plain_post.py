@@ -1,4 +1,4 @@
-"""A POST on aiohttp's connections and parser, without its session. It halves a request's cost.
+"""A POST on aiohttp's connections and parser, without the cost of its session.
 
 Most of a session's work is for what we turn off: cookies, redirects, timers and tracing. This
 leans on a part of aiohttp that is not documented, so it is used only with releases that it was
