@@ -56,4 +56,4 @@ def page(browser):
     opened.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
     yield opened
     context.close()
-    assert not problems
+    assert not problems, problems

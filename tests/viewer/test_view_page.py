@@ -6,9 +6,10 @@ from trialrun import Case
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 expect.set_options(timeout=15_000)
+# Each test names `viewer` before `page`, so that the page closes first and no request is cut off.
 
 
-def test_list_run_and_trend(page, viewer, store):  # noqa: F811
+def test_list_run_and_trend(viewer, page, store):  # noqa: F811
     store(name=MARKUP), store()
     run = store({29}, size=30).stem
     store().write_bytes(b"not a run")
@@ -37,7 +38,7 @@ def test_list_run_and_trend(page, viewer, store):  # noqa: F811
     expect(page.locator(".verdict")).to_contain_text(run)
 
 
-def test_side_by_side(page, viewer, store):  # noqa: F811
+def test_side_by_side(viewer, page, store):  # noqa: F811
     more = [Case(9, name=MARKUP)]
     store(repeat=8, more=more), store({9}, repeat=8, more=more)
     page.goto(viewer.address)
@@ -51,7 +52,7 @@ def test_side_by_side(page, viewer, store):  # noqa: F811
     expect(page.locator(".differences .worse")).to_be_visible()
 
 
-def test_no_runs_and_an_unknown_run_are_explained(page, viewer):  # noqa: F811
+def test_no_runs_and_an_unknown_run_are_explained(viewer, page):  # noqa: F811
     page.goto(viewer.address)
     expect(page.locator(".unknown")).to_contain_text("trialrun test")
     page.goto(f"{viewer.address}#run=gone")
@@ -59,7 +60,7 @@ def test_no_runs_and_an_unknown_run_are_explained(page, viewer):  # noqa: F811
     page.problems[:] = [problem for problem in page.problems if "404" not in problem]
 
 
-def test_no_worse_does_not_hide_that_the_run_failed(page, viewer, store):  # noqa: F811
+def test_no_worse_does_not_hide_that_the_run_failed(viewer, page, store):  # noqa: F811
     before, after = store({1}).stem, store({1}).stem
     page.goto(f"{viewer.address}#before={before}&after={after}")
     expect(page.locator(".verdict.pass")).to_be_visible()
