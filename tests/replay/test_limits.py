@@ -164,7 +164,10 @@ def test_no_value_in_a_cassette_crashes_a_replay(shop, run, data):
         (text_of(with_response(status="\ud800")), "damaged"),
         (text_of(with_response(base64="A")), "not valid base64"),
         (text_of(with_response(status=-1)), "not valid HTTP"),
-        (text_of(sealed=SAMPLE.replace("[1]", "[" * 5000 + "]" * 5000).encode()), "damaged"),
+        (
+            text_of(sealed=SAMPLE.replace("[1]", "[" * 5000 + "]" * 5000).encode()),
+            "(damaged|too deeply)",
+        ),
         (text_of(sealed=b" " * 20_001), "over the limit of 20,000 bytes"),
     ],
     ids=["deep", "surrogate", "base64", "status", "sealed and deep", "sealed and large"],

@@ -13,7 +13,9 @@ class RunLock:
     def __init__(self, run_file: Path) -> None:
         run_file = run_file.resolve()
         self._file = run_file.with_name(f"{run_file.name}-lock")
-        self._held = sqlite3.connect(self._file, 0, isolation_level=None, check_same_thread=False)
+        self._held = sqlite3.connect(
+            self._file, timeout=0, isolation_level=None, check_same_thread=False
+        )
         try:
             self._held.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
         except sqlite3.Error as error:
