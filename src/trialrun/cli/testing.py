@@ -68,7 +68,7 @@ class Request:
         ):
             self._paths, reference = [reference, *self._paths], "latest"
         with closing(Resumed(find_run(reference))) as resumed:
-            if self._options.max_cost_usd is None and resumed.used_up_budget():
+            if self._options.max_cost_usd is None and resumed.used_up_budget:
                 _tell("--max-cost stopped this run, and no longer holds. Give one to set it.")
             self._options = resumed.options(self._options)
             self._is_assay = resumed.is_assay

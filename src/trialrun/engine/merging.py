@@ -11,7 +11,7 @@ from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report, Run
-from trialrun.core.results import GateResult, TrialError, combine
+from trialrun.core.results import GateResult, Outcome, TrialError, combine
 from trialrun.core.secrets import Secrets
 from trialrun.core.text import count
 from trialrun.core.transcript import Transcript
@@ -22,9 +22,8 @@ from trialrun.engine.run_format import Header
 from trialrun.engine.settings import differing_flag, options_of
 from trialrun.engine.shards import Terms
 from trialrun.engine.store import CaseRow, Digester, RunWriter, new_header
-from trialrun.engine.stored import Entry, RunFile, as_run, in_suite_order
-from trialrun.engine.summary import decide_gates, incomplete
-from trialrun.engine.warnings import warnings_of
+from trialrun.engine.stored import Entry, RunFile, TrialName, as_run, in_suite_order, last_attempts
+from trialrun.engine.summary import conclude, incomplete
 from trialrun.gates.recipes import build
 
 _NOT_WHOLE = "this shard is not whole. Copy it again, or run it anew."
@@ -106,16 +105,20 @@ class Merge:
         entries = in_suite_order(self._copy_trials(suite, writer), terms.info)
         writer.flush()
         report = stored.report(suite, terms.info, entries, writer.header.id)
-        report.suite.warnings += warnings_of(report, terms.cost_warning_usd)
         report.hashes = {plan.name: plan.hash for plan, _ in terms.cases}
         report.unselected = set(terms.unselected)
-        report.gates = decide_gates(report, gate, terms.baseline) + self._budgets()
-        report.gates += [terms.seal] if terms.seal else []
+        conclude(
+            report,
+            gate,
+            terms.baseline,
+            budgets=self._budgets(),
+            seal=terms.seal,
+            cost_warning_usd=terms.cost_warning_usd,
+        )
         if self.missing:
             # Even one that would have had no case: only its file could show that it was run.
             report.gates = [g for g in report.gates if g.name != "complete"]
-            report.gates.append(incomplete(self._absence()))
-            report.gates[-1].details["headline"] = f"{self._absence()}. Run and merge all of them."
+            report.gates.append(incomplete(self._absence(), "Run and merge all of them."))
         if (ends_run := suite == len(self.terms) - 1) and self.header.settings:
             # Only now, or resuming half a merge would run again what the shards had failed.
             writer.header.settings = structs.replace(self.header.settings, max_cost_usd=None)
@@ -123,38 +126,30 @@ class Merge:
         return report
 
     def _copy_trials(self, suite: int, writer: RunWriter) -> list[Entry]:
-        terms = self.terms[suite]
-        last: dict[tuple[int, str, int], Entry] = {}
-        for shard, own, places in self._parts(suite):
-            for own_position, outcome, text, transcript in shard.file.trial_rows(own):
-                position = places[own_position]
-                row = writer.add_row(suite, position, outcome.status, text, transcript)
-                last[position, outcome.variant, outcome.repeat] = position, row, outcome
-        absent, of = TrialError("timeout", "its shard is missing"), self._shards[0].of
-        for position, (plan, blanks) in enumerate(terms.cases):
-            for variant, repeats in plan.repeats.items():
-                for repeat in repeats:
-                    if (position, variant, repeat) not in last:
-                        blank = terms.blanks[blanks[variant]]
-                        error = (
-                            absent
-                            if shards.shard_of(plan.name, of) in self.missing
-                            else blank.error
-                        )
-                        blank = structs.replace(blank, case=plan.name, repeat=repeat, error=error)
-                        last[position, variant, repeat] = writer.add_trial(
-                            suite, position, blank, Transcript()
-                        )
-        return list(last.values())
+        last = last_attempts(
+            (places[at], writer.add_row(suite, places[at], outcome.status, *texts), outcome)
+            for shard, own, places in self._parts(suite)
+            for at, outcome, *texts in shard.file.trial_rows(own)
+        )
+        unrun = [
+            writer.add_trial(suite, name[0], self._blank(self.terms[suite], name), Transcript())
+            for name in _planned(self.terms[suite])
+            if name not in last
+        ]
+        return [*last.values(), *unrun]
+
+    def _blank(self, terms: Terms, name: TrialName) -> Outcome:
+        position, variant, repeat = name
+        plan, blanks = terms.cases[position]
+        blank = structs.replace(terms.blanks[blanks[variant]], case=plan.name, repeat=repeat)
+        if shards.shard_of(plan.name, self._shards[0].of) in self.missing:
+            blank.error = TrialError("timeout", "its shard is missing")
+        return blank
 
     def _absence(self) -> str:
         numbers = ", ".join(map(str, self.missing[:10])) + (", ..." if self.missing[10:] else "")
-        subject = (
-            f"shard {numbers} of {{}} is"
-            if len(self.missing) == 1
-            else f"shards {numbers} of {{}} are"
-        )
-        return f"{subject.format(self._shards[0].of)} missing"
+        noun, verb = ("shard", "is") if len(self.missing) == 1 else ("shards", "are")
+        return f"{noun} {numbers} of {self._shards[0].of} {verb} missing"
 
     def _budgets(self) -> list[GateResult]:
         """`--max-cost` holds for each shard. One that broke it leaves the whole undecided."""
@@ -177,6 +172,12 @@ class Merge:
                 reason=f"in {count(len(broken), 'shard')}, {broken[0]}" if broken else "",
             )
         ]
+
+
+def _planned(terms: Terms) -> Iterator[TrialName]:
+    for position, (plan, _) in enumerate(terms.cases):
+        for variant, repeats in plan.repeats.items():
+            yield from ((position, variant, repeat) for repeat in repeats)
 
 
 def _open(path: Path) -> Shard:

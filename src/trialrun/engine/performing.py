@@ -55,19 +55,17 @@ class Here:
     def __init__(
         self, http: Http, secrets: Secrets, source: Source = play, *, watches_imports: bool
     ) -> None:
-        self._http = partial(send_unwatched, http)
-        self._has_own_transport = isinstance(http, Transport)
-        # Its callers are unwatched already.
-        self._client_http = http
+        self._http = http
         self._secrets = secrets
         self._source = source
         self._watches_imports = watches_imports
 
     @asynccontextmanager
     async def open(self, plan: Plan) -> AsyncIterator[Perform]:
-        client = ModelClient(self._client_http, plan.suite.env)
+        # The client's callers are unwatched already.
+        client, is_own = ModelClient(self._http, plan.suite.env), isinstance(self._http, Transport)
         sends = plan.models() or any(agent.is_an_endpoint for agent in plan.agents())
-        if self._has_own_transport and sends and plan.mode != "replay":
+        if is_own and sends and plan.mode != "replay":
             # Or the first trials' latency would include it.
             import aiohttp  # noqa: F401
         with entered(plan) as board:
@@ -76,8 +74,8 @@ class Here:
                 client=client,
                 board=board,
                 secrets=self._secrets,
-                http=self._http,
-                has_own_transport=self._has_own_transport,
+                http=partial(send_unwatched, self._http),
+                has_own_transport=is_own,
             )
             try:
                 yield partial(

@@ -2,10 +2,11 @@
 
 import sqlite3
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.results import Outcome
 from trialrun.engine import provenance
 from trialrun.engine.definition import Options
 from trialrun.engine.limits import Limits
@@ -59,16 +60,14 @@ class Resumed:
     def close(self) -> None:
         self._lock.release()
 
-    def outcomes(self) -> list[Outcome]:
-        return [outcome for attempts in self.attempts for _, _, outcome in attempts]
-
+    @cached_property
     def used_up_budget(self) -> bool:
         """Whether trials are due, and the run's own `--max-cost` would let none of them start."""
         last = (entry for attempts in self.attempts for entry in last_attempts(attempts).values())
         if self.header.finished_at and not any(trial.was_stopped for _, _, trial in last):
             return False
         limits = Limits(self.settings.max_cost_usd)
-        for outcome in self.outcomes():
+        for _, _, outcome in chain.from_iterable(self.attempts):
             limits.add_to_run(outcome)
         return limits.reason_to_stop("") is not None
 
@@ -77,7 +76,7 @@ class Resumed:
         own = options_of(self.header.selection, self.settings)
         if flag := differing_flag(given, own, only_given=True):
             raise self._refusal(f"{flag} is not as it was. Leave it out, or start a new run.")
-        budget = None if self.used_up_budget() else own.max_cost_usd
+        budget = None if self.used_up_budget else own.max_cost_usd
         return replace(
             own,
             concurrency=given.concurrency or own.concurrency,

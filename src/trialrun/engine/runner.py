@@ -23,8 +23,7 @@ from trialrun.engine.stored import (
     resume_command,
 )
 from trialrun.engine.suite_run import SuiteRun, not_started, prune
-from trialrun.engine.summary import decide_gates, incomplete
-from trialrun.engine.warnings import warnings_of
+from trialrun.engine.summary import conclude, incomplete
 
 
 class Runner:
@@ -77,15 +76,17 @@ class Runner:
         entries = progress.entries if is_whole else progress.with_unfinished(plan)
         self._writer.flush()
         report = stored.report(suite, info, in_suite_order(entries, info), self._writer.header.id)
-        info.warnings += warnings_of(report, plan.suite.origin.cost_warning_usd)
         report.hashes, report.unselected = plan.hashes, plan.unselected()
-        report.gates = decide_gates(report, plan.suite.gate, plan.baseline) + self._limits.results()
-        report.gates += [plan.seal] if plan.seal else []
+        conclude(
+            report,
+            plan.suite.gate,
+            plan.baseline,
+            budgets=self._limits.results(),
+            seal=plan.seal,
+            cost_warning_usd=plan.suite.origin.cost_warning_usd,
+        )
         if not plan.cases:
-            report.gates = [incomplete("no case falls in this shard")]
-            report.gates[0].details["headline"] = (
-                "no case falls in this shard. Merge it all the same."
-            )
+            report.gates = [incomplete("no case falls in this shard", "Merge it all the same.")]
         elif not is_whole and all(gate.name != "complete" for gate in report.gates):
             report.gates.append(incomplete("the run did not finish"))
         ends_run = suite == len(plans) - 1 and not self._interrupted

@@ -113,9 +113,10 @@ class Scoring:
         is_plain = (
             completed and played.fresh and played.evidence != "replayed" and not transcript.doubtful
         )
-        shown, written = self._take.agent.shown_to_scorers(transcript), as_written(case)
+        shown = self._take.agent.shown_to_scorers(transcript) if is_plain else None
+        written = as_written(case)
         for check in job.planned.checks:
-            if is_plain and check.scorer.is_instant and check.part is None:
+            if shown is not None and check.scorer.is_instant and check.part is None:
                 scores.append(self._at_once(check, shown, written))
                 continue
             before = len(self._take.judge_calls)

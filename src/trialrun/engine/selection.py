@@ -75,10 +75,10 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
     On a cluster, the workers import the agents, and have keys of their own.
     """
     _warn_of_shared_cassettes(plans)
+    here = options.cluster is None
     problems: list[Problem] = []
     for plan in plans:
         path = plan.suite.origin.path
-        here = options.cluster is None
         steps: list[Callable[[], object]] = []
         if agents and here:
             steps += [agent.prepare for agent in plan.agents()]
@@ -86,10 +86,11 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             steps.append(partial(load_code, fixture))
         # Most have nothing to load, and there may be one for each of 100,000 cases.
         scorers = {id(scorer): scorer for scorer in plan.scorers() if not scorer.is_instant}
-        for name in {name for scorer in scorers.values() for name in scorer.local_embedders()}:
+        embedders = {name for scorer in scorers.values() for name in scorer.local_embedders()}
+        if embedders and here:
             from trialrun.providers.embed_local import local_embedder
 
-            steps += [partial(local_embedder, name, plan.suite.origin.folder)] if here else []
+            steps += [partial(local_embedder, name, plan.suite.origin.folder) for name in embedders]
         with entered(plan) as board:
             for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
                 try:

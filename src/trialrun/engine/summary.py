@@ -13,9 +13,10 @@ from trialrun.core.gate import Gate
 from trialrun.core.report import Report, ScorerSummary, SuiteInfo, Summary
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialResult
 from trialrun.core.sealing import SEALED_SPLITS
+from trialrun.engine.warnings import warnings_of
 from trialrun.gates.composite import evaluate
 from trialrun.gates.lookup import regression_in
-from trialrun.measures.intervals import Interval, share_interval
+from trialrun.measures.intervals import Interval, rate_interval, share_interval
 from trialrun.measures.repeats import for_each_k, pass_at_k, pass_hat_k
 
 _CASE = attrgetter("case")
@@ -28,9 +29,10 @@ def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
     # A case's variants tend to pass or fail together, so an interval counts them as one.
     clusters = Counter(_tallies(trials) for _, trials in groupby(outcomes, _CASE))
     cases = [counts for variants in clusters.elements() for counts in variants]
-    totals: Counter[tuple[float, int]] = Counter()
-    for variants, times in clusters.items():
-        totals[sum(p for p, _ in variants), sum(n for _, n in variants)] += times
+    totals = (
+        (sum(p for p, _ in variants), sum(n for _, n in variants))
+        for variants in clusters.elements()
+    )
     reliability = for_each_k(pass_hat_k, cases)
     latency = _sum([trial.latency_ms for trial in outcomes])
     return Summary(
@@ -48,7 +50,7 @@ def summarise(every: Sequence[Outcome], skipped: int) -> Summary:
         pass_hat_k=reliability,
         pass_hat_k_interval={k: _reliability_interval(clusters, k) for k in reliability},
         pass_at_k=for_each_k(pass_at_k, cases),
-        pass_rate_interval=share_interval(totals),
+        pass_rate_interval=rate_interval(totals),
         extra_trials=len(every) - len(outcomes),
         flaky_cases=_flaky(every),
         latency_ms=None if latency is None else latency / len(outcomes),
@@ -149,6 +151,22 @@ def _by_split(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Summary]]:
     }
 
 
+def conclude(
+    report: Report,
+    gate: Gate,
+    baseline: Mapping[str, Mapping[str, CaseRecord]] | None,
+    *,
+    budgets: Sequence[GateResult],
+    seal: GateResult | None,
+    cost_warning_usd: float | None,
+) -> None:
+    """Give a report its warnings and gates, alike for a run and for merged shards."""
+    report.suite.warnings += warnings_of(report, cost_warning_usd)
+    report.gates = [*decide_gates(report, gate, baseline), *budgets]
+    if seal is not None:
+        report.gates.append(seal)
+
+
 def decide_gates(
     report: Report, gate: Gate, baseline: Mapping[str, Mapping[str, CaseRecord]] | None = None
 ) -> list[GateResult]:
@@ -176,9 +194,10 @@ def decide_gates(
     return results
 
 
-def incomplete(reason: str) -> GateResult:
+def incomplete(reason: str, remedy: str | None = None) -> GateResult:
     """An unfinished run never shows as passed, however its finished trials went."""
-    return GateResult(name="complete", status="not_run", reason=reason)
+    details = {"headline": f"{reason}. {remedy}"} if remedy else {}
+    return GateResult(name="complete", status="not_run", reason=reason, details=details)
 
 
 def _only(report: Report, variant: str) -> Report:

@@ -34,7 +34,7 @@ def proportion(hits: int, total: int) -> Estimate | None:
     return Estimate(hits / total, low, 1.0 if hits == total else centre + margin)
 
 
-def rate_interval(cases: Sequence[tuple[int, int]]) -> tuple[float, float] | None:
+def rate_interval(cases: Iterable[tuple[int, int]]) -> tuple[float, float] | None:
     """For the share of all trials that pass, from each case's passes and trials."""
     return share_interval(Counter(cases))
 
