@@ -75,14 +75,16 @@ class PlainPoster:
 
     async def post(self, form: Form, body: bytes, read: Reader) -> Reply:
         """Raises what a session would."""
-        connection, tries = await self._connector.connect(form.request, [], _NO_TIMEOUT), _MAX_STALE
-        # Whatever a server sent while the connection was idle would be taken for the reply.
-        while connection.protocol is not None and connection.protocol.should_close and tries:
+        for tries_left in range(_MAX_STALE, -1, -1):
+            connection = await self._connector.connect(form.request, [], _NO_TIMEOUT)
+            if (
+                not tries_left
+                or connection.protocol is None
+                or not connection.protocol.should_close
+            ):
+                break
+            # Whatever the server sent while it was idle would be taken for the reply.
             connection.close()
-            connection, tries = (
-                await self._connector.connect(form.request, [], _NO_TIMEOUT),
-                tries - 1,
-            )
         protocol, socket = connection.protocol, connection.transport
         try:
             if protocol is None or socket is None or socket.is_closing() or protocol.should_close:
