@@ -133,3 +133,11 @@ def test_a_reply_that_breaks_off_is_not_taken_for_a_whole_one(serve):
 
     with pytest.raises(OSError, match="not completed"):
         send(HttpRequest("POST", serve(lambda _: pieces()).url))
+
+
+@pytest.mark.parametrize("method", ["POST", "GET"])
+def test_a_repeated_header_is_joined(serve, method):
+    lines = [("Vary", "Origin"), ("vary", "Referer"), ("Retry-After", "2"), ("Retry-After", "2")]
+    server = serve(lambda _: (200, {}, lines))
+    [response] = send(HttpRequest(method, server.url, {"content-type": "application/json"}))
+    assert (response.header("vary"), response.header("retry-after")) == ("Origin, Referer", "2")

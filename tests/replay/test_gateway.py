@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import trialrun, write
+from support.servers import chat_reply
 
 AGENT = """
     import json, os, signal, sys, urllib.request
@@ -113,3 +114,17 @@ def test_only_a_running_trials_own_paths_lead_anywhere():
     gateway.release(link)
     assert gateway.resolve(f"{path}/responses") is None
     gateway.close()
+
+
+def test_repeated_cookies_reach_the_agent_and_no_cassette(shop):
+    cookies = ["lane=first-secret-1; Expires=Wed, 01 Jan 2031 00:00:00 GMT", "zone=second-secret-2"]
+    reply = chat_reply("echo first-secret-1 second-secret-2")
+    shop.model = lambda _: (200, reply, [("Set-Cookie", cookie) for cookie in cookies])
+    keeps = '    json.dump(reply.headers.get_all("set-cookie"), open("cookies.json", "w"))\n'
+    write("agent.py", AGENT + keeps)
+    write("prompt.txt", "You are careful.")
+    write_suite("a")
+    env = {"OPENAI_BASE_URL": shop.upstream.url, "OPENAI_API_KEY": "sk-real-123456"}
+    assert trialrun("test", "--record", env=env).returncode == 0
+    assert json.loads(Path("cookies.json").read_text()) == cookies
+    assert "secret-" not in cassettes()["a.json"]

@@ -23,7 +23,8 @@ class Received:
 class LoopbackServer:
     """`handler(received)` returns a body, `(status, body)`, `(status, body, headers)` or `DROP`.
 
-    A body is bytes, a JSON value, or an iterator of bytes to send as they come.
+    A body is bytes, a JSON value, or an iterator of bytes to send as they come. Headers are a
+    dict, or pairs where a name repeats.
     """
 
     def __init__(self, handler):
@@ -47,7 +48,10 @@ class LoopbackServer:
 
             def answer(self, status, body, headers=()):
                 self.send_response(status)
-                for name, value in ({"content-type": "application/json"} | dict(headers)).items():
+                lines = list(headers.items() if isinstance(headers, dict) else headers)
+                if all(name.lower() != "content-type" for name, _ in lines):
+                    lines.append(("content-type", "application/json"))
+                for name, value in lines:
                     self.send_header(name, value)
                 if hasattr(body, "__next__"):
                     self.send_header("transfer-encoding", "chunked")

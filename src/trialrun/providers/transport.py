@@ -13,7 +13,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.http import HttpRequest, HttpResponse, joined_headers
 from trialrun.core.reply_limits import MAX_REPLY_BYTES, over_limit
 
 if TYPE_CHECKING:
@@ -153,7 +153,7 @@ def _address(text: str) -> tuple[URL, str]:
 
 
 def _headers(given: Mapping[str, str]) -> dict[str, str]:
-    headers = dict(zip(map(str.lower, given.keys()), given.values(), strict=True))
+    headers = joined_headers(given.items())
     # The body comes decompressed, so these two no longer describe it.
     headers.pop("content-encoding", None)
     headers.pop("content-length", None)

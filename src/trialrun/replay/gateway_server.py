@@ -7,7 +7,7 @@ from functools import partial
 
 from aiohttp import web
 
-from trialrun.core.http import HttpRequest
+from trialrun.core.http import HttpRequest, header_lines, joined_headers
 from trialrun.core.reply_limits import MAX_REPLY_BYTES
 from trialrun.providers.transport import Transport
 from trialrun.replay import traffic
@@ -46,7 +46,9 @@ async def _handle(gateway: Gateway, transport: Transport, got: web.Request) -> w
     if (resolved := gateway.resolve(got.raw_path)) is None:
         return web.Response(status=404, text="trialrun: no running trial has this address.")
     link, url = resolved
-    headers = {k.lower(): v for k, v in got.headers.items() if k.lower() not in _NOT_PASSED_ON}
+    headers = {
+        k: v for k, v in joined_headers(got.headers.items()).items() if k not in _NOT_PASSED_ON
+    }
     # The route goes by what the agent asked for, so that the upstream's address does not count.
     asked = f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
     route = traffic.route_of(HttpRequest(got.method, asked))
@@ -77,10 +79,10 @@ async def _forward(
     response = web.StreamResponse()
     try:
         async with transport.stream(request) as (head, chunks):
-            passage.begin_response(head.status, head.headers)
+            passage.begin_response(head.status, head.headers.items())
             response.set_status(head.status)
-            response.headers.update(
-                {k: v for k, v in head.headers.items() if k not in _NOT_PASSED_ON}
+            response.headers.extend(
+                [line for line in header_lines(head.headers) if line[0] not in _NOT_PASSED_ON]
             )
             with suppress(ConnectionError):
                 await response.prepare(got)

@@ -126,7 +126,7 @@ class _Transport:
         return self._httpx.Response(answer.status, headers=answer.headers, stream=stream)
 
     def _watch(self, response: Any, passage: Passage) -> Any:
-        passage.begin_response(response.status_code, response.headers)
+        passage.begin_response(response.status_code, response.headers.multi_items())
         if response.is_stream_consumed:
             passage.chunks.append(response.content)
             passage.end(whole=True)

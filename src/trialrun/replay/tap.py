@@ -6,13 +6,13 @@ well as sent to the agent, which may swallow it.
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from trialrun.core import jsondata
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.http import HttpRequest, HttpResponse, joined_headers
 from trialrun.core.model import Price
 from trialrun.core.recorder import Recorder
 from trialrun.core.secrets import Secrets
@@ -59,8 +59,8 @@ class Passage:
     # Undoes the response's content encoding.
     abandoned: bool = True
 
-    def begin_response(self, status: int, headers: Mapping[str, str]) -> None:
-        self.head = HttpResponse(status, {name.lower(): value for name, value in headers.items()})
+    def begin_response(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
+        self.head = HttpResponse(status, joined_headers(headers))
 
     def end(self, *, whole: bool) -> None:
         if self.latency_ms is None:

@@ -1,12 +1,11 @@
 """Tells a request to a model from all other traffic, which is none of our business."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from trialrun.core import jsondata
-from trialrun.core.http import HttpRequest
+from trialrun.core.http import HttpRequest, header_lines
 
 # By the end of the path. The first four are read by a `Wire`; `plain` ones can hold no tool call.
 _APIS = {
@@ -87,9 +86,9 @@ def _is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.search(name)) and not _NOT_CREDENTIAL.search(name)
 
 
-def credentials_in_headers(headers: Mapping[str, str]) -> list[str]:
+def credentials_in_headers(headers: dict[str, str]) -> list[str]:
     found = []
-    for name, value in headers.items():
+    for name, value in header_lines(headers):
         if "cookie" in name.lower():
             cookies = value.split(";")[: 1 if name.lower().startswith("set-") else None]
             found += [cookie.partition("=")[2] or cookie for cookie in cookies]
