@@ -72,6 +72,15 @@ def serve():
 
 
 @pytest.fixture
+def vendor(serve):
+    from support.vendors import Vendor
+
+    vendor = Vendor(serve)
+    with vendor.client:
+        yield vendor
+
+
+@pytest.fixture
 def third_party_data():
     folder = ROOT / os.environ.get("TRIALRUN_TEST_DATA", "../shared/data")
     if not folder.is_dir():

@@ -3,6 +3,7 @@ import asyncio
 import openai
 import pytest
 from support.models import call_model
+from support.prices import cost_of
 from support.servers import chat_reply
 
 from trialrun.core.case import SimulatedTool
@@ -10,7 +11,6 @@ from trialrun.core.model import Model, ModelRequest, Price, Provider
 from trialrun.core.transcript import Message, Usage
 from trialrun.providers.client import secrets_of, setup_problems
 from trialrun.providers.openai_chat import CODEC
-from trialrun.providers.prices import cost_of
 from trialrun.providers.transport import Transport
 
 HELLO = ModelRequest([Message("user", "hi")])

@@ -4,12 +4,14 @@ import genai_prices
 import pytest
 from genai_prices.data_snapshot import get_snapshot
 from support.models import ask
+from support.prices import cost_of
 from support.servers import chat_reply
 
 from trialrun import Message, Model, Price, Provider, Usage
-from trialrun.core.model import ModelRequest
-from trialrun.providers.listed_prices import Listing
-from trialrun.providers.prices import cost_of, has_price
+from trialrun.core.model import Charge, ModelRequest
+from trialrun.providers import listed_prices
+from trialrun.providers.billing import Asked
+from trialrun.providers.client import has_price
 
 USAGE = Usage(1000, 200)
 
@@ -36,11 +38,11 @@ def test_unknown_is_unknown_and_ollama_is_free():
 
 def test_a_deployment_is_priced_by_the_model_that_answered():
     deployment = Model("gpt-4o-mini", provider="azure")
-    assert not has_price(deployment)
+    assert not has_price(deployment, {})
     assert cost_of(deployment, USAGE, "gpt-4o-2024-08-06") == pytest.approx(0.0045)
 
 
-def test_every_listed_price_is_the_librarys_own():
+def test_every_listed_price_is_the_librarys_own(monkeypatch):
     chance, checked = random.Random(1), 0
     for provider in get_snapshot().providers:
         for info in provider.models[::3]:
@@ -52,9 +54,13 @@ def test_every_listed_price_is_the_librarys_own():
                 cache_write_tokens=written,
                 output_tokens=output,
             )
-            ours = Listing(provider, info).cost_of(
-                Usage(counts.input_tokens, output, read, written)
-            )
-            assert ours == float(info.calc_price(counts, provider).total_price), info.id
+            if not provider.find_model(info.id):
+                continue
+            listing = listed_prices._Listing(provider.id, info.id)
+            monkeypatch.setattr(listed_prices, "_find", lambda *_, listing=listing: listing)
+            charge = Charge(Usage(counts.input_tokens, output, read, written))
+            ours = listed_prices.cost_of(charge, {}, Asked("", "", ""), None).usd
+            theirs = genai_prices.calc_price(counts, info.id, provider_id=provider.id).total_price
+            assert ours == pytest.approx(float(theirs), rel=1e-12), info.id
             checked += 1
     assert checked > 200

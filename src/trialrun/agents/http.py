@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from msgspec import structs
+
 from trialrun.agents.conversation import ConversationalAgent, unhonoured, user_messages
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
@@ -104,7 +106,7 @@ class HttpAgent(ConversationalAgent):
             raise self._failure(f"the agent could not be called: {error}", scope) from None
         reply = self._read(response, scope)
         recorder.tools_visible |= reply.tools_visible
-        recorder.add_message(reply.message)
+        recorder.add_message(structs.replace(reply.message, tool_calls=reply.calls))
         recorder.answer(reply.message.content, reply.structured)
         recorder.turns[-1].spend.usage = reply.usage
         if reply.model_id is not None:

@@ -10,12 +10,13 @@ from trialrun.agents.conversation import ConversationalAgent
 from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
+from trialrun.core.gaps import narrowed
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.report import Mode
 from trialrun.core.templates import Scope, names_in
-from trialrun.core.transcript import Message, total_spend
-from trialrun.providers.client import shows_tool_calls
-from trialrun.providers.vendor_tools import offered_in_extra
+from trialrun.core.transcript import Message, Spend, total_spend
+from trialrun.providers.client import BilledFailure, shows_tool_calls
+from trialrun.providers.vendor_tools import offered_by_vendor
 from trialrun.replay.simulated import simulate
 
 
@@ -55,7 +56,7 @@ class ModelAgent(ConversationalAgent):
         return None if hidden else self._tool_names(case)
 
     def _tool_names(self, case: Case) -> list[str] | None:
-        extra = offered_in_extra(self.model) if self.model else []
+        extra = offered_by_vendor(self.model) if self.model else []
         return None if extra is None else [tool.name for tool in case.tools] + extra
 
     async def play(self, session: Session) -> None:
@@ -77,15 +78,24 @@ class ModelAgent(ConversationalAgent):
         thread.append(Message("user", jsondata.as_text(user)))
         if session.trial.turn == 0 and case.prompt and case.prompt.assistant:
             thread.append(Message("assistant", session.scope.render(case.prompt.assistant)))
-        spends = []
-        for _ in range(case.max_turns):
-            request = ModelRequest(list(thread), case.tools, values=session.scope.values)
-            reply, spend = await session.ask(self.model, request)
-            message = reply.message
+        spends: list[Spend] = []
+
+        def record(reply: ModelReply, spend: Spend) -> None:
             spends.append(spend)
             recorder.turns[-1].spend = total_spend(spends)
-            thread.append(message)
-            recorder.add_message(structs.replace(_whole_step(reply), spend=spend))
+            recorder.add_message(_whole_step(reply, spend))
+
+        for _ in range(case.max_turns):
+            request = ModelRequest(list(thread), case.tools, values=session.scope.values)
+            try:
+                reply, spend = await session.ask(self.model, request)
+            except BilledFailure as failure:
+                # It is no answer, but a forbidden call in it was still asked for.
+                if failure.call is not None:
+                    record(failure.call.reply, failure.call.spend)
+                raise
+            record(reply, spend)
+            thread.append(message := reply.message)
             if message.stop_reason or not message.tool_calls:
                 recorder.turns[-1].output = message.content
                 return
@@ -104,11 +114,11 @@ class ModelAgent(ConversationalAgent):
         recorder.stop_reason = "max_turns"
 
 
-def _whole_step(reply: ModelReply) -> Message:
+def _whole_step(reply: ModelReply, spend: Spend) -> Message:
     """All that the model said and called, as one message, since each message counts as a step."""
     message = reply.message
-    if not (reply.vendor_calls or reply.aside):
-        return message
-    ran = [structs.replace(c, executed=None if c.is_error else True) for c in reply.vendor_calls]
     said = "\n\n".join(filter(None, (reply.aside, message.content)))
-    return structs.replace(message, content=said, tool_calls=[*ran, *message.tool_calls])
+    # How a step ended says nothing of an answer that comes later.
+    goes_on = message.tool_calls and not message.stop_reason
+    gaps = narrowed(message.gaps, "ending") if goes_on else message.gaps
+    return structs.replace(message, content=said, tool_calls=reply.calls, spend=spend, gaps=gaps)

@@ -22,7 +22,7 @@ from trialrun.core.text import count, nearest, suggest
 from trialrun.core.transcript import Message, Spend, Usage, last_answer
 from trialrun.inputs.rows import json_lines
 from trialrun.inputs.text import read_text
-from trialrun.providers import anthropic, openai_chat, shapes
+from trialrun.providers import anthropic_reply, chat_usage, shapes
 from trialrun.providers.messages import read_messages
 
 
@@ -216,7 +216,7 @@ def _amount(value: Any) -> float:
 
 def _usage(value: Any) -> Usage:
     """Our own counts, or the usage object of a Chat Completions, Responses or Anthropic reply."""
-    usage = openai_chat.read_usage(value) or anthropic.read_usage(value)
+    usage = chat_usage.read_usage(value) or anthropic_reply.read_usage(value)
     if usage is None:
         raise _expected("counts of input_tokens and output_tokens", value)
     for name, details, detail in (

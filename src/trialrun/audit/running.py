@@ -30,8 +30,7 @@ from trialrun.engine.playing import Played
 from trialrun.engine.rescoring import StoredSource
 from trialrun.engine.selection import entered
 from trialrun.engine.take import Stage, Take
-from trialrun.providers.client import ModelClient, setup_problems
-from trialrun.providers.prices import has_price
+from trialrun.providers.client import ModelClient, has_price, setup_problems
 from trialrun.providers.transport import Transport
 from trialrun.suite.facade import Suite
 from trialrun.suite.running import replan, secrets_in_plans
@@ -88,7 +87,7 @@ def _go_live(plan: Plan, *, needs_prices: bool) -> None:
     messages += [
         f"model '{model.name}' has no known price, so --max-cost cannot hold it. Give it a price."
         for model in judges
-        if needs_prices and not has_price(model)
+        if needs_prices and not has_price(model, plan.suite.env)
     ]
     if messages:
         raise ConfigError(Problem(message, plan.suite.origin.path) for message in messages)

@@ -104,18 +104,51 @@ class ModelRequest(Struct):
     values: Mapping[str, Any] = {}
 
 
+class Charge(Struct):
+    """What one model used for a reply. `model` is set where it is not the one that was asked."""
+
+    usage: Usage
+    model: str | None = None
+    # What else is billed, by genai-prices' name for its unit, such as `web_searches`.
+    units: dict[str, int] = {}
+    # Where tokens are of several kinds, such as audio: the vendor and API whose usage extractor
+    # in genai-prices tells them apart, and the body to give it.
+    breakdown: tuple[str, str, Any] | None = None
+
+
+class Bill(Struct):
+    """All that a reply says of its cost."""
+
+    charges: list[Charge] = []
+    stated_usd: float | None = None
+    # What selects another rate than the standard one, such as `service_tier`.
+    terms: dict[str, str] = {}
+
+
 class ModelReply(Struct):
+    """`message` holds only the calls that await a result from whoever asked."""
+
     message: Message
     usage: Usage | None = None
     model_id: str | None = None
-    # False where the usage does not tell input from output.
-    priceable: bool = True
-    # Tools that the vendor ran itself, which need no answer.
-    vendor_calls: list[ToolCall] = []
+    # `None` where only the tokens of `usage` are billed.
+    bill: Bill | None = None
+    # Every call in order, with those that the vendor ran itself. `None` where it ran none.
+    all_calls: list[ToolCall] | None = None
+    # Why this reply is no answer, as when the vendor paused it.
+    unfinished: str | None = None
     # What the model said on the way, such as a plan, which is not its answer.
     aside: str = ""
     # From an endpoint for embeddings: one for each message of the request.
     vectors: list[list[float]] = []
+
+    @property
+    def known_usage(self) -> Usage | None:
+        return None if any("usage" in gap.hides for gap in self.message.gaps) else self.usage
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return self.message.tool_calls if self.all_calls is None else self.all_calls
 
 
 # Calls a model within a trial, which counts the cost. Raises `MissingEvidence`.

@@ -86,6 +86,9 @@ class Recorder:
         if message.tool_calls or message.role == "tool":
             self._observed.append(structs.replace(message, turn=turn))
 
+    def observed_calls(self) -> list[ToolCall]:
+        return calls_with_results(self._observed)
+
     def also_offer(self, names: Iterable[str]) -> None:
         """Add to the offered tools, but only if they are known."""
         if self._offered is not None:
@@ -108,7 +111,7 @@ class Recorder:
             calls = self._with_reported(calls, messages)
         last = self.turns[-1] if self.turns else TurnRecord()
         spend = self.total or total_spend([turn.spend for turn in self.turns])
-        return Transcript(
+        transcript = Transcript(
             output=last.output if self.output is None else self.output,
             structured=last.structured,
             messages=messages,
@@ -124,6 +127,12 @@ class Recorder:
             offered_tools=None if self._offered is None else list(self._offered),
             turns=list(self.turns),
         )
+        if transcript.gap_hiding("tool_calls"):
+            # A turn without the gap still shows its calls.
+            for turn in self.turns:
+                turn.tools_visible |= self.tools_visible
+            transcript.tools_visible = False
+        return transcript
 
     def _every_turn_shows_calls(self) -> bool:
         return bool(self.turns) and all(turn.tools_visible for turn in self.turns)
@@ -131,13 +140,17 @@ class Recorder:
     def _with_observed(
         self, calls: list[ToolCall], messages: list[Message]
     ) -> tuple[list[ToolCall], list[Message]]:
-        observed = calls_with_results(self._observed)
+        # A result that the agent sent may be "no such tool", so it is no proof that one ran.
+        asked = (call for message in self._observed for call in message.tool_calls)
+        observed = [
+            structs.replace(call, executed=as_asked.executed)
+            for call, as_asked in zip(self.observed_calls(), asked, strict=True)
+        ]
         merged, shown = [], []
         for turn in range(self.turn + 1):
             own = [call for call in calls if call.turn == turn]
             said = [message for message in messages if message.turn == turn]
-            # A result that the agent sent may be "no such tool", so it is no proof that one ran.
-            seen = [structs.replace(call, executed=None) for call in observed if call.turn == turn]
+            seen = [call for call in observed if call.turn == turn]
             replies = [at for at, message in enumerate(said) if message.role == "assistant"]
             if own or len(replies) > 1:
                 seen = [structs.replace(call, step=None) for call in seen]

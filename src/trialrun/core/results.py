@@ -51,6 +51,7 @@ class Notes(Struct, frozen=True, omit_defaults=True, gc=False):
     ran_under_script: tuple[str, ...] = ()
     provider_timed_out: bool = False
     requests: SeenRequests = ()
+    warnings: tuple[str, ...] = ()
 
 
 NO_NOTES = Notes()

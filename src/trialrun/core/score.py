@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 from msgspec import Struct
 
 from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.text import shorten
 from trialrun.core.transcript import StopReason, Transcript
 
@@ -101,6 +102,7 @@ class Scorer:
     critical: bool = False
 
     kind: ClassVar[ScoreKind] = "check"
+    reads: ClassVar[tuple[Needed, ...]] = ("answer",)
     # Whether `score` needs no context, awaits nothing and has no effect.
     is_instant: ClassVar[bool] = False
 
@@ -120,7 +122,19 @@ class Scorer:
     def __call__(
         self, transcript: Transcript, case: "Case", ctx: ScoringContext | None = None
     ) -> ScoreLike | Awaitable[ScoreLike]:
-        return self.score(transcript, case, ctx)
+        result = self.score(transcript, case, ctx)
+        if isinstance(result, Score):
+            self.require_settled(transcript, result)
+        return result
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        """What could overturn this result, if the transcript held only a part of it."""
+        return () if self.failure_is_final and not passed else self.reads
+
+    def require_settled(self, transcript: Transcript, score: Score) -> None:
+        """Raises `MissingEvidence` if a gap may hide what would give another result."""
+        if transcript.gaps:
+            require_read(transcript, *self.depends_on(transcript, score.value >= self.threshold))
 
     def prepare(self) -> None:
         """Load the user's code, before anything runs. Raises `ConfigError`."""
@@ -166,6 +180,13 @@ class Scorer:
     def accepts(self, stop_reason: StopReason) -> bool:
         """Whether this check asks for an unfinished answer, which otherwise fails the trial."""
         return False
+
+
+def require_read(transcript: Transcript, *needs: Needed) -> None:
+    """Raises `MissingEvidence`, which quotes the gap, if one may hide any of these."""
+    for needed in needs:
+        if gap := transcript.gap_hiding(needed):
+            raise MissingEvidence(gap.explain(needed))
 
 
 def require_share(value: object, name: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field, structs
 
 from trialrun.core import jsondata
+from trialrun.core.gaps import Gap, Needed
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -69,6 +70,7 @@ class Message(Struct, omit_defaults=True):
     """One chat message, whichever API it came from.
 
     `native` is the vendor's own form of an assistant message, which goes back to it unchanged.
+    `gaps` are the parts of it that could not be read.
     """
 
     role: Role
@@ -81,6 +83,7 @@ class Message(Struct, omit_defaults=True):
     spend: Spend | None = None
     turn: int = 0
     native: Any = None
+    gaps: list[Gap] = []
 
 
 class TurnRecord(Struct, omit_defaults=True):
@@ -90,6 +93,8 @@ class TurnRecord(Struct, omit_defaults=True):
     structured: Any = None
     spend: Spend = field(default_factory=Spend)
     tools_visible: bool = False
+    # Those that belong to no message, as in the agent's own model traffic.
+    gaps: list[Gap] = []
 
 
 class _Unstated(list[ToolCall]):
@@ -100,8 +105,8 @@ class Transcript(Struct):
     """What a scorer sees.
 
     `output` is the final answer as text; `structured` is its value, if the agent returned one.
-    `tools_visible` is false where tool calls could not be seen at all. `offered_tools` names the
-    tools that the agent had, where that is known.
+    `tools_visible` is false where some tool calls, or all, could not be seen. `offered_tools` names
+    the tools that the agent had, where that is known.
     """
 
     output: str = ""
@@ -129,6 +134,29 @@ class Transcript(Struct):
         if self.tools_visible is None:
             self.tools_visible = not unstated or bool(self.messages)
 
+    @property
+    def gaps(self) -> list[Gap]:
+        """All that could not be read, each once."""
+        found = [gap for message in self.messages for gap in message.gaps]
+        found += [gap for turn in self.turns for gap in turn.gaps]
+        return found and list(dict.fromkeys(found))
+
+    def gap_hiding(self, needed: Needed) -> Gap | None:
+        gaps = self.gaps
+        if needed not in ("text", "answer"):
+            return next((gap for gap in gaps if needed in gap.hides), None)
+        said = gaps if needed == "text" else self._gaps_in_answer()
+        unread = (gap for gap in said if "text" in gap.hides)
+        return next(unread, None) or self.gap_hiding("ending")
+
+    def _gaps_in_answer(self) -> list[Gap]:
+        found: list[Gap] = []
+        for message in reversed(self.messages):
+            found += message.gaps
+            if message.role == "user" or (message.role == "assistant" and message.content.strip()):
+                break
+        return found
+
     def part(self, turn: int, step: int | None = None) -> "Transcript | None":
         """One turn, or one model step of it. `None` if the conversation never got there."""
         if turn >= len(self.turns):
@@ -147,8 +175,9 @@ class Transcript(Struct):
                 if unplaced := [call for call in calls if call.step is None]:
                     doubtful.append(Message("assistant", tool_calls=unplaced))
                 calls = [call for call in calls if call.step == step]
-                record = TurnRecord(replies[step].content, spend=replies[step].spend or Spend())
-        return structs.replace(
+                spend = replies[step].spend or Spend()
+                record = TurnRecord(replies[step].content, spend=spend, gaps=record.gaps)
+        part = structs.replace(
             self,
             output=record.output,
             structured=record.structured,
@@ -159,8 +188,9 @@ class Transcript(Struct):
             latency_ms=record.spend.latency_ms,
             turns=[record],
             doubtful=doubtful,
-            tools_visible=visible,
         )
+        part.tools_visible = visible and part.gap_hiding("tool_calls") is None
+        return part
 
     def with_doubts(self) -> "Transcript":
         """The same, had the agent really done all that is doubtful."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import structs
 
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.http import HttpResponse
+from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.transcript import Spend
 from trialrun.providers.client import (
@@ -33,6 +33,7 @@ class TrialCalls:
         # Set where no later call can succeed either, as with a bad key.
         self.unusable: str | None = None
         self.timed_out = False
+        self.price_warnings: set[str] = set()
         self._client = client
         self._keep_artifacts = keep_artifacts
 
@@ -49,9 +50,8 @@ class TrialCalls:
             call = await (
                 self._taped(role, tape, model, request) if tape else self._live(model, request)
             )
-        except BilledFailure:
-            self.costs[role].append(None)
-            self.spent.append(None)
+        except BilledFailure as failure:
+            self.costs[role].append(failure.cost_usd)
             raise
         self.costs[role].append(call.spend.cost_usd)
         if self._keep_artifacts:
@@ -67,18 +67,24 @@ class TrialCalls:
             raise
         except MissingEvidence as error:
             self.timed_out |= error.kind == "timeout"
+            if isinstance(error, BilledFailure):
+                self.spent.append(error.cost_usd)
             raise
         self.spent.append(call.spend.cost_usd)
+        if call.price_warning:
+            self.price_warnings.add(call.price_warning)
         return call
 
     async def _taped(
         self, role: Role, tape: Tape, model: Model, request: ModelRequest
     ) -> ModelCall:
-        stored = self._stored_request(tape, model, request)
+        stand_ins = None if tape.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
+        encoded = self._client.encode(model, request, stand_ins)
+        stored = self._stored_request(tape, encoded)
         if recorded := tape.take(stored, f"the {role}"):
             response = stored_forms.response_of(recorded.response)
             spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
-            return self._client.reread(model, request, response, spend)
+            return self._client.reread(model, request, encoded.url, response, spend)
         try:
             call = await self._live(model, request)
         except Rejected as rejected:
@@ -88,9 +94,7 @@ class TrialCalls:
         self._keep(tape, stored, call.response, call.spend)
         return call
 
-    def _stored_request(self, tape: Tape, model: Model, request: ModelRequest) -> StoredRequest:
-        stand_ins = None if tape.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
-        encoded = self._client.encode(model, request, stand_ins)
+    def _stored_request(self, tape: Tape, encoded: HttpRequest) -> StoredRequest:
         stored = stored_forms.store_request(encoded, traffic.route_of(encoded), tape.secrets)
         # We choose between two names for the limit by the host, which a recording does not keep.
         if isinstance(body := stored.body, dict) and "max_completion_tokens" in body:

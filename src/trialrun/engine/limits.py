@@ -6,7 +6,7 @@ from trialrun.core.results import GateResult, Outcome, TrialError, Verdict
 from trialrun.engine.plan import Plan
 from trialrun.gates.evidence import ROUNDING
 from trialrun.gates.policies import Limit
-from trialrun.providers.prices import has_price
+from trialrun.providers.client import has_price
 
 
 def variant_budget(plan: Plan) -> float | None:
@@ -19,7 +19,7 @@ def budget_problems(plan: Plan, max_cost_usd: float | None) -> Iterator[str]:
     if plan.mode == "replay" or (max_cost_usd is None and variant_budget(plan) is None):
         return
     for model in plan.models():
-        if not has_price(model):
+        if not has_price(model, plan.suite.env):
             yield (
                 f"model '{model.name}' has no known price, so a budget cannot hold it. "
                 "Give it price: {input: ..., output: ...}, in USD for a million tokens."

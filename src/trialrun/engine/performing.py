@@ -117,7 +117,7 @@ def _notes(take: Take, played: Played, outcome: Outcome) -> Notes:
     spent, job = take.calls.spent, take.job
     requests = take.agent.take_requests(as_written(job.planned.case), job.repeat)
     is_usual = take.kind == "live" and outcome.spent_usd is not None
-    if is_usual and not (requests or take.calls.timed_out):
+    if is_usual and not (requests or take.calls.timed_out or take.calls.price_warnings):
         return NO_NOTES
     watched = (
         take.kind != "live" and played.fresh and outcome.completed and outcome.evidence != "logged"
@@ -129,6 +129,7 @@ def _notes(take: Take, played: Played, outcome: Outcome) -> Notes:
         ran_under_script=tuple(sorted(set(take.tools_run))) if take.kind == "script" else (),
         provider_timed_out=take.calls.timed_out,
         requests=requests,
+        warnings=tuple(sorted(take.calls.price_warnings)),
     )
     # The shared object is left out of what is stored.
     return NO_NOTES if notes == NO_NOTES else notes

@@ -111,7 +111,11 @@ class Scoring:
         verdicts: list[Call] = []
         # A fresh, whole transcript needs none of the care in `_score`.
         is_plain = (
-            completed and played.fresh and played.evidence != "replayed" and not transcript.doubtful
+            completed
+            and played.fresh
+            and played.evidence != "replayed"
+            and not transcript.doubtful
+            and not transcript.gaps
         )
         shown = self._take.agent.shown_to_scorers(transcript) if is_plain else None
         written = as_written(case)
@@ -129,6 +133,12 @@ class Scoring:
         stop = transcript.stop_reason
         if stop and not any(check.scorer.accepts(stop) for check in job.planned.checks):
             scores.append(_unfinished(stop, case))
+        elif completed and not stop and (gap := transcript.gap_hiding("ending")):
+            reason = gap.explain("ending")
+            self._error = self._error or TrialError("provider", reason)
+            scores.append(
+                ScoreResult("finished", "error", None, 1.0, reason, None, "finish", case.critical)
+            )
         judged = self._calls.judge_cost_usd
         own = transcript.cost_usd if completed else None
         return Outcome(
@@ -234,7 +244,8 @@ class Scoring:
             raise MissingEvidence(f"the scorer took more than {self._timeout:g} s.", "timeout")
         if error is not None:
             raise _raised(error)
-        return Score.of(result)
+        check.scorer.require_settled(transcript, score := Score.of(result))
+        return score
 
 
 def _raised(error: BaseException) -> MissingEvidence:

@@ -163,6 +163,7 @@ class Take:
     def _settle(self, tap: "Tap") -> None:
         tap.settle(self.stage.plan.suite.origin.prices)
         self.calls.spent += [e.cost_usd for e in tap.exchanges if e.is_live and e.succeeded]
+        self.calls.price_warnings |= {e.price_warning for e in tap.exchanges if e.price_warning}
         self.calls.unusable = self.calls.unusable or tap.unusable
 
     def end_agent(self) -> MissingEvidence | None:
@@ -182,7 +183,12 @@ class Take:
     def own_calls(self) -> Iterator[tuple[object, Usage | None]]:
         """The requests for a reply that the agent's own code made, and that a model answered."""
         for exchange in self._link.tap.exchanges if self._link and self._link.tap else ():
-            if exchange.succeeded and exchange.reply and not exchange.inside_tool:
+            if (
+                exchange.succeeded
+                and exchange.is_read
+                and exchange.body
+                and not exchange.inside_tool
+            ):
                 yield exchange.body, exchange.usage()
 
     @property

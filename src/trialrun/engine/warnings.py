@@ -12,7 +12,7 @@ NO_REQUEST_SEEN = (
 
 def warnings_of(report: Report, cost_warning_usd: float | None) -> list[str]:
     noted = {(t.variant, t.notes) for t in report.outcomes if t.notes is not NO_NOTES}
-    found = []
+    found = sorted({warning for _, notes in noted for warning in notes.warnings})
     for variant in report.suite.variants:
         seen = {notes.saw_requests for name, notes in noted if name == variant}
         if False in seen and True not in seen:

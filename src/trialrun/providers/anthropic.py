@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import structs
+
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, Spend, Usage
-from trialrun.providers import openai_chat, shapes, vendors, wire_shared
+from trialrun.core.transcript import Message
+from trialrun.providers import anthropic_reply, shapes, vendors
 from trialrun.providers.codec import Failure, error_message, failure_by_status
 from trialrun.providers.settings import SettingError, fill_headers
 from trialrun.providers.shapes import Fields
@@ -20,7 +22,6 @@ DEFAULT_VERSION = "2023-06-01"
 # The API needs a limit, and thinking counts towards it.
 DEFAULT_MAX_TOKENS = 8192
 
-_FINISHED = frozenset({"end_turn", "stop_sequence", "tool_use"})
 _FATAL_TYPES = frozenset({"authentication_error", "billing_error"})
 _PASSING_TYPES = frozenset({"overloaded_error", "api_error", "rate_limit_error"})
 # These come as HTTP 400, with nothing but their words to tell them from a bad request.
@@ -29,13 +30,6 @@ _UNENFORCED = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minLength", "maxLength", "minItems", "maxItems", "uniqueItems"}
 )
-
-STOP_REASONS: shapes.StopReasons = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "refusal": "refused",
-    "schema_enforcement_failed": "blocked",
-}
 
 
 class MessagesCodec(vendors.JsonErrorCodec):
@@ -60,25 +54,12 @@ class MessagesCodec(vendors.JsonErrorCodec):
         fields = shapes.need_fields(body, "the reply")
         if fields.get("error"):
             return read_failure(200, fields)
-        ending = shapes.text_at(fields, "stop_reason")
-        if ending not in _FINISHED and ending not in STOP_REASONS:
-            return Failure(f"the reply ends with '{ending}', which is not a finished answer")
-        if fields.get("content") is None and ending in _FINISHED:
-            raise ValueError("it has no content")
-        blocks = shapes.need_list(fields.get("content"), "content")
-        if ending == "schema_enforcement_failed":
-            blocks = []
-        # Tools that Anthropic ran itself are not ours to answer.
-        calls = [openai_chat.read_call(b) for b in blocks if b.get("type") == "tool_use"]
-        if ending == "tool_use" and not calls:
-            raise ValueError("it ends for a tool call, but holds none")
-        text = shapes.text_of([b for b in blocks if not (is_call(b) or is_result(b))])
-        stop_reason = STOP_REASONS.get(ending)
-        message = Message("assistant", text, calls, stop_reason=stop_reason, native=blocks)
-        theirs = [b for b in blocks if is_result(b) or (is_call(b) and b["type"] != "tool_use")]
-        ran = wire_shared.calls_in(read_message({"role": "assistant", "content": theirs}))
-        usage = read_usage(fields.get("usage"))
-        return ModelReply(message, usage, shapes.id_at(fields, "model"), vendor_calls=ran)
+        reply = anthropic_reply.read_reply(fields)
+        if fields.get("stop_reason") == "schema_enforcement_failed":
+            # Anthropic asks that it be discarded, and its tools not be run.
+            reply.all_calls = reply.calls
+            reply.message = structs.replace(reply.message, content="", tool_calls=[], native=[])
+        return reply
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply, prefill = self.decode(body), vendors.prefill_of(request).rstrip()
@@ -184,66 +165,3 @@ def write_schema(schema: Any) -> Any:
         elif key == "items":
             written[key] = write_schema(value)
     return written
-
-
-def is_message(fields: Fields) -> bool:
-    """Whether it has anything that a Chat Completions message would not."""
-    content = fields.get("content")
-    if "stop_reason" in fields:
-        return True
-    blocks = map(shapes.fields_of, content) if isinstance(content, list | tuple) else ()
-    return any(block and (is_call(block) or is_result(block)) for block in blocks)
-
-
-def is_call(block: Fields) -> bool:
-    return shapes.text_at(block, "type").endswith("tool_use")
-
-
-def is_result(block: Fields) -> bool:
-    return shapes.text_at(block, "type").endswith("tool_result")
-
-
-def read_message(fields: Fields) -> list[Message]:
-    blocks = shapes.parts_of(fields.get("content"))
-    results = [read_result(block) for block in blocks if is_result(block)]
-    calls = [openai_chat.read_call(block) for block in blocks if is_call(block)]
-    others = [block for block in blocks if not (is_call(block) or is_result(block))]
-    message = openai_chat.read_message({**fields, "content": others})
-    if message.role != "assistant":
-        if calls:
-            raise ValueError(f"it has a tool_use block, but its role is {message.role}")
-        return [*results, message] if message.content or not results else results
-    ids = {call.id for call in calls}
-    message.tool_calls = calls + [c for c in message.tool_calls if not c.id or c.id not in ids]
-    message.stop_reason = message.stop_reason or STOP_REASONS.get(
-        shapes.text_at(fields, "stop_reason")
-    )
-    if usage := read_usage(fields.get("usage")):
-        message.spend = Spend(usage)
-    # The results in an assistant message are those of tools that Anthropic ran itself.
-    return [message, *results]
-
-
-def read_result(block: Fields) -> Message:
-    content = block.get("content")
-    server_error = shapes.text_at(shapes.fields_of(content) or {}, "type").endswith("_error")
-    return Message(
-        "tool",
-        shapes.result_text(content),
-        tool_call_id=shapes.id_at(block, "tool_use_id"),
-        is_error=bool(block.get("is_error")) or server_error,
-    )
-
-
-def read_usage(usage: Any) -> Usage | None:
-    """Anthropic counts cache reads and writes beside `input_tokens`, not inside it."""
-    fresh = shapes.token_count(usage, "input_tokens")
-    cached = shapes.token_count(usage, "cache_read_input_tokens") or 0
-    written = shapes.token_count(usage, "cache_creation_input_tokens") or 0
-    return shapes.usage_of(
-        None if fresh is None else fresh + cached + written,
-        shapes.token_count(usage, "output_tokens"),
-        cached=cached,
-        written=written,
-        reasoning=shapes.token_count(usage, "output_tokens_details", "thinking_tokens"),
-    )

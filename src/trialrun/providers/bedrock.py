@@ -10,8 +10,8 @@ from trialrun.core.case import SimulatedTool
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, StopReason, ToolCall, Usage
-from trialrun.providers import anthropic, shapes, vendors, wire_shared
+from trialrun.core.transcript import Message
+from trialrun.providers import anthropic, bedrock_reply, shapes, vendors
 from trialrun.providers import bedrock_connection as aws
 from trialrun.providers.codec import Codec, Connection, Failure, failure_by_status
 from trialrun.providers.settings import (
@@ -23,20 +23,6 @@ from trialrun.providers.settings import (
 )
 from trialrun.providers.shapes import Fields
 
-ENDINGS: Mapping[str, StopReason | None] = {
-    "end_turn": None,
-    "tool_use": None,
-    "stop_sequence": None,
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "guardrail_intervened": "blocked",
-    "content_filtered": "blocked",
-    "refusal": "refused",
-}
-# Reasoning, media, and what a tool on the server found: neither answer text nor a call of ours.
-_SILENT_BLOCKS = frozenset(
-    {"reasoningContent", "image", "video", "audio", "document", "searchResult", "toolResult"}
-)
 _URL_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
 
 _TAKES_RESULT_STATUS = re.compile(r"anthropic\.|amazon\.nova")
@@ -74,22 +60,7 @@ class BedrockCodec(Codec):
         )
 
     def decode(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        ending = shapes.text_at(fields, "stopReason")
-        if ending not in ENDINGS:
-            raise ValueError(f"it is unfinished: its stopReason is {ending or 'missing'}")
-        output = shapes.fields_of(fields.get("output")) or {}
-        given = output.get("message") or ({} if ENDINGS[ending] else None)
-        blocks = shapes.need_list(
-            shapes.need_fields(given, "its message").get("content"), "content"
-        )
-        native = {"role": "assistant", "content": blocks}
-        message = Message("assistant", stop_reason=ENDINGS[ending], native=native)
-        for block in blocks:
-            _read_block(block, message)
-        if ending == "tool_use" and not message.tool_calls:
-            raise ValueError("it ends for a tool call, but holds none")
-        return ModelReply(message, _read_usage(fields.get("usage")), vendor_calls=_ran(blocks))
+        return bedrock_reply.read_reply(shapes.need_fields(body, "the reply"))
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply = self.decode(body)
@@ -186,47 +157,3 @@ def _write_blocks(model: Model, message: Message) -> list[Any]:
         given = vendors.object_arguments(call)
         blocks.append({"toolUse": {"toolUseId": call.id, "name": call.name, "input": given}})
     return blocks
-
-
-def _read_block(block: Fields, message: Message) -> None:
-    for kind, value in block.items():
-        if kind == "text" and isinstance(value, str):
-            message.content += value
-        elif kind == "citationsContent":
-            message.content += shapes.text_of(shapes.need_fields(value, kind).get("content"))
-        elif kind == "toolUse":
-            use = shapes.need_fields(value, kind)
-            if use.get("type") != "server_tool_use":
-                message.tool_calls.append(_read_call(use))
-        elif kind not in _SILENT_BLOCKS and value is not None:
-            raise ValueError(f"its content has an unknown block '{kind}', which may be a tool call")
-
-
-def _read_call(use: Fields) -> ToolCall:
-    return shapes.tool_call(use.get("name"), use.get("input"), shapes.id_at(use, "toolUseId"))
-
-
-def _ran(blocks: Sequence[Fields]) -> list[ToolCall]:
-    """The tools that ran on the server, with their results."""
-    read = []
-    for block in blocks:
-        if (use := wire_shared.object_at(block, "toolUse")).get("type") == "server_tool_use":
-            read.append(Message("assistant", tool_calls=[_read_call(use)]))
-        if result := wire_shared.object_at(block, "toolResult"):
-            text, call_id = shapes.result_text(result.get("content")), result.get("toolUseId")
-            failed = result.get("status") == "error"
-            read.append(Message("tool", text, tool_call_id=call_id, is_error=failed))
-    return wire_shared.calls_in(read)
-
-
-def _read_usage(usage: Any) -> Usage | None:
-    read, written = (shapes.token_count(usage, key) for key in ("inputTokens", "outputTokens"))
-    if read is None or written is None:
-        return None
-    from_cache = shapes.token_count(usage, "cacheReadInputTokens") or 0
-    to_cache = shapes.token_count(usage, "cacheWriteInputTokens") or 0
-    # Cache tokens come on top of the input, but some models count them in it. The total tells.
-    total = shapes.token_count(usage, "totalTokens")
-    if total != read + written or from_cache + to_cache > read:
-        read += from_cache + to_cache
-    return Usage(read, written, from_cache, to_cache)

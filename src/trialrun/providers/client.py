@@ -13,13 +13,15 @@ from datetime import UTC
 from typing import Any, cast
 
 from trialrun.core.errors import ErrorKind, MissingEvidence
+from trialrun.core.gaps import narrowed
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.text import shorten
 from trialrun.core.transcript import Spend
+from trialrun.providers.billing import asked_at
 from trialrun.providers.codec import Codec, Connection, Failure, codec_for
 from trialrun.providers.deadlines import Deadline
-from trialrun.providers.prices import cost_of, look_up_meanwhile
+from trialrun.providers.prices import is_listed, load_meanwhile, price_reply
 from trialrun.providers.settings import SettingError, hide_secrets
 from trialrun.providers.throttle import Throttle
 from trialrun.providers.transport import LastingError
@@ -43,10 +45,6 @@ class Rejected(MissingEvidence):
         self.response = response
 
 
-class BilledFailure(MissingEvidence):
-    """The model did its work and the reply is of no use, so something unknown was spent."""
-
-
 @dataclass(slots=True)
 class ModelCall:
     """`body` is the reply's JSON as it came. The latency is that of the attempt that succeeded."""
@@ -55,6 +53,16 @@ class ModelCall:
     spend: Spend
     body: Any
     response: HttpResponse
+    price_warning: str | None = None
+
+
+class BilledFailure(MissingEvidence):
+    """The model did its work and the reply is no answer. Without `call`, its cost is unknown."""
+
+    def __init__(self, message: str, kind: ErrorKind, call: ModelCall | None = None) -> None:
+        super().__init__(message, kind)
+        self.call = call
+        self.cost_usd = call.spend.cost_usd if call else None
 
 
 @dataclass(slots=True)
@@ -110,17 +118,25 @@ class ModelClient:
             raise MissingEvidence(f"model '{model.name}': {error}", "provider") from None
 
     def reread(
-        self, model: Model, request: ModelRequest, response: HttpResponse, recorded: Spend
+        self, model: Model, request: ModelRequest, url: str, response: HttpResponse, recorded: Spend
     ) -> ModelCall:
-        """What `call` made of a response when it was recorded."""
-        outcome = _read(codec_for(model.provider), model, request, response)
-        if isinstance(outcome, Failure):
-            raise Rejected(f"model '{model.name}' failed: {outcome.message}", response)
-        outcome.spend.latency_ms = recorded.latency_ms
-        outcome.spend.cost_usd = recorded.cost_usd
+        """What `call` made of a response when it was recorded. A recorded cost stands."""
+        call = _read(codec_for(model.provider), model, request, response)
+        if isinstance(call, Failure):
+            raise Rejected(f"model '{model.name}' failed: {call.message}", response)
+        call.spend.latency_ms = recorded.latency_ms
         if recorded.cost_usd is None or model.price is not None:
-            outcome.spend.cost_usd = _cost(model, outcome.reply)
-        return outcome
+            _price(call, model, url)
+        if call.spend.cost_usd is None and recorded.cost_usd is not None:
+            call.spend.cost_usd = recorded.cost_usd
+            call.reply.message.gaps = narrowed(call.reply.message.gaps, "cost")
+        return self._finished(model, call)
+
+    def _finished(self, model: Model, call: ModelCall) -> ModelCall:
+        if (reason := call.reply.unfinished) is None:
+            return call
+        cause = shorten(hide_secrets(reason, secrets_of(model, self._env)), 1000)
+        raise BilledFailure(f"model '{model.name}' failed: {cause}", "provider", call)
 
     async def close(self) -> None:
         lines, self._lines = self._lines, []
@@ -156,8 +172,8 @@ class ModelClient:
             if isinstance(outcome, ModelCall):
                 line.throttle.succeeded()
                 outcome.spend.latency_ms = latency_ms
-                outcome.spend.cost_usd = _cost(model, outcome.reply)
-                return outcome
+                _price(outcome, model, http_request.url)
+                return self._finished(model, outcome)
             too_long = (outcome.delay or 0) > LONGEST_WAIT_SECONDS
             status = response.status if isinstance(response, HttpResponse) else None
             if status == 429 and outcome.retryable and not too_long:
@@ -177,8 +193,9 @@ class ModelClient:
         for line in self._lines:
             if line.provider is provider or line.provider == provider:
                 return line
-        # Once the first requests are on their way.
-        asyncio.get_running_loop().call_later(0.05, look_up_meanwhile, model)
+        if model.price is None and provider.type != "ollama":
+            # Once the first requests are on their way.
+            asyncio.get_running_loop().call_later(0.05, load_meanwhile)
         self._lines.append(_Line(provider, codec.connect(provider, self._env, self._http)))
         return self._lines[-1]
 
@@ -248,8 +265,23 @@ def secrets_of(model: Model, env: Mapping[str, str]) -> dict[str, str]:
         return {}
 
 
-def _cost(model: Model, reply: ModelReply) -> float | None:
-    return cost_of(model, reply.usage if reply.priceable else None, reply.model_id)
+def has_price(model: Model, env: Mapping[str, str]) -> bool:
+    """True if the cost of a call will be known, as far as can be told before making one."""
+    if model.price is not None:
+        return True
+    try:
+        codec = codec_for(model.provider)
+        stand_ins = codec.stand_ins(model.provider, "unset", "https://unset.invalid")
+        url = codec.encode(model, ModelRequest([]), stand_ins | dict(env)).url
+    except SettingError:
+        url = model.provider.base_url or ""
+    return is_listed(asked_at(model.provider.type, url, model.name))
+
+
+def _price(call: ModelCall, model: Model, url: str) -> None:
+    own = {} if model.price is None else {model.name: model.price}
+    cost = price_reply(call.reply, asked_at(model.provider.type, url, model.name), own)
+    call.spend.cost_usd, call.price_warning = cost
 
 
 def _read(
@@ -267,7 +299,7 @@ def _read(
         text = response.body.decode(errors="replace")
         outcome = Failure(f"the reply cannot be read ({error}): {text}")
     if isinstance(outcome, ModelReply):
-        return ModelCall(outcome, Spend(outcome.usage), body, response)
+        return ModelCall(outcome, Spend(outcome.known_usage), body, response)
     status = "" if response.status == 200 else f"HTTP {response.status}: "
     delay = _delay_in_headers(response)
     return replace(

@@ -8,20 +8,27 @@ from typing import Any
 from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import openai_chat, shapes, vendors
+from trialrun.core.transcript import Message, Usage
+from trialrun.providers import chat_reply, openai_chat, shapes, unread, vendors
 from trialrun.providers.codec import Codec, Failure
 from trialrun.providers.settings import fill_headers
+from trialrun.providers.shapes import Fields
 
 DEFAULT_BASE_URL = "https://api.cohere.com"
 
-ENDINGS: Mapping[str, StopReason | None] = {
-    "COMPLETE": None,
-    "STOP_SEQUENCE": None,
-    "TOOL_CALL": None,
-    "MAX_TOKENS": "truncated",
-    "ERROR_TOXIC": "blocked",
-}
+ENDINGS = unread.Endings(
+    finished={"COMPLETE", "STOP_SEQUENCE"},
+    for_calls={"TOOL_CALL"},
+    stopped={"MAX_TOKENS": "truncated", "ERROR_TOXIC": "blocked"},
+    unfinished={"ERROR", "TIMEOUT", "ERROR_LIMIT", "USER_CANCEL"},
+)
+MESSAGE_FIELDS = ("content", "tool_calls", "tool_plan", "citations")
+KNOWN_COUNTS = (
+    "billed_units.input_tokens",
+    "billed_units.output_tokens",
+    "tokens",
+    "cached_tokens",
+)
 _INVALID_TOKEN = 498
 # Only the wording tells a trial key's monthly cap from its limit for a minute.
 _MONTHLY_CAP = re.compile(r"(/|\bper|\ba) ?month\b|\bmonthly\b", re.IGNORECASE)
@@ -41,18 +48,7 @@ class CohereCodec(Codec):
         return vendors.post(base, "/v2/chat", headers, _write_body(model, request))
 
     def decode(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        ending = shapes.text_at(fields, "finish_reason")
-        if ending not in ENDINGS:
-            raise ValueError(f"it is unfinished: its finish_reason is {ending or 'missing'}")
-        given = fields.get("message") or ({} if ENDINGS[ending] else None)
-        native = {**shapes.need_fields(given, "its message"), "role": "assistant"}
-        message = openai_chat.read_message(native)
-        if ending == "TOOL_CALL" and not message.tool_calls:
-            raise ValueError("it ends for a tool call, but holds none")
-        message.native, message.stop_reason = native, ENDINGS[ending] or message.stop_reason
-        plan = shapes.text_at(native, "tool_plan")
-        return ModelReply(message, _read_usage(fields.get("usage")), aside=plan)
+        return read_reply(shapes.need_fields(body, "the reply"))
 
     def classify(self, response: HttpResponse) -> Failure | ModelReply:
         failure = super().classify(response)
@@ -87,12 +83,27 @@ def _write_message(message: Message) -> Any:
     return written
 
 
+def read_reply(body: Fields) -> ModelReply:
+    """Raises `ValueError`."""
+    ending, said = shapes.text_at(body, "finish_reason"), shapes.object_at(body, "message")
+    if not said and (not ending or ending in (*ENDINGS.finished, *ENDINGS.for_calls)):
+        raise ValueError("it has no message")
+    message = chat_reply.read_message(native := {**said, "role": "assistant"})
+    message.native = native
+    message.gaps += unread.unknown_fields(said, MESSAGE_FIELDS, "the reply's message")
+    message.gaps += unread.unknown_counts(body.get("usage"), KNOWN_COUNTS, has_total=False)
+    plan = shapes.text_at(native, "tool_plan")
+    return ENDINGS.apply(ending, ModelReply(message, _read_usage(body.get("usage")), aside=plan))
+
+
 def _read_usage(usage: Any) -> Usage | None:
     """`tokens` also counts Cohere's own preamble, which is free, so it is the second choice."""
     for kind in ("billed_units", "tokens"):
         read = shapes.token_count(usage, kind, "input_tokens")
         written = shapes.token_count(usage, kind, "output_tokens")
         if read is not None and written is not None:
-            cached = min(shapes.token_count(usage, "cached_tokens") or 0, read)
-            return Usage(read, written, cached)
+            # The cached prefix starts with that preamble.
+            preamble = (shapes.token_count(usage, "tokens", "input_tokens") or read) - read
+            cached = (shapes.token_count(usage, "cached_tokens") or 0) - max(preamble, 0)
+            return Usage(read, written, min(max(cached, 0), read))
     return None

@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from msgspec import structs
+
 from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
-from trialrun.core.model import Endpoint, ModelReply
+from trialrun.core.model import Bill, Endpoint, ModelReply
 from trialrun.core.templates import PLACEHOLDER, Scope, TemplateError, names_in
 from trialrun.core.text import nearest
 from trialrun.core.transcript import Message, ToolCall, Usage
-from trialrun.providers import openai_chat, shapes
+from trialrun.providers import chat_reply, openai_chat, shapes
 from trialrun.providers.codec import Failure
 from trialrun.providers.settings import (
     SettingError,
@@ -186,7 +188,9 @@ def _read_chat(endpoint: Endpoint, body: Any) -> EndpointReply:
     reply = openai_chat.CODEC.decode(body)
     if isinstance(reply, Failure):
         raise ValueError("it reports an error")
-    return EndpointReply(reply.message, reply.usage, reply.model_id, structured=structured)
+    if reply.unfinished:
+        raise ValueError(reply.unfinished)
+    return EndpointReply(*structs.astuple(reply), structured=structured)
 
 
 def _has(body: Any, path: str) -> bool:
@@ -233,7 +237,8 @@ def _read_calls(body: Any, path: str) -> list[ToolCall]:
         parent = _find(body, ".".join(steps))
         if isinstance(parent, dict):
             if not (meant := nearest(last, parent, cutoff=0.75)):
-                shapes.refuse_unread_calls(parent)
+                for gap in shapes.unread_calls(parent):
+                    raise ValueError(gap.note) from None
                 return []
             raise ValueError(
                 f"it has no '{path}' for toolCallsPath. Did you mean '{meant}'"
@@ -249,7 +254,7 @@ def _read_calls(body: Any, path: str) -> list[ToolCall]:
 
 
 def _read_call(fields: shapes.Fields) -> ToolCall:
-    call = openai_chat.read_call(fields)
+    call = chat_reply.read_call(fields)
     call.is_error = bool(fields.get("error") or fields.get("is_error") or fields.get("isError"))
     results = (fields[key] for key in ("result", "output") if fields.get(key) is not None)
     call.result = next(results, fields.get("error") or None)
@@ -274,7 +279,8 @@ def _read_usage(endpoint: Endpoint, body: Any, reply: ModelReply) -> None:
         usage.input_tokens + usage.output_tokens
     ):
         return
-    reply.usage, reply.priceable = usage, not only_total
+    # A total alone does not tell input from output, and so cannot be priced.
+    reply.usage, reply.bill = usage, Bill() if only_total else None
 
 
 def _count(value: Any) -> int | None:

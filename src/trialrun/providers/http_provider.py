@@ -10,15 +10,19 @@ from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Endpoint, Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, StopReason
+from trialrun.core.transcript import Message
 from trialrun.providers import (
-    anthropic,
-    bedrock,
+    anthropic_reply,
+    bedrock_reply,
+    chat_reply,
+    chat_usage,
     cohere,
-    gemini,
+    gemini_reply,
     generic_http,
     generic_values,
     openai_chat,
+    responses_reply,
+    unread,
 )
 from trialrun.providers.codec import Codec, Failure, error_message
 from trialrun.providers.settings import SettingError, secrets_in
@@ -28,14 +32,14 @@ _ENDING_PATHS = (
     *("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason"),
     *("choices.0.finish_reason", "candidates.0.finishReason", "incomplete_details.reason"),
 )
-_ENDINGS: Mapping[str, StopReason | None] = {
-    **dict.fromkeys(openai_chat.FINISHED),
-    **openai_chat.STOP_REASONS,
-    **anthropic.STOP_REASONS,
-    **bedrock.ENDINGS,
-    **{word.lower(): reason for word, reason in {**gemini.STOP_REASONS, **cohere.ENDINGS}.items()},
-    "max_output_tokens": "truncated",
-}
+_APIS = (chat_reply, responses_reply, anthropic_reply, gemini_reply, bedrock_reply, cohere)
+_ENDINGS = unread.Endings(
+    finished={word.lower() for api in _APIS for word in api.ENDINGS.finished},
+    for_calls={word.lower() for api in _APIS for word in api.ENDINGS.for_calls},
+    stopped={word.lower(): why for api in _APIS for word, why in api.ENDINGS.stopped.items()},
+    unfinished={word.lower() for api in _APIS for word in api.ENDINGS.unfinished},
+    bad_call={word.lower() for api in _APIS for word in api.ENDINGS.bad_call},
+)
 # A `status` may be about anything, such as an order, so only these words count against a reply.
 _UNFINISHED_STATUSES = frozenset(
     {"failed", "failure", "error", "errored", "cancelled", "canceled", "aborted", "expired"}
@@ -81,14 +85,14 @@ class HttpCodec(Codec):
                 "the server ran its own tools, so it is an agent, not a model. "
                 "Move these settings to 'agent: {http: ...}'."
             )
-        message.stop_reason = message.stop_reason or _stop_reason(body, message)
+        _read_ending(body, reply)
         if not message.stop_reason and endpoint.response_path != "status":
             _require_finished_status(body)
-        if reply.usage and reply.priceable and not endpoint.output_tokens_path:
-            usual = openai_chat.read_usage(body.get("usage")) if isinstance(body, dict) else None
+        if reply.usage and reply.bill is None and not endpoint.output_tokens_path:
+            usual = chat_usage.read_usage(body.get("usage")) if isinstance(body, dict) else None
             reply.usage.output_tokens = (usual or reply.usage).output_tokens
         _ready_for_next_step(message)
-        return ModelReply(message, reply.usage, reply.model_id, reply.priceable)
+        return reply
 
     def shows_tool_calls(self, model: Model) -> bool:
         endpoint = _endpoint(model.provider)
@@ -140,22 +144,13 @@ def _merged(body: Any, extra: Any) -> Any:
     return body | {key: _merged(body.get(key), value) for key, value in extra.items()}
 
 
-def _stop_reason(body: Any, message: Message) -> StopReason | None:
+def _read_ending(body: Any, reply: ModelReply) -> None:
     for path in _ENDING_PATHS:
         try:
             given = jsondata.lookup(body, path)
         except KeyError:
             continue
-        ending = "" if given is None else jsondata.as_text(given).lower()
-        if ending == "error":
-            raise ValueError("it reports an error")
-        if ending not in _ENDINGS:
-            raise ValueError(f"its {path} is '{given}', which is not a finished answer")
-        if ending in openai_chat.CALL_ENDINGS and not message.tool_calls:
-            raise ValueError("it ends for a tool call, but holds none")
-        if _ENDINGS[ending]:
-            return _ENDINGS[ending]
-    return None
+        _ENDINGS.apply("" if given is None else jsondata.as_text(given).lower(), reply)
 
 
 def _require_finished_status(body: Any) -> None:
@@ -169,6 +164,6 @@ def _ready_for_next_step(message: Message) -> None:
     for at, call in enumerate(message.tool_calls):
         call.id = call.id or f"call{at:05}"
     if message.native is not None:
-        held = [call.id for call in openai_chat.read_calls(message.native)]
+        held = [call.id for call in chat_reply.read_calls(message.native)]
         if held != [call.id for call in message.tool_calls]:
             message.native = None

@@ -3,7 +3,7 @@
 from typing import Any
 
 from trialrun.core.transcript import Message, Spend, StopReason, ToolCall, Usage
-from trialrun.providers import anthropic, openai_chat, shapes
+from trialrun.providers import anthropic_reply, chat_reply, shapes
 from trialrun.providers.shapes import Fields
 
 _TYPES = frozenset({"human", "ai", "system", "tool", "function", "chat"})
@@ -11,8 +11,8 @@ _CALL_BLOCKS = frozenset(
     {"tool_call", "invalid_tool_call", "server_tool_call", "function_call", "custom_tool_call"}
 )
 _STOP_REASONS: shapes.StopReasons = {
-    **openai_chat.STOP_REASONS,
-    **anthropic.STOP_REASONS,
+    **chat_reply.ENDINGS.stopped,
+    **anthropic_reply.ENDINGS.stopped,
     "max_output_tokens": "truncated",
     **dict.fromkeys(("safety", "recitation", "blocklist", "prohibited_content", "spii"), "blocked"),
     **dict.fromkeys(("guardrail_intervened", "content_filtered"), "blocked"),
@@ -39,30 +39,31 @@ def read_message(fields: Fields) -> list[Message]:
     role = shapes.read_role(fields.get("role") if kind == "chat" else kind)
     if role != "assistant":
         read = {**fields, "role": role}
-        if role == "user" and anthropic.is_message(read):
-            return anthropic.read_message(read)
-        return [openai_chat.read_message(read)]
-    shapes.refuse_unread_calls(fields, ("tool_calls", "invalid_tool_calls"))
+        if role == "user" and anthropic_reply.is_message(read):
+            return anthropic_reply.read_message(read)
+        return [chat_reply.read_message(read)]
+    gaps = shapes.unread_calls(fields, ("tool_calls", "invalid_tool_calls"))
     extras = shapes.fields_of(fields.get("additional_kwargs")) or {}
-    shapes.refuse_unread_calls(extras, ("tool_calls", "function_call"))
+    gaps += shapes.unread_calls(extras, ("tool_calls", "function_call"))
     parsed = [
-        openai_chat.read_call(call)
+        chat_reply.read_call(call)
         for key in ("tool_calls", "invalid_tool_calls")
         for call in shapes.need_list(fields.get(key), key)
     ]
     in_content, results, others = [], [], []
     for block in shapes.parts_of(fields.get("content")):
-        if anthropic.is_call(block) or shapes.text_at(block, "type") in _CALL_BLOCKS:
-            in_content.append(openai_chat.read_call(block))
-        elif anthropic.is_result(block):
-            results.append(anthropic.read_result(block))
+        if anthropic_reply.is_call(block) or shapes.text_at(block, "type") in _CALL_BLOCKS:
+            in_content.append(chat_reply.read_call(block))
+        elif anthropic_reply.is_result(block):
+            results.append(anthropic_reply.read_result(block))
         else:
             others.append(block)
-    message = openai_chat.read_message(
+    message = chat_reply.read_message(
         {"role": role, "content": others, "refusal": extras.get("refusal")}
     )
+    message.gaps += gaps
     message.name = shapes.id_at(fields, "name")
-    message.tool_calls = _joined(_joined(parsed, in_content), openai_chat.read_calls(extras))
+    message.tool_calls = _joined(_joined(parsed, in_content), chat_reply.read_calls(extras))
     message.stop_reason = message.stop_reason or _stop_reason(fields.get("response_metadata"))
     if usage := _read_usage(fields.get("usage_metadata")):
         message.spend = Spend(usage)

@@ -1,4 +1,4 @@
-"""Chat messages as agents return them, in any vendor's form. An item is read or is an error."""
+"""Chat messages as agents return them, in any vendor's form. No item is dropped."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,14 @@ import msgspec
 
 from trialrun.core import jsondata
 from trialrun.core.transcript import Message, read_arguments
-from trialrun.providers import anthropic, gemini, langchain, openai_chat, openai_responses, shapes
+from trialrun.providers import (
+    anthropic_reply,
+    chat_reply,
+    gemini_reply,
+    langchain,
+    responses_reply,
+    shapes,
+)
 from trialrun.providers.shapes import Fields
 
 _BODY_KEYS = frozenset({"content", "parts", "tool_calls", "function_call", "refusal"})
@@ -91,19 +98,21 @@ def _read(fields: Fields) -> list[Message]:
     if langchain.kind_of(fields):
         return langchain.read_message(fields)
     if fields.get("parts") or ("parts" in fields and "content" not in fields):
-        return gemini.read_content(fields)
+        return gemini_reply.read_content(fields)
     if "role" not in fields:
-        if openai_responses.is_item(fields):
-            return openai_responses.read_item(fields)
+        if responses_reply.is_item(fields):
+            return responses_reply.read_item(fields)
         kind = shapes.text_at(fields, "type")
         shape = f"the unknown type '{kind}'" if kind else f"the keys {jsondata.show(list(fields))}"
         raise ValueError(f"it has no role, and {shape}")
-    if openai_responses.is_item(fields) or anthropic.is_call(fields):
+    if fields.get("type") == "additional_tools":
+        return []
+    if responses_reply.is_item(fields) or anthropic_reply.is_call(fields):
         raise ValueError(f"it has both a role and the type '{fields['type']}'")
     if _BODY_KEYS.isdisjoint(fields) and fields.keys() != {"role"}:
         raise ValueError(f"it has no 'content', only the keys {jsondata.show(list(fields))}")
-    if anthropic.is_message(fields):
-        return anthropic.read_message(fields)
+    if anthropic_reply.is_message(fields):
+        return anthropic_reply.read_message(fields)
     if fields.get("type") == "message":
-        return [openai_responses.read_message(fields)]
-    return [openai_chat.read_message(fields)]
+        return [responses_reply.read_message(fields)]
+    return [chat_reply.read_message(fields)]

@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec import structs
 
-from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
@@ -19,7 +18,6 @@ from trialrun.providers.settings import fill, fill_headers, split_url
 
 DEFAULT_BASE_URL = "https://api.mistral.ai"
 
-_ENDINGS = ("stop", "tool_calls", *openai_chat.STOP_REASONS)
 _CALL_ID = re.compile("[A-Za-z0-9]{9}")
 _MONTHLY_LIMIT = re.compile(r"\bmonth(ly)?\b", re.IGNORECASE)
 
@@ -37,16 +35,10 @@ class MistralCodec(Codec):
             headers.setdefault("authorization", f"Bearer {key}")
         return vendors.post(base, "/v1/chat/completions", headers, _write_body(model, request))
 
-    def decode(self, body: Any) -> ModelReply | Failure:
-        reply = openai_chat.CODEC.decode(body)
-        if isinstance(reply, ModelReply):
-            ending = body["choices"][0].get("finish_reason")
-            if ending not in _ENDINGS:
-                return Failure(f"the reply is unfinished: it ends with {jsondata.show(ending)}")
-        return reply
-
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
-        reply = self.decode(body)
+        reply = openai_chat.CODEC.read(model, request, body)
+        if isinstance(reply, ModelReply) and not body["choices"][0].get("finish_reason"):
+            return Failure("the reply is unfinished: it does not say how it ends")
         if isinstance(reply, ModelReply) and (prefill := vendors.prefill_of(request)):
             # Mistral repeats the prefill in its reply. A server that copies it may not.
             reply.message.content = prefill + reply.message.content.removeprefix(prefill)

@@ -8,15 +8,18 @@ from urllib.parse import SplitResult
 from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, StopReason, ToolCall
-from trialrun.providers import openai_chat, shapes, vendors
+from trialrun.core.transcript import Message, ToolCall
+from trialrun.providers import chat_reply, openai_chat, shapes, unread, vendors
 from trialrun.providers.codec import Codec, Failure, error_message
 from trialrun.providers.settings import SettingError, fill, fill_headers, split_url
 
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 11434
 
-_ENDINGS: Mapping[str, StopReason | None] = {"stop": None, "length": "truncated"}
+_ENDINGS = unread.Endings(
+    finished={"stop"}, stopped={"length": "truncated"}, unfinished={"load", "unload"}
+)
+_MESSAGE_FIELDS = ("content", "tool_calls", "images")
 _OPTIONS = frozenset(
     {"num_ctx", "num_predict", "num_keep", "temperature", "top_k", "top_p", "min_p", "typical_p"}
     | {"seed", "stop", "repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty"}
@@ -43,17 +46,18 @@ class OllamaCodec(Codec):
         fields = shapes.need_fields(body, "the reply")
         if fields.get("error"):
             return Failure(error_message(fields))
-        ending = shapes.text_at(fields, "done_reason")
-        if fields.get("done") is not True or ending not in _ENDINGS:
+        if fields.get("done") is not True:
             raise ValueError("it is unfinished")
-        native = {**shapes.need_fields(fields.get("message"), "its message"), "role": "assistant"}
-        message = openai_chat.read_message(native)
-        message.native, message.stop_reason = native, _ENDINGS[ending] or message.stop_reason
+        said = shapes.need_fields(fields.get("message"), "its message")
+        message = chat_reply.read_message(native := {**said, "role": "assistant"})
+        message.native = native
+        message.gaps += unread.unknown_fields(said, _MESSAGE_FIELDS, "the reply's message")
         usage = shapes.usage_of(
             shapes.token_count(fields, "prompt_eval_count"),
             shapes.token_count(fields, "eval_count"),
         )
-        return ModelReply(message, usage, shapes.id_at(fields, "model"))
+        reply = ModelReply(message, usage, shapes.id_at(fields, "model"))
+        return _ENDINGS.apply(shapes.text_at(fields, "done_reason"), reply)
 
     def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         reply = self.decode(body)

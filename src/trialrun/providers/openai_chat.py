@@ -11,24 +11,14 @@ from trialrun.core.case import SimulatedTool
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
-from trialrun.core.transcript import Message, ToolCall, Usage
-from trialrun.providers import shapes, vendors
+from trialrun.core.transcript import Message
+from trialrun.providers import chat_reply, shapes, vendors
 from trialrun.providers.codec import Failure, error_message, failure_by_status
 from trialrun.providers.settings import fill_headers
 from trialrun.providers.shapes import Fields
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
 
-STOP_REASONS: shapes.StopReasons = {
-    "length": "truncated",
-    "model_length": "truncated",
-    "content_filter": "blocked",
-}
-# Servers that copy the API have their own words for a finished answer, and some have none.
-CALL_ENDINGS = frozenset({"tool_calls", "tool_call", "function_call", "tool_use"})
-FINISHED = CALL_ENDINGS | frozenset(
-    {"", "stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete", "completed"}
-)
 _AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
 _ENTRA_TOKEN = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]+")
 _FIXED_TEMPERATURE = re.compile(r"o\d(-|$)|gpt-5($|-(?!chat))")
@@ -41,8 +31,6 @@ _FATAL_CODES = frozenset(
     | {"organization_spend_limit_exceeded", "project_spend_limit_exceeded"}
     | {"organization_usage_limit_exceeded"}
 )
-_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
-_LIKE_ARGUMENTS = re.compile("arg|input|param", re.IGNORECASE)
 
 
 class OpenAICodec(vendors.JsonErrorCodec):
@@ -89,30 +77,38 @@ class ChatCodec(OpenAICodec):
         return vendors.post(base, "/chat/completions", headers, body)
 
     def decode(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        if fields.get("error"):
-            return read_failure(200, fields)
-        choices = shapes.need_list(fields.get("choices"), "choices")
-        if not choices:
-            raise ValueError("it has no choices")
-        finish_reason = shapes.text_at(choices[0], "finish_reason")
-        if finish_reason == "error" or choices[0].get("error"):
-            return read_failure(200, choices[0])
-        stop_reason = STOP_REASONS.get(finish_reason)
-        if not stop_reason and finish_reason.lower() not in FINISHED:
-            return Failure(f"the reply ends with '{finish_reason}', which is not a finished answer")
-        given = choices[0].get("message")
-        native = shapes.need_fields({} if stop_reason and given is None else given, "its message")
-        native = _with_call_ids({**native, "role": "assistant"})
-        message = read_choice(native, finish_reason, STOP_REASONS)
-        is_empty_text = bool(finish_reason) and native.get("content") is not None
-        if not (message.content or message.tool_calls or message.stop_reason or is_empty_text):
-            raise ValueError("it holds neither an answer nor a tool call")
-        message.native = native
-        return ModelReply(message, read_usage(fields.get("usage")), shapes.id_at(fields, "model"))
+        return _for_our_loop(body, {})
+
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
+        return _for_our_loop(body, {"model": model.name, **model.extra})
 
 
 CODEC = ChatCodec()
+
+
+def _for_our_loop(body: Any, request: Fields) -> ModelReply | Failure:
+    fields = shapes.need_fields(body, "the reply")
+    if failure := failure_in(fields):
+        return failure
+    reply = chat_reply.read_reply(fields, request)
+    message, native = reply.message, _with_call_ids(reply.message.native)
+    if native is not message.native:
+        for call, named in zip(message.tool_calls, native["tool_calls"], strict=False):
+            call.id = call.id or named["id"]
+        message.native = native
+    is_empty_text = fields["choices"][0].get("finish_reason") and native.get("content") is not None
+    is_explained = message.stop_reason or reply.unfinished or message.gaps or is_empty_text
+    if not (message.content or message.tool_calls or is_explained):
+        raise ValueError("it holds neither an answer nor a tool call")
+    return reply
+
+
+def failure_in(body: Fields) -> Failure | None:
+    """The error that came with status 200, if any."""
+    for part in (body, *shapes.list_at(body, "choices")):
+        if part.get("error") or part.get("finish_reason") == "error":
+            return read_failure(200, part)
+    return None
 
 
 @lru_cache(maxsize=64)
@@ -214,79 +210,3 @@ def write_message(message: Message) -> Any:
 
 def write_tool(tool: SimulatedTool) -> dict[str, Any]:
     return {"type": "function", "function": vendors.write_function(tool)}
-
-
-def read_choice(said: Fields, finish_reason: str, stop_reasons: shapes.StopReasons) -> Message:
-    message = read_message({**said, "role": "assistant"})
-    if finish_reason.lower() in CALL_ENDINGS and not message.tool_calls:
-        raise ValueError("it ends for a tool call, but holds none")
-    message.stop_reason = message.stop_reason or stop_reasons.get(finish_reason)
-    return message
-
-
-def read_message(fields: Fields) -> Message:
-    shapes.refuse_unread_calls(fields, ("tool_calls", "function_call"))
-    role, content = shapes.read_role(fields.get("role")), fields.get("content")
-    calls = read_calls(fields)
-    if calls and role != "assistant":
-        raise ValueError(f"it has tool calls, but its role is {role}")
-    if role == "tool":
-        return Message(
-            "tool",
-            shapes.result_text(content),
-            tool_call_id=shapes.id_at(fields, "tool_call_id"),
-            name=shapes.id_at(fields, "name") or shapes.id_at(fields, "tool_name"),
-            is_error=fields.get("is_error") is True or fields.get("status") == "error",
-        )
-    message = Message(role, shapes.text_of(content), calls, name=shapes.id_at(fields, "name"))
-    refusal = shapes.text_at(fields, "refusal")
-    parts = () if type(content) is str else shapes.parts_of(content)
-    if refusal or (parts and any(part.get("type") == "refusal" for part in parts)):
-        message.content, message.stop_reason = message.content or refusal, "refused"
-    if not message.content and (audio := shapes.fields_of(fields.get("audio"))):
-        message.content = shapes.text_at(audio, "transcript")
-    return message
-
-
-def read_calls(fields: Fields) -> list[ToolCall]:
-    """A message's `tool_calls`, and its legacy `function_call`, which some servers send twice."""
-    calls = [read_call(call) for call in shapes.need_list(fields.get("tool_calls"), "tool_calls")]
-    if fields.get("function_call"):
-        legacy = read_call(shapes.need_fields(fields["function_call"], "'function_call'"))
-        if all(call.name != legacy.name for call in calls):
-            calls.append(legacy)
-    return calls
-
-
-def read_call(fields: Fields) -> ToolCall:
-    """`{id, function: {name, arguments}}`, or the flat `{id, name, arguments}` of many others."""
-    inner = shapes.need_fields(fields.get("function") or fields.get("custom") or fields, "a call")
-    arguments = next((inner[key] for key in _ARGUMENT_KEYS if inner.get(key) is not None), None)
-    call_id = shapes.id_at(fields, "call_id") or shapes.id_at(fields, "id")
-    call = shapes.tool_call(inner.get("name") or inner.get("tool"), arguments, call_id)
-    if arguments is None:
-        for key, value in inner.items():
-            if value and (_LIKE_ARGUMENTS.search(str(key)) or _is_stray_object(key, value)):
-                raise ValueError(f"a tool call has '{key}', where 'arguments' is expected")
-    return call
-
-
-def _is_stray_object(key: str, value: Any) -> bool:
-    return isinstance(value, dict) and key not in ("result", "output", "error", "metadata")
-
-
-def read_usage(usage: Any, sent: str = "prompt", received: str = "completion") -> Usage | None:
-    """Responses has the same counts, under `input` and `output`."""
-    fields = shapes.fields_of(usage) or {}
-    read = shapes.token_count(fields.get(f"{sent}_tokens"))
-    output = shapes.token_count(fields.get(f"{received}_tokens"))
-    if read is None or output is None:
-        return None
-    # Some servers, such as xAI's, count reasoning in the total alone.
-    found = Usage(read, max(output, (shapes.token_count(fields.get("total_tokens")) or 0) - read))
-    if (details := fields.get(f"{sent}_tokens_details")) is not None:
-        found.cached_input_tokens = shapes.token_count(details, "cached_tokens") or 0
-        found.cache_write_tokens = shapes.token_count(details, "cache_write_tokens") or 0
-    if (details := fields.get(f"{received}_tokens_details")) is not None:
-        found.reasoning_tokens = shapes.token_count(details, "reasoning_tokens") or 0
-    return found

@@ -6,18 +6,15 @@ from typing import Any
 from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Model, ModelReply, ModelRequest
-from trialrun.core.transcript import Message, StopReason, Usage
-from trialrun.providers import openai_chat, shapes, vendors, wire_shared
+from trialrun.core.transcript import Message
+from trialrun.providers import openai_chat, responses_reply, shapes, vendors
 from trialrun.providers.codec import Failure, error_message
+from trialrun.providers.responses_reply import is_answer
 from trialrun.providers.settings import SettingError
 from trialrun.providers.shapes import Fields
 
-_STOP_REASONS: shapes.StopReasons = {"max_output_tokens": "truncated", "content_filter": "blocked"}
 _PASSING_FAULTS = frozenset({"server_error", "rate_limit_exceeded", "slow_down"})
-_SILENT_ITEMS = frozenset({"reasoning", "compaction", "mcp_list_tools"})
-_NAMED_CALLS = frozenset({"function_call", "custom_tool_call", "mcp_call"})
-_RESULT_KEYS = ("error", "output", "outputs", "result", "results")
-_BOOKKEEPING = frozenset({"type", "id", "call_id", "status", *_RESULT_KEYS})
+_ANSWERABLE = ("function_call", "custom_tool_call")
 
 
 class ResponsesCodec(openai_chat.OpenAICodec):
@@ -25,37 +22,19 @@ class ResponsesCodec(openai_chat.OpenAICodec):
         base, headers = self.address(model.provider, env)
         return vendors.post(base, "/responses", headers, write_body(model, request))
 
-    def decode(self, body: Any) -> ModelReply | Failure:
+    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
         fields = shapes.need_fields(body, "the reply")
         if fields.get("error"):
             return read_failure(fields)
-        status, reason = shapes.text_at(fields, "status"), _incomplete_reason(fields)
-        stop_reason = read_ending(fields)
-        if status != "completed" and not stop_reason:
-            ending = f"{status}: {reason}" if reason else status
-            return Failure(f"the reply's status is '{ending}', which is not a finished answer")
-        items = shapes.need_list(fields.get("output"), "output")
-        message = _read_output(items)
-        message.stop_reason = stop_reason or message.stop_reason
-        theirs = [item for item in items if item["type"] not in ("message", "function_call")]
-        asides = [item for item in items if item["type"] == "message" and not _is_answer(item)]
-        return ModelReply(
-            message,
-            read_usage(fields.get("usage")),
-            shapes.id_at(fields, "model"),
-            vendor_calls=wire_shared.calls_in([m for item in theirs for m in read_item(item)]),
-            aside="\n\n".join(read_message({**i, "role": "assistant"}).content for i in asides),
-        )
-
-    def read(self, model: Model, request: ModelRequest, body: Any) -> ModelReply | Failure:
-        reply = self.decode(body)
-        if isinstance(reply, Failure) or reply.message.stop_reason:
+        reply = responses_reply.read_reply(fields, model.extra)
+        message = reply.message
+        if message.stop_reason or reply.unfinished:
             return reply
         limit = model.extra.get("max_output_tokens", model.max_tokens)
         # Some servers, such as llama.cpp's, say `completed` of a reply that the limit cut off.
         if reply.usage and isinstance(limit, int) and 0 < limit <= reply.usage.output_tokens:
-            reply.message.stop_reason = "truncated"
-        elif not reply.message.tool_calls and not any(map(_is_answer, reply.message.native)):
+            message.stop_reason = "truncated"
+        elif not (message.tool_calls or message.gaps or any(map(is_answer, message.native))):
             return Failure("the reply holds neither a final answer nor a tool call")
         return reply
 
@@ -69,6 +48,11 @@ def write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
         name = "stopSequences" if model.stop_sequences else "seed"
         raise SettingError(f"the Responses API has no '{name}'. Remove it, or use 'api: chat'.")
     messages = vendors.with_paired_ids(request.messages)
+    kinds = {
+        item.get("call_id") or item.get("id"): item.get("type")
+        for message in messages
+        for item in reversed(message.native or ())
+    }
     # Left unsaid, `strict` is on, and the model then fills in every optional argument.
     tools = [
         {"type": "function", **vendors.write_function(tool), "strict": False}
@@ -76,7 +60,7 @@ def write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     ]
     body: dict[str, Any] = {
         "model": model.name,
-        "input": [item for message in messages for item in _write_items(message)],
+        "input": [item for message in messages for item in _write_items(message, kinds)],
         "tools": tools or None,
         "store": False,
         "temperature": model.temperature,
@@ -89,12 +73,19 @@ def write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
     return vendors.with_extra(body, model.extra)
 
 
-def _write_items(message: Message) -> list[Fields]:
+def _write_items(message: Message, kinds: Mapping[Any, Any]) -> list[Fields]:
+    """`kinds` has the item type of each call that the model made, by its id."""
     if message.native is not None:
         return list(message.native)
     if message.role == "tool":
+        kind = kinds.get(message.tool_call_id) or "function_call"
+        if kind not in _ANSWERABLE:
+            raise SettingError(
+                f"its reply has an item of type '{kind}', which a simulated tool cannot answer. "
+                "Test this tool with an agent of your own."
+            )
         result = {"call_id": message.tool_call_id, "output": message.content}
-        return [{"type": "function_call_output", **result}]
+        return [{"type": f"{kind}_output", **result}]
     if message.role != "assistant":
         return [{"role": message.role, "content": message.content}]
     text = [{"type": "output_text", "text": message.content}]
@@ -111,89 +102,7 @@ def _write_items(message: Message) -> list[Fields]:
     return said + calls if message.content else calls
 
 
-def _is_answer(item: Fields) -> bool:
-    return item.get("type") == "message" and item.get("phase") != "commentary"
-
-
 def read_failure(reply: Fields) -> Failure:
     if shapes.text_at(shapes.fields_of(reply["error"]) or {}, "code") in _PASSING_FAULTS:
         return Failure(error_message(reply), retryable=True)
     return openai_chat.read_failure(200, reply)
-
-
-def _incomplete_reason(reply: Fields) -> str:
-    return shapes.text_at(shapes.fields_of(reply.get("incomplete_details")) or {}, "reason")
-
-
-def read_ending(reply: Fields) -> StopReason | None:
-    return _STOP_REASONS.get(_incomplete_reason(reply))
-
-
-def read_text(items: list[Fields]) -> Message:
-    """The answer in a reply's items, and whether one of them was cut off or refused."""
-    message = Message("assistant")
-    for item in items:
-        if item.get("type") == "message":
-            part = read_message({**item, "role": "assistant"})
-            message.content += part.content if _is_answer(item) else ""
-            message.stop_reason = message.stop_reason or part.stop_reason
-        elif item.get("type") == "function_call" and item.get("status") == "incomplete":
-            message.stop_reason = "truncated"
-    return message
-
-
-def _read_output(items: list[Fields]) -> Message:
-    message = read_text(items)
-    message.native = items
-    for item in items:
-        kind = shapes.text_at(item, "type")
-        if kind == "function_call":
-            message.tool_calls.append(openai_chat.read_call(item))
-        # What OpenAI runs itself has no `call_id`, and needs nothing from us.
-        elif kind != "message" and (not is_item(item) or item.get("call_id")):
-            raise ValueError(f"it has an item of type '{kind}', which cannot be answered")
-    return message
-
-
-def read_usage(usage: Any) -> Usage | None:
-    return openai_chat.read_usage(usage, "input", "output")
-
-
-def is_item(fields: Fields) -> bool:
-    """Whether this is an item that has no role: a call, a result or reasoning."""
-    kind = shapes.text_at(fields, "type")
-    return kind in _SILENT_ITEMS or kind.endswith(("_call", "_call_output"))
-
-
-def read_message(fields: Fields) -> Message:
-    message = openai_chat.read_message(fields)
-    if fields.get("status") == "incomplete":
-        message.stop_reason = message.stop_reason or "truncated"
-    return message
-
-
-def read_item(fields: Fields) -> list[Message]:
-    kind = fields["type"]
-    if kind in _SILENT_ITEMS:
-        return []
-    call_id = shapes.id_at(fields, "call_id") or shapes.id_at(fields, "id")
-    if kind.endswith("_output"):
-        return [_result(fields, call_id)]
-    if kind in _NAMED_CALLS:
-        call = openai_chat.read_call(fields)
-    else:
-        # A built-in tool, such as web search, is named by its item's type.
-        given = {k: v for k, v in fields.items() if k not in _BOOKKEEPING and v is not None}
-        call = shapes.tool_call(kind.removesuffix("_call"), given, call_id)
-    messages = [Message("assistant", tool_calls=[call])]
-    # What OpenAI runs itself has no `call_id`, and holds its own result.
-    ended = fields.get("status") in ("completed", "failed") or any(map(fields.get, _RESULT_KEYS))
-    if ended and kind != "function_call" and not fields.get("call_id"):
-        messages.append(_result(fields, call_id))
-    return messages
-
-
-def _result(fields: Fields, call_id: str | None) -> Message:
-    content = next((fields[key] for key in _RESULT_KEYS if fields.get(key) is not None), None)
-    failed = bool(fields.get("error")) or fields.get("status") == "failed"
-    return Message("tool", shapes.result_text(content), tool_call_id=call_id, is_error=failed)

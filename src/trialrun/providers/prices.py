@@ -2,88 +2,96 @@
 
 import sys
 import threading
-from contextlib import suppress
-from functools import lru_cache
-from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from collections.abc import Mapping
+from functools import cache
+from types import ModuleType
 
-from trialrun.core.model import Model, Price
-from trialrun.core.transcript import Usage, cache_counts
+from trialrun.core.gaps import narrowed
+from trialrun.core.model import Bill, Charge, ModelReply, Price
+from trialrun.core.transcript import Message, Usage
+from trialrun.providers.billing import Asked, Cost, NoPrice, are_one_model, at_price
+from trialrun.providers.unread import unpriced
 
-if TYPE_CHECKING:
-    from trialrun.providers.listed_prices import Listing
-
-# genai-prices' names for our provider types.
-_VENDORS = {
-    "openai": "openai",
-    "azure": "azure",
-    "anthropic": "anthropic",
-    "gemini": "google",
-    "mistral": "mistral",
-    "cohere": "cohere",
-    "bedrock": "aws",
-}
 # Two threads that import one package's modules can meet it half made.
 _LOADING = threading.Lock()
 
 
-def cost_of(model: Model, usage: Usage | None, served_by: str | None = None) -> float | None:
-    """`served_by` is the model that the reply names, which is the one that is billed."""
-    if model.price is None and _is_free(model):
-        return 0.0
-    # No real call is made of no tokens: some servers send zeros in place of a count.
-    if usage is None or not usage.total_tokens:
-        return None
-    if model.price is not None:
-        return _at_own_price(model.price, usage)
-    listed = _listing(model, served_by)
-    return None if listed is None else listed.cost_of(usage)
+def price_reply(reply: ModelReply, asked: Asked, prices: Mapping[str, Price]) -> Cost:
+    """The user's `prices` come first, then the cost that the reply states, then the list price.
+
+    The reply is left with a gap that hides its cost only if that is unknown.
+    """
+    message = reply.message
+    cost = _cost(reply, asked, prices)
+    if cost.usd is not None and message.gaps:
+        message.gaps = narrowed(message.gaps, "cost")
+    return cost
 
 
-def look_up_meanwhile(model: Model) -> None:
-    """Load the table of prices while the first replies are awaited."""
-    if model.price is None and "genai_prices" not in sys.modules and not _LOADING.locked():
-        threading.Thread(target=has_price, args=(model,)).start()
-
-
-def has_price(model: Model) -> bool:
-    """Whether the cost of a call will be known, as far as can be told before making one."""
-    return model.price is not None or _is_free(model) or _listing(model, None) is not None
-
-
-def _is_free(model: Model) -> bool:
-    return model.provider.type == "ollama"
-
-
-def _at_own_price(price: Price, usage: Usage) -> float:
-    read, written = cache_counts(usage)
-    per_million = (
-        (usage.input_tokens - read - written) * price.input
-        + read * (price.input if price.cached_input is None else price.cached_input)
-        + written * (price.input if price.cache_write is None else price.cache_write)
-        + usage.output_tokens * price.output
+def _cost(reply: ModelReply, asked: Asked, prices: Mapping[str, Price]) -> Cost:
+    if asked.provider_type == "ollama" and asked.model not in prices:
+        return Cost(0.0)
+    bill, gaps = (
+        reply.bill or Bill([Charge(reply.usage)] if reply.usage else []),
+        reply.message.gaps,
     )
-    return per_million / 1_000_000
+    is_open = any("cost" in gap.hides for gap in gaps)
+    # The user's price is for one model's tokens. The vendor's figure covers fees and fallbacks.
+    own_price_serves = (
+        asked.model in prices
+        and not is_open
+        and not any(charge.units or charge.model for charge in bill.charges)
+        and _is_billed_as_asked(reply, asked)
+    )
+    if bill.stated_usd is not None and not own_price_serves:
+        return Cost(bill.stated_usd)
+    # No real call is made of no tokens: some servers send zeros in place of a count.
+    if is_open or not any(charge.usage.total_tokens for charge in bill.charges):
+        return Cost(None)
+    try:
+        costs = [_charged(charge, bill, reply.model_id, asked, prices) for charge in bill.charges]
+    except NoPrice as missing:
+        gaps.append(unpriced(str(missing)))
+        return Cost(None)
+    return Cost(sum(usd or 0.0 for usd, _ in costs), next((w for _, w in costs if w), None))
 
 
-def _listing(model: Model, served_by: str | None) -> "Listing | None":
-    return _find(model.provider.type, model.provider.base_url or "", model.name, served_by)
+def _is_billed_as_asked(reply: ModelReply, asked: Asked) -> bool:
+    """A router that states a cost also names the model that it chose."""
+    return reply.model_id is None or are_one_model(reply.model_id, asked.model)
 
 
-@lru_cache(maxsize=256)
-def _find(provider_type: str, address: str, asked: str, served_by: str | None) -> "Listing | None":
-    vendor = _VENDORS.get(provider_type)
-    with suppress(ValueError):
-        if (urlsplit(address).hostname or "").endswith(".azure.com"):
-            vendor = "azure"
-    if vendor is None:
-        return None
-    # Loading the bundled table takes a fifth of a second. Nothing is fetched.
+def _charged(
+    charge: Charge, bill: Bill, served_by: str | None, asked: Asked, prices: Mapping[str, Price]
+) -> Cost:
+    if charge.model is not None and not are_one_model(charge.model, asked.model):
+        asked, served_by = asked._replace(model=charge.model), charge.model
+    if (own := prices.get(asked.model)) is None:
+        cost: Cost = _list_prices().cost_of(charge, bill.terms, asked, charge.model or served_by)
+        return cost
+    tokens = at_price(own, charge.usage)
+    if not (fees := {unit: n for unit, n in charge.units.items() if not unit.endswith("_tokens")}):
+        return Cost(tokens)
+    listed: Cost = _list_prices().cost_of(Charge(Usage(), units=fees), {}, asked, served_by)
+    return listed._replace(usd=tokens + (listed.usd or 0.0))
+
+
+@cache
+def _list_prices() -> ModuleType:
+    """Loading the bundled table takes half a second. Nothing is fetched."""
     with _LOADING:
-        from trialrun.providers.listed_prices import look_up
+        from trialrun.providers import listed_prices
 
-        # A deployment's name says nothing of the model behind it.
-        for name in (served_by,) if vendor == "azure" else (served_by, asked):
-            if name and (found := look_up(vendor, address, name)):
-                return found
-    return None
+        listed_prices.load()
+    return listed_prices
+
+
+def load_meanwhile() -> None:
+    """Load the table of prices while the first replies are awaited."""
+    if "genai_prices" not in sys.modules and not _LOADING.locked():
+        threading.Thread(target=_list_prices).start()
+
+
+def is_listed(asked: Asked) -> bool:
+    """True if the cost of a plain call will be known, as far as can be told before making one."""
+    return _cost(ModelReply(Message("assistant"), Usage(1, 1)), asked, {}).usd is not None

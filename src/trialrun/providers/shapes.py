@@ -1,4 +1,4 @@
-"""What every vendor's messages share. A shape that might hide a tool call is an error.
+"""What every vendor's messages share. A shape that might hide a tool call leaves a gap.
 
 SDK objects are read by their fields, so no SDK is imported. Errors are `ValueError`s.
 """
@@ -10,7 +10,9 @@ from functools import lru_cache
 from typing import Any
 
 from trialrun.core import jsondata
+from trialrun.core.gaps import Gap
 from trialrun.core.transcript import Role, StopReason, ToolCall, Usage, read_arguments
+from trialrun.providers.unread import unknown_part, unseen_call
 
 Fields = Mapping[str, Any]
 
@@ -32,6 +34,8 @@ _SILENT_PARTS = frozenset(
     {"thinking", "redacted_thinking", "reasoning", "reasoning_content", "compaction"}
     | {"image", "image_url", "input_image", "audio", "input_audio", "output_audio", "video"}
     | {"file", "input_file", "document", "search_result", "container_upload", "text-plain"}
+    # Anthropic's notices, and Mistral's pointer to a source.
+    | {"fallback", "mcp_tool_listing", "reference"}
 )
 _CALL_KEY = re.compile(r"(?:tool|function)s?[_-]?(?:call|use|invocation|request)s?$", re.IGNORECASE)
 
@@ -65,6 +69,21 @@ def need_list(value: Any, what: str) -> list[Fields]:
     return [need_fields(item, f"each item of '{what}'") for item in value]
 
 
+def object_at(fields: Fields, key: str) -> Fields:
+    """An object that may be absent."""
+    value = fields.get(key)
+    return {} if value is None else need_fields(value, f"'{key}'")
+
+
+def list_at(fields: Fields, key: str) -> list[Fields]:
+    return need_list(fields.get(key), key)
+
+
+def present(fields: Fields, *but: str) -> dict[str, Any]:
+    """The fields that are not null, so that a later event's null undoes nothing."""
+    return {key: value for key, value in fields.items() if value is not None and key not in but}
+
+
 def text_at(fields: Fields, key: str) -> str:
     """The field if it is text, and otherwise nothing."""
     value = fields.get(key)
@@ -92,8 +111,8 @@ def parts_of(content: Any) -> list[Fields]:
     ]
 
 
-def text_of(content: Any) -> str:
-    """The text in content that holds no tool call."""
+def text_of(content: Any, gaps: list[Gap]) -> str:
+    """The text in content whose tool calls have been taken out. Any other part adds a gap."""
     if type(content) is str:
         return content
     texts = []
@@ -106,9 +125,15 @@ def text_of(content: Any) -> str:
         elif kind == "refusal":
             texts.append(text_at(part, "refusal"))
         elif kind not in _SILENT_PARTS:
-            shape = f"of type '{kind}'" if kind else f"with the keys {jsondata.show(list(part))}"
-            raise ValueError(f"its content has an unknown part {shape}, which may be a tool call")
+            gaps.append(unknown_part(f"a message has a part {shape_of(part)}"))
     return "".join(texts)
+
+
+def shape_of(fields: Fields) -> str:
+    """Words that tell an unknown object from others, and give away none of its values."""
+    if kind := text_at(fields, "type"):
+        return f"of type {jsondata.show(kind, 60)}"
+    return f"with the keys {jsondata.show(list(fields), 120)}"
 
 
 def result_text(content: Any) -> str:
@@ -126,10 +151,13 @@ def tool_call(name: Any, arguments: Any, call_id: str | None) -> ToolCall:
     return ToolCall(name, read_arguments(arguments), id=call_id)
 
 
-def refuse_unread_calls(fields: Fields, read: Collection[str] = ()) -> None:
-    for key, value in fields.items():
-        if _names_calls(key) and key not in read and value:
-            raise ValueError(f"its '{key}' may hold a tool call, in a form that is not known")
+def unread_calls(fields: Fields, read: Collection[str] = ()) -> list[Gap]:
+    """A gap for each field that is named like tool calls, other than those that are `read`."""
+    return [
+        unseen_call(f"its '{key}' may hold a tool call, in a form that is not known")
+        for key, value in fields.items()
+        if _names_calls(key) and key not in read and value
+    ]
 
 
 @lru_cache(maxsize=512)
@@ -146,6 +174,11 @@ def token_count(value: Any, *path: str) -> int | None:
     if type(value) is float and value.is_integer():
         value = int(value)
     return value if type(value) is int and value >= 0 else None
+
+
+def amount(value: Any) -> float | None:
+    """A sum of money. `None` for anything else."""
+    return float(value) if type(value) in (int, float) and 0 <= value < 1e15 else None
 
 
 def usage_of(

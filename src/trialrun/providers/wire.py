@@ -13,6 +13,7 @@ from trialrun.core.model import ModelReply
 from trialrun.core.reply_limits import TooDeep, is_too_deep
 from trialrun.core.transcript import Message
 from trialrun.providers.codec import Failure
+from trialrun.providers.shapes import Fields, fields_of, need_fields
 
 # Each is a module here that defines `WIRE`.
 _MODULES = {
@@ -20,12 +21,15 @@ _MODULES = {
     "responses": "wire_responses",
     "messages": "wire_anthropic",
     "gemini": "wire_gemini",
+    "converse": "wire_bedrock",
+    "cohere": "wire_cohere",
+    "ollama": "wire_ollama",
 }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SeenRequest:
-    """`results` are the tool messages that follow the last assistant message.
+    """`results` are the tool messages after the model's last message, and `earlier` the rest.
 
     `tools` is `None` where the request does not show all the tools that the model has.
     """
@@ -33,6 +37,7 @@ class SeenRequest:
     model: str | None
     tools: list[str] | None
     results: list[Message]
+    earlier: list[Message]
 
 
 class Wire:
@@ -44,13 +49,13 @@ class Wire:
         """Raises `ValueError`."""
         raise NotImplementedError
 
-    def read_reply(self, body: Any) -> ModelReply | Failure:
-        """A 2xx reply, with every tool call in it. Raises `ValueError`."""
+    def read_reply(self, body: Any, request: Any = None) -> ModelReply | Failure:
+        """A 2xx reply. The request names tools that it only counts. Raises `ValueError`."""
         if is_too_deep(body):
             return Failure(f"the reply cannot be read: {TooDeep()}")
-        return self.read_whole(body)
+        return self.read_whole(need_fields(body, "the reply"), fields_of(request) or {})
 
-    def read_whole(self, body: Any) -> ModelReply | Failure:
+    def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
         """The format's own part of `read_reply`."""
         raise NotImplementedError
 
@@ -63,7 +68,7 @@ class Wire:
 
     def write_reply(self, route: str, body: Any, message: Message, serial: int) -> HttpResponse:
         """Answer this request with a script's step, as a stream if it asks for one."""
-        raise NotImplementedError
+        raise ValueError("a script cannot be served in this API's format")
 
 
 @cache

@@ -7,15 +7,14 @@ from trialrun.core import jsondata
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
 from trialrun.core.transcript import Message, read_arguments
-from trialrun.providers import anthropic, shapes, sse, wire_shared
+from trialrun.providers import anthropic, anthropic_reply, shapes, sse, wire_shared
 from trialrun.providers.codec import Failure
-from trialrun.providers.shapes import Fields
+from trialrun.providers.shapes import Fields, list_at, object_at, present
 from trialrun.providers.wire import SeenRequest, Wire
-from trialrun.providers.wire_shared import index_of, list_at, object_at, pieces, present
+from trialrun.providers.wire_shared import index_of, pieces
 
 # The code execution tool is called under these names too.
 _CODE_TOOLS = ("bash_code_execution", "text_editor_code_execution")
-_NOTICES = ("fallback", "mcp_tool_listing")
 
 
 class MessagesWire(Wire):
@@ -26,39 +25,20 @@ class MessagesWire(Wire):
         turns = list_at(fields, "messages")
         if turns and _is_prefill(turns[-1]):
             turns.pop()
-        results = [
-            anthropic.read_result(block)
-            for turn in wire_shared.after_last(turns, (t.get("role") == "assistant" for t in turns))
-            for block in shapes.parts_of(turn.get("content"))
-            if anthropic.is_result(block)
-        ]
+        replies = (turn.get("role") == "assistant" for turn in turns)
+        earlier, results = wire_shared.split_at_last_reply(turns, replies, _read_results)
         names = (name for tool in list_at(fields, "tools") for name in _tool_names(tool))
         blocks = (block for turn in turns for block in shapes.parts_of(turn.get("content")))
         hidden = fields.get("mcp_servers") or any(b.get("type") == "tool_addition" for b in blocks)
         tools = None if hidden else wire_shared.all_names(names)
-        return SeenRequest(model=shapes.id_at(fields, "model"), tools=tools, results=results)
+        model = shapes.id_at(fields, "model") or wire_shared.model_in(route)
+        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
 
-    def read_whole(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        ending = shapes.text_at(fields, "stop_reason")
-        blocks = [b for b in list_at(fields, "content") if b.get("type") not in _NOTICES]
-        blocks += [
-            {**block, "id": block.get("tool_use_id"), "input": block.get("partial_json")}
-            for block in list_at(fields, "incomplete_content")
-            if anthropic.is_call(block)
-        ]
-        read = anthropic.read_message({"role": "assistant", "content": blocks})
-        calls, stop_reason = wire_shared.calls_in(read), anthropic.STOP_REASONS.get(ending)
-        message = Message("assistant", read[0].content, calls, stop_reason=stop_reason)
-        usage = anthropic.read_usage(fields.get("usage"))
-        reply = ModelReply(message, usage, shapes.id_at(fields, "model"))
-        if fields.get("error"):
-            return wire_shared.despite(anthropic.read_failure(200, fields), reply)
-        if fields.get("content") is None and not stop_reason:
-            raise ValueError("it has no content")
-        if ending == "tool_use" and not calls:
-            raise ValueError("it ends for a tool call, but holds none")
-        return reply
+    def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
+        if not body.get("error"):
+            return anthropic_reply.read_reply(body)
+        reply = anthropic_reply.read_reply({**body, "content": body.get("content") or []})
+        return wire_shared.despite(anthropic.read_failure(200, body), reply)
 
     def join_stream(self, data: bytes) -> Any:
         whole: dict[str, Any] = {}
@@ -114,10 +94,15 @@ class MessagesWire(Wire):
 WIRE = MessagesWire()
 
 
+def _read_results(turn: Fields) -> list[Message]:
+    blocks = shapes.parts_of(turn.get("content"))
+    return [anthropic_reply.read_result(b) for b in blocks if anthropic_reply.is_result(b)]
+
+
 def _is_prefill(turn: Fields) -> bool:
     """A last assistant turn with a call in it is a paused one, sent back."""
     blocks = shapes.parts_of(turn.get("content"))
-    return turn.get("role") == "assistant" and not any(map(anthropic.is_call, blocks))
+    return turn.get("role") == "assistant" and not any(map(anthropic_reply.is_call, blocks))
 
 
 def _tool_names(tool: Fields) -> list[str | None]:
@@ -147,7 +132,7 @@ def _finish(block: dict[str, Any]) -> Fields:
 
 
 def _incomplete(block: Fields) -> Fields:
-    named = {"tool_use_id": block.get("id")} if anthropic.is_call(block) else {}
+    named = {"tool_use_id": block.get("id")} if anthropic_reply.is_call(block) else {}
     kind = f"incomplete_{shapes.text_at(block, 'type')}"
     return present(block, "id", "input") | named | {"type": kind}
 

@@ -9,16 +9,13 @@ from trialrun.core import jsondata
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
 from trialrun.core.transcript import Message, read_arguments
-from trialrun.providers import openai_chat, shapes, sse, wire_shared
+from trialrun.providers import chat_reply, chat_tools, openai_chat, shapes, sse, wire_shared
 from trialrun.providers.codec import Failure
-from trialrun.providers.shapes import Fields
+from trialrun.providers.shapes import Fields, list_at, object_at, present
 from trialrun.providers.wire import SeenRequest, Wire
-from trialrun.providers.wire_shared import index_of, list_at, object_at, pieces, present
+from trialrun.providers.wire_shared import index_of, pieces
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/?]+)")
-# Each gives the model tools that the request does not list.
-_HIDDEN_TOOLS = ("agent_id", "data_sources", "plugins", "mcp_servers")
-_STOP_REASONS: shapes.StopReasons = {**openai_chat.STOP_REASONS, "error": "truncated"}
 # Some servers repeat these in every fragment.
 _SAID_ONCE = frozenset({"role", "type", "id", "name"})
 _NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
@@ -32,26 +29,17 @@ class ChatWire(Wire):
         messages = list_at(fields, "messages")
         # Mistral marks a prefill, which is no reply of the model's.
         replies = (m.get("role") == "assistant" and not m.get("prefix") for m in messages)
-        results = [
-            openai_chat.read_message(message)
-            for message in wire_shared.after_last(messages, replies)
-            if message.get("role") in ("tool", "function")
-        ]
-        return SeenRequest(model=_model(route, fields), tools=_offered(fields), results=results)
+        earlier, results = wire_shared.split_at_last_reply(messages, replies, read_result)
+        model, tools = _model(route, fields), chat_tools.offered(fields)
+        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
 
-    def read_whole(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        choices = list_at(fields, "choices")
-        first, *others = [_read_choice(choice) for choice in choices] or [Message("assistant")]
-        first.tool_calls += [call for other in others for call in other.tool_calls]
-        usage = openai_chat.read_usage(fields.get("usage"))
-        reply = ModelReply(first, usage, shapes.id_at(fields, "model"))
-        for part in (fields, *choices):
-            if part.get("error"):
-                return wire_shared.despite(openai_chat.read_failure(200, part), reply)
-        if not choices:
-            raise ValueError("it has no choices")
-        return reply
+    def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
+        if (failure := openai_chat.failure_in(body)) is None:
+            return chat_reply.read_reply(body, request)
+        try:
+            return wire_shared.despite(failure, chat_reply.read_reply(body, request))
+        except ValueError:
+            return failure
 
     def join_stream(self, data: bytes) -> Any:
         whole: dict[str, Any] = {}
@@ -100,28 +88,8 @@ def _model(route: str, request: Fields) -> str | None:
     return shapes.id_at(request, "model") or (unquote(deployment[1]) if deployment else None)
 
 
-def _offered(request: Fields) -> list[str] | None:
-    if any(map(request.get, _HIDDEN_TOOLS)):
-        return None
-    names = [_tool_name(tool) for tool in list_at(request, "tools") + list_at(request, "functions")]
-    if request.get("web_search_options") is not None:
-        names.append("web_search")
-    return wire_shared.all_names(names)
-
-
-def _tool_name(tool: Fields) -> str | None:
-    kind = shapes.text_at(tool, "type") or "function"
-    if kind in ("mcp", "connector") or tool.get("defer_loading"):
-        return None
-    name = shapes.text_at(shapes.fields_of(tool.get(kind)) or tool, "name")
-    return name or (None if kind in ("function", "custom") else kind)
-
-
-def _read_choice(choice: Fields) -> Message:
-    ending = shapes.text_at(choice, "finish_reason")
-    if choice.get("message") is None and ending not in _STOP_REASONS and not choice.get("error"):
-        raise ValueError("a choice has no message")
-    return openai_chat.read_choice(object_at(choice, "message"), ending, _STOP_REASONS)
+def read_result(message: Fields) -> list[Message]:
+    return [chat_reply.read_message(message)] if message.get("role") in ("tool", "function") else []
 
 
 class _Choice:
@@ -135,12 +103,12 @@ class _Choice:
     def add(self, part: Fields) -> None:
         self.finish_reason = part.get("finish_reason") or self.finish_reason
         delta = object_at(part, "delta" if "delta" in part else "message")
-        _extend(self._message, present(delta, "tool_calls"))
+        extend(self._message, present(delta, "tool_calls"))
         for fragment in list_at(delta, "tool_calls"):
             calls = self._calls.setdefault(index_of(fragment), [])
             if not calls or _starts_another(calls[-1], fragment):
                 calls.append({})
-            _extend(calls[-1], present(fragment, "index"))
+            extend(calls[-1], present(fragment, "index"))
 
     def whole(self, index: int) -> Fields:
         calls = [call for at in sorted(self._calls) for call in self._calls[at]]
@@ -162,7 +130,8 @@ def _starts_another(call: Fields, fragment: Fields) -> bool:
     return bool(both_have_arguments) and isinstance(read_arguments(old["arguments"]), dict)
 
 
-def _extend(whole: dict[str, Any], delta: Fields, depth: int = 0) -> None:
+def extend(whole: dict[str, Any], delta: Fields, depth: int = 0) -> None:
+    """Add a stream's fragment to what came before it."""
     for key, new in present(delta).items():
         old = whole.get(key)
         if not old:
@@ -172,7 +141,7 @@ def _extend(whole: dict[str, Any], delta: Fields, depth: int = 0) -> None:
         elif isinstance(old, str) and isinstance(new, str):
             whole[key] = old + new
         elif isinstance(old, dict) and isinstance(new, dict) and depth < jsondata.MAX_DEPTH:
-            _extend(old, new, depth + 1)
+            extend(old, new, depth + 1)
         elif key == "content":
             # Mistral goes from lists of thinking to plain text.
             whole[key] = shapes.parts_of(old) + shapes.parts_of(new)
@@ -181,7 +150,9 @@ def _extend(whole: dict[str, Any], delta: Fields, depth: int = 0) -> None:
 
 
 def _write_message(request: Fields, message: Message, serial: int) -> dict[str, Any]:
-    custom = {_tool_name(t) for t in list_at(request, "tools") if t.get("type") == "custom"}
+    custom = {
+        chat_tools.tool_name(t) for t in list_at(request, "tools") if t.get("type") == "custom"
+    }
     calls = []
     for call_id, call in wire_shared.numbered_calls(message, "call", serial):
         kind, key = ("custom", "input") if call.name in custom else ("function", "arguments")

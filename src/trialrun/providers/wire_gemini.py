@@ -1,24 +1,19 @@
 """Gemini from the server's side. Every candidate counts, and so does a tool that Google ran."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import parse_qs, unquote
 
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
-from trialrun.core.transcript import Message, ToolCall
-from trialrun.providers import gemini, shapes, sse, wire_shared
+from trialrun.core.transcript import Message
+from trialrun.providers import gemini, gemini_reply, gemini_tools, shapes, sse, wire_shared
 from trialrun.providers.codec import Failure
-from trialrun.providers.gemini import camel_keys
-from trialrun.providers.shapes import Fields
+from trialrun.providers.gemini_tools import camel_keys, one_or_more
+from trialrun.providers.shapes import Fields, list_at, object_at, present
 from trialrun.providers.wire import SeenRequest, Wire
-from trialrun.providers.wire_shared import index_of, list_at, object_at, pieces, present
+from trialrun.providers.wire_shared import index_of, model_in, pieces
 
-_MODEL = re.compile(r"(?:^|/)(?:models/|(?=tunedModels/|endpoints/))(.+):\w+$")
-# Each stands for several tools, which the request does not name.
-_TOOL_SETS = ("mcpServers", "computerUse")
-_SEARCH = "google_search"
 _NO_USAGE = {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0}
 
 
@@ -27,29 +22,20 @@ class GeminiWire(Wire):
 
     def read_request(self, route: str, body: Any) -> SeenRequest:
         fields = camel_keys(shapes.need_fields(body, "the request"))
-        turns = _one_or_more(fields, "contents")
-        results = [
-            _read_result(object_at(part, "functionResponse"))
-            for turn in wire_shared.after_last(turns, (t.get("role") == "model" for t in turns))
-            for part in _one_or_more(turn, "parts")
-            if part.get("functionResponse") is not None
-        ]
-        names = (name for tool in _one_or_more(fields, "tools") for name in _tool_names(tool))
+        turns = one_or_more(fields, "contents")
+        replies = (turn.get("role") == "model" for turn in turns)
+        earlier, results = wire_shared.split_at_last_reply(turns, replies, _read_results)
+        names = gemini_tools.offered(fields)
         tools = None if fields.get("cachedContent") else wire_shared.all_names(names)
-        return SeenRequest(model=_model(route), tools=tools, results=results)
+        return SeenRequest(model=model_in(route), tools=tools, results=results, earlier=earlier)
 
-    def read_whole(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        candidates = [_read_candidate(candidate) for candidate in list_at(fields, "candidates")]
-        if not candidates:
-            return gemini.CODEC.decode(fields)
-        first = candidates[0]
-        first.tool_calls = [call for candidate in candidates for call in candidate.tool_calls]
-        usage = gemini.read_usage(fields.get("usageMetadata"))
-        reply = ModelReply(first, usage, shapes.id_at(fields, "modelVersion"))
-        if fields.get("error"):
-            return wire_shared.despite(gemini.read_failure(200, fields), reply)
-        return reply
+    def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
+        if not body.get("error"):
+            return gemini_reply.read_reply(body, request)
+        failure = gemini.read_failure(shapes.token_count(body, "error", "code") or 200, body)
+        if not body.get("candidates"):
+            return failure
+        return wire_shared.despite(failure, gemini_reply.read_reply(body, request))
 
     def join_stream(self, data: bytes) -> Any:
         whole: dict[str, Any] = {}
@@ -60,8 +46,8 @@ class GeminiWire(Wire):
             for candidate in list_at(chunk, "candidates"):
                 index = index_of(candidate)
                 known = candidates.setdefault(index, {})
-                # Some chunks carry empty metadata after the real one.
-                known |= {k: v for k, v in candidate.items() if v or k not in known}
+                for key, value in candidate.items():
+                    known[key] = _merged(known.get(key), value)
                 _extend(parts.setdefault(index, []), object_at(candidate, "content"))
         if not candidates and object_at(whole, "promptFeedback").get("blockReason"):
             return whole
@@ -85,7 +71,7 @@ class GeminiWire(Wire):
         candidates[-1]["finishReason"] = "STOP"
         shared = {
             "usageMetadata": _NO_USAGE,
-            "modelVersion": _model(route) or wire_shared.SCRIPT_MODEL,
+            "modelVersion": model_in(route) or wire_shared.SCRIPT_MODEL,
             "responseId": f"response_{serial}",
         }
         chunks = [{"candidates": [candidate], **shared} for candidate in candidates]
@@ -97,80 +83,27 @@ class GeminiWire(Wire):
 WIRE = GeminiWire()
 
 
-def _model(route: str) -> str | None:
-    found = _MODEL.search(unquote(route.partition("?")[0]))
-    return found[1] if found else None
+def _read_results(turn: Fields) -> list[Message]:
+    results = []
+    for part in one_or_more(turn, "parts"):
+        if fields := object_at(part, "functionResponse"):
+            results.append(gemini_reply.read_response(fields))
+            response = shapes.fields_of(fields.get("response")) or {}
+            if list(response) in (["result"], ["output"]):
+                results[-1].content = shapes.result_text(*response.values())
+    return results
 
 
-def _one_or_more(fields: Fields, key: str) -> list[Fields]:
-    """The API takes a lone object in place of a list."""
-    return [camel_keys(entry) for entry in shapes.parts_of(fields.get(key))]
-
-
-def _tool_names(tool: Fields) -> Iterator[str | None]:
-    for key in present(tool):
-        if key == "functionDeclarations":
-            yield from (shapes.text_at(function, "name") for function in _one_or_more(tool, key))
-        elif key in _TOOL_SETS:
-            yield None
-        else:
-            yield _server_tool_name(re.sub("(?=[A-Z])", "_", key))
-
-
-def _server_tool_name(spelling: str) -> str:
-    """One name for a tool as offered (`googleSearchRetrieval`) and as run (`GOOGLE_SEARCH_WEB`)."""
-    name = spelling.lower()
-    return _SEARCH if name.startswith(_SEARCH) else name
-
-
-def _read_result(fields: Fields) -> Message:
-    result, response = gemini.read_response(fields), shapes.fields_of(fields.get("response")) or {}
-    if list(response) in (["result"], ["output"]):
-        result.content = shapes.result_text(*response.values())
-    return result
-
-
-def _read_candidate(candidate: Fields) -> Message:
-    read = [
-        message
-        for part in list_at(object_at(candidate, "content"), "parts")
-        for message in _read_part(part)
-    ]
-    text = "".join(message.content for message in read if message.role == "assistant")
-    calls = wire_shared.calls_in(read)
-    named = {call.name for call in calls}
-    calls = [call for call in _calls_in_metadata(candidate) if call.name not in named] + calls
-    ending = gemini.STOP_REASONS.get(shapes.text_at(candidate, "finishReason"))
-    return Message("assistant", text, calls, stop_reason=ending)
-
-
-def _read_part(part: Fields) -> list[Message]:
-    others = present(part, "toolCall", "toolResponse")
-    read = gemini.read_content({"role": "model", "parts": [others]})
-    if call := object_at(part, "toolCall"):
-        name = _name_as_run(call)
-        read[0].tool_calls.append(
-            shapes.tool_call(name, call.get("args"), shapes.id_at(call, "id"))
-        )
-    if result := object_at(part, "toolResponse"):
-        read.append(gemini.read_response({**result, "name": _name_as_run(result)}))
-    return read
-
-
-def _name_as_run(step: Fields) -> str:
-    kind = shapes.text_at(step, "toolType")
-    known = kind and not kind.endswith("UNSPECIFIED")
-    return _server_tool_name(kind) if known else shapes.text_at(step, "toolName")
-
-
-def _calls_in_metadata(candidate: Fields) -> Iterator[ToolCall]:
-    """Unless the request asks for more, this is the only trace of a search or a fetch."""
-    grounding = object_at(candidate, "groundingMetadata")
-    if queries := grounding.get("webSearchQueries") or grounding.get("imageSearchQueries"):
-        yield ToolCall(_SEARCH, {"queries": queries}, executed=True)
-    if pages := list_at(object_at(candidate, "urlContextMetadata"), "urlMetadata"):
-        urls = [page.get("retrievedUrl") for page in pages]
-        yield ToolCall("url_context", {"urls": urls}, executed=True)
+def _merged(old: Any, new: Any) -> Any:
+    """Each chunk's metadata tells only of that chunk, and may be empty."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | {
+            key: old[key] + [item for item in value if item not in old[key]]
+            if isinstance(value, list) and isinstance(old.get(key), list) and key != "parts"
+            else value
+            for key, value in new.items()
+        }
+    return new or old or new
 
 
 def _chunks(data: bytes) -> Iterable[Fields]:

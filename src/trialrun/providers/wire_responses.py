@@ -1,4 +1,4 @@
-"""OpenAI Responses from the server's side. An item of an unknown type may be a call: an error."""
+"""OpenAI Responses from the server's side."""
 
 import re
 from collections.abc import Iterator
@@ -8,18 +8,14 @@ from trialrun.core import jsondata
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
 from trialrun.core.transcript import Message
-from trialrun.providers import openai_chat, openai_responses, shapes, sse, wire_shared
+from trialrun.providers import openai_responses, responses_reply, shapes, sse, wire_shared
 from trialrun.providers.codec import Failure, error_message
-from trialrun.providers.shapes import Fields
+from trialrun.providers.shapes import Fields, list_at, object_at
 from trialrun.providers.wire import SeenRequest, Wire
-from trialrun.providers.wire_shared import list_at, object_at, pieces
+from trialrun.providers.wire_shared import pieces
 
 # A built-in tool is offered under a type such as `web_search_preview`, and called as `web_search`.
 _TOOL_EDITION = re.compile(r"(_use)?(_preview)?(_\d{4}_\d\d_\d\d)?$")
-# These items give the model tools that `tools` does not list.
-_TOOL_LISTS = ("additional_tools", "tool_search_output", "mcp_list_tools")
-_NOTICES = ("configuration_update", "current_time_reminder", "reasoning_deadline")
-_PROGRAM = "programmatic_tool_calling"
 _NO_USAGE = {
     "input_tokens": 0,
     "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -40,35 +36,21 @@ class ResponsesWire(Wire):
     def read_request(self, route: str, body: Any) -> SeenRequest:
         fields = shapes.need_fields(body, "the request")
         items = [] if isinstance(fields.get("input"), str) else list_at(fields, "input")
-        results = [
-            result
-            for item in wire_shared.after_last(items, map(_is_from_model, items))
-            if shapes.text_at(item, "type").endswith("_call_output")
-            for result in openai_responses.read_item(item)
-        ]
+        earlier, results = wire_shared.split_at_last_reply(
+            items, map(_is_from_model, items), _read_result
+        )
         hidden = fields.get("prompt") or any(map(_changes_tools, items))
         names = [_tool_name(tool) for tool in _tools(fields)]
         names += ["video_metadata"] if "video_read" in names else []
         tools = None if hidden else wire_shared.all_names(names)
-        return SeenRequest(model=shapes.id_at(fields, "model"), tools=tools, results=results)
+        model = shapes.id_at(fields, "model")
+        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
 
-    def read_whole(self, body: Any) -> ModelReply | Failure:
-        fields = shapes.need_fields(body, "the reply")
-        status, items = shapes.text_at(fields, "status"), list_at(fields, "output")
-        if status in ("queued", "in_progress"):
-            raise ValueError("it runs in the background, so its tool calls cannot be seen")
-        message = openai_responses.read_text(items)
-        message.tool_calls = wire_shared.calls_in([m for item in items for m in _read_item(item)])
-        cut = status in ("incomplete", "cancelled", "failed")
-        ending = openai_responses.read_ending(fields) or ("truncated" if cut else None)
-        message.stop_reason = ending or message.stop_reason
-        usage = openai_responses.read_usage(fields.get("usage"))
-        reply = ModelReply(message, usage, shapes.id_at(fields, "model"))
-        if fields.get("error"):
-            return wire_shared.despite(openai_responses.read_failure(fields), reply)
-        if fields.get("output") is None and not cut:
-            raise ValueError("it has no output")
-        return reply
+    def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
+        if not body.get("error"):
+            return responses_reply.read_reply(body, request)
+        reply = responses_reply.read_reply({**body, "status": "failed"}, request)
+        return wire_shared.despite(openai_responses.read_failure(body), reply)
 
     def join_stream(self, data: bytes) -> Any:
         finished: list[Fields] = []
@@ -116,7 +98,9 @@ def _is_from_model(item: Fields) -> bool:
 
 def _changes_tools(item: Fields) -> bool:
     kind = item.get("type")
-    return kind in _TOOL_LISTS or (kind == "configuration_update" and bool(item.get("tools")))
+    return kind in responses_reply.TOOL_LISTS or (
+        kind == "configuration_update" and bool(item.get("tools"))
+    )
 
 
 def _tools(request: Fields) -> Iterator[Fields]:
@@ -133,18 +117,8 @@ def _tool_name(tool: Fields) -> str | None:
     return shapes.text_at(tool, "name") or _TOOL_EDITION.sub("", kind)
 
 
-def _read_item(item: Fields) -> list[Message]:
-    kind = shapes.text_at(item, "type")
-    if kind in ("message", "mcp_approval_response", *_TOOL_LISTS, *_NOTICES):
-        return []
-    if kind == "program":
-        call = shapes.tool_call(_PROGRAM, {"code": item.get("code")}, shapes.id_at(item, "call_id"))
-        return [Message("assistant", tool_calls=[call])]
-    if kind == "mcp_approval_request":
-        return [Message("assistant", tool_calls=[openai_chat.read_call(item)])]
-    if kind != "program_output" and not openai_responses.is_item(item):
-        raise ValueError(f"it has an item of type '{kind}', which may be a tool call")
-    return openai_responses.read_item(item)
+def _read_result(item: Fields) -> list[Message]:
+    return responses_reply.read_item(item) if responses_reply.is_result(item) else []
 
 
 def _write_items(request: Fields, message: Message, serial: int) -> Iterator[Fields]:

@@ -1,31 +1,30 @@
 """What the server's sides of the wire formats share. No reply loses a call, however it ends."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from trialrun.core import jsondata
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
 from trialrun.core.transcript import Message, ToolCall, calls_with_results
-from trialrun.providers import shapes
 from trialrun.providers.codec import Failure
 from trialrun.providers.shapes import Fields
 
 UNFINISHED = "the stream ends before its last event"
 SCRIPT_MODEL = "script"
 
+_MODEL_IN_PATH = re.compile(
+    r"(?:^|/)(?:models/|(?=tunedModels/|endpoints/))(.+):\w+$|^/model/(.+)/[\w-]+$"
+)
 _PIECE = re.compile(r".{1,16}", re.DOTALL)
 
 
-def object_at(fields: Fields, key: str) -> Fields:
-    """An object that may be absent."""
-    value = fields.get(key)
-    return {} if value is None else shapes.need_fields(value, f"'{key}'")
-
-
-def list_at(fields: Fields, key: str) -> list[Fields]:
-    return shapes.need_list(fields.get(key), key)
+def model_in(route: str) -> str | None:
+    """The model that a path names, as Google's and Amazon's do."""
+    found = _MODEL_IN_PATH.search(unquote(route.partition("?")[0]))
+    return (found[1] or found[2]) if found else None
 
 
 def index_of(fields: Fields) -> int:
@@ -36,14 +35,15 @@ def index_of(fields: Fields) -> int:
     return index
 
 
-def present(fields: Fields, *but: str) -> dict[str, Any]:
-    """A later event's null does not undo what an earlier one said."""
-    return {key: value for key, value in fields.items() if value is not None and key not in but}
-
-
-def after_last(entries: Sequence[Fields], is_models: Iterable[bool]) -> Sequence[Fields]:
-    last = max((at for at, found in enumerate(is_models) if found), default=-1)
-    return entries[last + 1 :]
+def split_at_last_reply(
+    entries: Sequence[Fields], is_models: Iterable[bool], read: Callable[[Fields], list[Message]]
+) -> tuple[list[Message], list[Message]]:
+    """The tool results that `read` finds before the model's last entry, and those after it."""
+    cut = max((at + 1 for at, found in enumerate(is_models) if found), default=0)
+    earlier, latest = (
+        [r for e in part for r in read(e)] for part in (entries[:cut], entries[cut:])
+    )
+    return earlier, latest
 
 
 def all_names(names: Iterable[str | None]) -> list[str] | None:
@@ -61,9 +61,9 @@ def calls_in(messages: Sequence[Message]) -> list[ToolCall]:
 
 def despite(failure: Failure, reply: ModelReply) -> ModelReply | Failure:
     """An SDK hands the agent the calls that came beside an error, and the agent may run them."""
-    if not reply.message.tool_calls:
+    if not reply.calls:
         return failure
-    reply.message.stop_reason = reply.message.stop_reason or "truncated"
+    reply.unfinished = failure.message
     return reply
 
 

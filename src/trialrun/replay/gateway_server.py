@@ -11,8 +11,8 @@ from trialrun.core.http import HttpRequest, header_lines, joined_headers
 from trialrun.core.reply_limits import MAX_REPLY_BYTES
 from trialrun.providers.transport import Transport
 from trialrun.replay import traffic
+from trialrun.replay.exchange import Exchange
 from trialrun.replay.gateway import Gateway
-from trialrun.replay.observer import Exchange
 from trialrun.replay.switchboard import Switchboard
 from trialrun.replay.tap import Answer, Passage, refusal
 from trialrun.replay.vendors import DUMMY_ADDRESS
@@ -51,8 +51,8 @@ async def _handle(gateway: Gateway, transport: Transport, got: web.Request) -> w
     }
     # The route goes by what the agent asked for, so that the upstream's address does not count.
     asked = f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
-    route = traffic.route_of(HttpRequest(got.method, asked))
     request = HttpRequest(got.method, url or asked, headers, await got.read())
+    route = traffic.route_of(HttpRequest(got.method, asked, body=request.body))
     fate = Switchboard.route(link, request, route) or Passage(Exchange(0, route, None))
     if isinstance(fate, Answer):
         return await _send(got, fate)

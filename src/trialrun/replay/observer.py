@@ -1,97 +1,15 @@
 """Rebuilds what an agent did from its own model traffic. What cannot be read is not assumed."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
-from trialrun.core.http import HttpResponse
-from trialrun.core.model import Model, ModelReply, Price, Provider
+from trialrun.core.gaps import Gap, narrowed
+from trialrun.core.model import ModelReply, Price
 from trialrun.core.recorder import Recorder
 from trialrun.core.transcript import Message, Spend, Usage, total_spend
-from trialrun.providers import shapes
-from trialrun.providers.codec import Failure
-from trialrun.providers.prices import cost_of
-from trialrun.providers.wire import SeenRequest, wire_for
-from trialrun.replay.cassette import ToolRun
-from trialrun.replay.traffic import Route, json_or_none
-
-
-@dataclass(slots=True)
-class Exchange:
-    """One request and what came of it. `whole` is the reply's JSON, joined if it was streamed."""
-
-    turn: int
-    route: Route
-    body: Any
-    # The scheme and host, which decide the price.
-    origin: str = ""
-    inside_tool: ToolRun | None = None
-    is_live: bool = False
-    response: HttpResponse | None = None
-    whole: Any = None
-    reply: ModelReply | None = None
-    failure: str | None = None
-    cost_usd: float | None = None
-
-    def read(self, response: HttpResponse, *, abandoned: bool = False) -> None:
-        """If the agent `abandoned` a stream, its being cut off is no fault of the model's."""
-        self.response, self.whole = response, json_or_none(response.body)
-        wire = wire_for(self.route.api)
-        if wire is None or not 200 <= response.status < 300:
-            return
-        if not isinstance(self.whole, dict):
-            try:
-                self.whole = wire.join_stream(response.body)
-            except ValueError as error:
-                self.failure = None if abandoned else f"the reply cannot be read: {error}"
-                return
-        with suppress(ValueError):
-            outcome = wire.read_reply(self.whole)
-            if isinstance(outcome, Failure):
-                self.failure = outcome.message
-            else:
-                self.reply = outcome
-
-    @property
-    def succeeded(self) -> bool:
-        return self.response is not None and self.response.status < 300 and self.failure is None
-
-    def seen_request(self) -> SeenRequest | None:
-        if wire := wire_for(self.route.api):
-            with suppress(ValueError):
-                return wire.read_request(self.route.path.partition("?")[0], self.body)
-        return None
-
-    def usage(self) -> Usage | None:
-        if self.reply is not None:
-            return self.reply.usage
-        if (
-            self.route.path.startswith("/messages/count_tokens")
-            or ":countTokens" in self.route.path
-        ):
-            return Usage()
-        if self.route.api == "plain" and isinstance(self.whole, dict):
-            counts = self.whole.get("usage")
-            if (sent := shapes.token_count(counts, "prompt_tokens")) is not None:
-                return Usage(sent, shapes.token_count(counts, "completion_tokens") or 0)
-        return None
-
-    def price(self, seen: SeenRequest | None, prices: Mapping[str, Price]) -> float | None:
-        if (usage := self.usage()) == Usage():
-            return 0.0
-        wire = wire_for(self.route.api)
-        named = self.body.get("model") if isinstance(self.body, dict) else None
-        name = str(seen.model if seen else named)
-        vendor = (
-            "azure"
-            if "/deployments/" in self.route.path
-            else wire.provider_type
-            if wire
-            else "openai"
-        )
-        model = Model(name, provider=Provider(vendor, base_url=self.origin), price=prices.get(name))
-        return cost_of(model, usage, self.reply.model_id if self.reply else None)
+from trialrun.providers.responses_reply import PENDING
+from trialrun.providers.wire import SeenRequest
+from trialrun.replay.exchange import Exchange
 
 
 def observe(
@@ -100,41 +18,98 @@ def observe(
     prices: Mapping[str, Price],
     *,
     scripted: bool,
-) -> None:
-    """Write the tool calls, their results, the offered tools and the spend into the transcript."""
+) -> str | None:
+    """Write the tool calls, their results, the offered tools and the spend into the transcript.
+
+    Returns why the last reply of some turn is no answer, if it is not.
+    """
+    _join_polls(exchanges)
     spends: dict[int, list[Spend]] = {}
-    last_replies: dict[int, Message] = {}
-    offered: list[str] | None = []
-    unreadable = False
+    last_replies: dict[int, ModelReply] = {}
+    offered: list[list[str] | None] = []
+    results = _Results(recorder)
     for exchange in exchanges:
-        seen = exchange.seen_request()
-        if seen is not None and not exchange.inside_tool:
-            for result in seen.results:
-                recorder.add_observed(result, exchange.turn)
-        if not exchange.succeeded:
+        seen, reply, turn = exchange.seen_request, exchange.reply, exchange.turn
+        if seen is not None and not exchange.inside_tool and exchange.route.api != "poll":
+            results.add(seen, turn)
+        if reply is None:
             continue
-        if exchange.is_live:
-            exchange.cost_usd = exchange.price(seen, prices)
-        usage = None if scripted else exchange.usage()
-        spends.setdefault(exchange.turn, []).append(Spend(usage, exchange.cost_usd))
-        if exchange.inside_tool or exchange.route.api == "plain":
+        exchange.settle_cost(prices)
+        spends.setdefault(turn, []).append(Spend(exchange.usage(), exchange.cost_usd))
+        # The agent may filter or rewrite the model's text before anyone sees it.
+        gaps = narrowed(reply.message.gaps, "text", "ending")
+        for record in recorder.turns[turn : turn + 1]:
+            record.gaps += narrowed(gaps, "usage", "cost") if scripted else gaps
+        if exchange.inside_tool or not exchange.is_for_a_reply or exchange.is_superseded:
             continue
-        if exchange.reply is None:
-            unreadable = True
-            continue
-        last_replies[exchange.turn] = message = exchange.reply.message
-        # Only the calls: the agent may filter or rewrite the model's text before anyone sees it.
-        recorder.add_observed(Message("assistant", tool_calls=message.tool_calls), exchange.turn)
-        known = offered is not None and seen is not None and seen.tools is not None
-        offered = [*offered, *seen.tools] if known else None  # type: ignore[misc, union-attr]
-    if last_replies and not unreadable:
+        offered.append(seen.tools if seen and exchange.is_read else None)
+        if exchange.is_read:
+            last_replies[turn] = reply
+            recorder.add_observed(Message("assistant", tool_calls=reply.calls), turn)
+    if last_replies:
         recorder.tools_visible = True
-        if offered is not None:
-            recorder.offer_tools(offered)
-    for message in last_replies.values():
-        recorder.stop_reason = recorder.stop_reason or message.stop_reason
-    for turn, record in enumerate(recorder.turns if spends and not scripted else ()):
-        total = total_spend(spends.get(turn) or [Spend(Usage(), 0.0)])
-        record.spend.usage = total.usage or record.spend.usage
-        if total.cost_usd is not None:
-            record.spend.cost_usd = total.cost_usd
+        if None not in offered:
+            recorder.offer_tools(name for names in offered for name in names or ())
+    for turn, record in enumerate(recorder.turns):
+        if last := last_replies.get(turn):
+            recorder.stop_reason = recorder.stop_reason or last.message.stop_reason
+            record.gaps += [
+                Gap(("ending",), g.note) for g in last.message.gaps if "ending" in g.hides
+            ]
+        if spends and not scripted:
+            total = total_spend(spends.get(turn) or [Spend(Usage(), 0.0)])
+            record.spend.usage = total.usage or record.spend.usage
+            if total.cost_usd is not None:
+                record.spend.cost_usd = total.cost_usd
+    return next((reply.unfinished for reply in last_replies.values() if reply.unfinished), None)
+
+
+def _join_polls(exchanges: Sequence[Exchange]) -> None:
+    """A response that is polled comes several times. Only its first finished state counts."""
+    if all(exchange.route.api != "poll" for exchange in exchanges):
+        return
+    counted: dict[str | None, Exchange] = {}
+    for exchange in exchanges:
+        if exchange.reply is None or (key := exchange.response_id()) is None:
+            continue
+        earlier = counted.get(key) if exchange.route.api == "poll" else None
+        if earlier and earlier.is_read and earlier.whole.get("status") not in PENDING:
+            exchange.supersede()
+            continue
+        if earlier:
+            earlier.supersede()
+            exchange.seen_request = earlier.seen_request
+        counted[key] = exchange
+
+
+class _Results:
+    """Finds each tool result once, though most APIs are sent the whole conversation each time."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._known: set[tuple[str | None, str | None, str]] = set()
+
+    def add(self, seen: SeenRequest, turn: int) -> None:
+        # A framework may put a turn of its own between a result and the end of the request.
+        fresh = [r for r in seen.earlier if (r.tool_call_id, r.name, r.content) not in self._known]
+        self._known |= {(r.tool_call_id, r.name, r.content) for r in (*fresh, *seen.results)}
+        for result in (*self._awaited(fresh, seen.results), *seen.results):
+            self._recorder.add_observed(result, turn)
+
+    def _awaited(self, fresh: list[Message], latest: list[Message]) -> list[Message]:
+        """An old result that the framework has shortened looks new, and must answer no new call."""
+        if not fresh:
+            return []
+        unanswered = (call for call in self._recorder.observed_calls() if call.result is None)
+        room = Counter(label for call in unanswered for label in (call.id, call.name) if label)
+
+        def label_of(result: Message) -> str:
+            return (result.tool_call_id if result.tool_call_id in room else result.name) or ""
+
+        room.subtract(list(map(label_of, latest)))
+        awaited = []
+        for result in reversed(fresh):
+            if room[label := label_of(result)] > 0:
+                room[label] -= 1
+                awaited.append(result)
+        return awaited[::-1]

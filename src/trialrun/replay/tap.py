@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from trialrun.core import jsondata
 from trialrun.core.errors import MissingEvidence
@@ -23,7 +22,8 @@ from trialrun.providers.sse import frames
 from trialrun.providers.wire import wire_for
 from trialrun.replay import stored_forms
 from trialrun.replay.cassette import Call, StoredRequest, ToolRun
-from trialrun.replay.observer import Exchange, observe
+from trialrun.replay.exchange import Exchange
+from trialrun.replay.observer import observe
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.tape import Tape
 from trialrun.replay.traffic import Route, json_or_none
@@ -99,10 +99,8 @@ class Tap:
     def begin(
         self, request: HttpRequest, route: Route, inside_tool: ToolRun | None = None
     ) -> Answer | Passage:
-        parts = urlsplit(request.url)
-        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
         body = json_or_none(request.body)
-        exchange = Exchange(self._recorder.turn, route, body, origin, inside_tool)
+        exchange = Exchange(self._recorder.turn, route, body, request.url, inside_tool)
         with self._lock:
             if self.is_closed:
                 late = "this request came after its trial had ended."
@@ -156,7 +154,7 @@ class Tap:
         for passage in list(self._passages):
             if passage.exchange.inside_tool is run:
                 self._read(passage)
-                calls += passage.exchange.reply.message.tool_calls if passage.exchange.reply else []
+                calls += passage.exchange.reply.calls if passage.exchange.reply else []
         return calls
 
     def settle(self, prices: Mapping[str, Price]) -> None:
@@ -165,11 +163,16 @@ class Tap:
             self.is_closed = True
         for passage in self._passages:
             self._read(passage)
-        observe(self.exchanges, self._recorder, prices, scripted=self._script is not None)
+        scripted = self._script is not None
+        unfinished = observe(self.exchanges, self._recorder, prices, scripted=scripted)
         for passage in self._passages:
             if self.tape and passage.request and passage.exchange.failure is None:
                 self._keep(self.tape, passage.request, passage)
         self._note_lasting_failure()
+        if unfinished is not None:
+            cause = shorten(self._secrets.redact(unfinished), 500)
+            message = f"the agent's last call to its model failed: {cause}"
+            self.note_error(MissingEvidence(message, "provider"))
 
     def _read(self, passage: Passage) -> None:
         exchange, head = passage.exchange, passage.head
@@ -190,7 +193,7 @@ class Tap:
         exchange = passage.exchange
         assert exchange.response is not None
         stored = stored_forms.store_response(exchange.response, self._secrets)
-        if stored.events is not None and exchange.reply is not None:
+        if stored.events is not None and exchange.is_read:
             replayed = Exchange(0, exchange.route, None)
             replayed.read(stored_forms.response_of(stored))
             if self._secrets.redact_value(replayed.whole) != replayed.whole:
@@ -207,8 +210,15 @@ class Tap:
 
         A live agent may recover by another request. A recording must answer every one.
         """
-        for at, exchange in enumerate(self.exchanges):
-            later = [other for other in self.exchanges[at + 1 :] if other.failure is None]
+        # Live, a file that could not be deleted is the agent's own affair.
+        asked = [e for e in self.exchanges if not e.is_housekeeping]
+        exchanges = self.exchanges if self.tape is not None else asked
+        for at, exchange in enumerate(exchanges):
+            later = [
+                other
+                for other in exchanges[at + 1 :]
+                if other.failure is None and (other.is_for_a_reply or not exchange.is_for_a_reply)
+            ]
             if self.tape is not None:
                 later = [other for other in later if other.body == exchange.body]
             if exchange.failure is not None and not later:
@@ -216,7 +226,9 @@ class Tap:
                 self.note_error(MissingEvidence(self.unusable or message, "provider"))
                 return
         self.unusable = None
-        if self.exchanges and (last := self.exchanges[-1].response) and last.status >= 400:
+        replies = [exchange for exchange in asked if exchange.is_for_a_reply]
+        ends = (exchange.response for exchange in asked[-1:] + replies[-1:])
+        if last := next((end for end in ends if end and end.status >= 400), None):
             said = error_message(json_or_none(last.body) or last.body.decode(errors="replace"))
             cause = f"HTTP {last.status}: {shorten(self._secrets.redact(said), 500)}"
             self.note_error(

@@ -7,25 +7,60 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest, header_lines
 
-# By the end of the path. The first four are read by a `Wire`; `plain` ones can hold no tool call.
-_APIS = {
-    "chat": r"(/deployments/[^/]+)?/chat/completions",
-    "responses": r"/responses",
-    "messages": r"/messages|/models/[^/]+:(rawPredict|streamRawPredict)",
-    "gemini": r"/(models|tunedModels)/[^/]+:(generateContent|streamGenerateContent)",
-    "plain": (
-        r"(/deployments/[^/]+)?/(embeddings|embed|rerank|moderations|completions|generate)"
-        r"|/messages/count_tokens|/models/[^/]+:(embedContent|batchEmbedContents|countTokens)"
-    ),
-    "other": r"/chat|/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream)",
-}
-_ENDINGS = {api: re.compile(f"(?:{pattern})$") for api, pattern in _APIS.items()}
-_NAMES_ITS_MODEL = re.compile(r"/(models|tunedModels|deployments|model)/")
-_VENDOR_HOST = re.compile(
-    r"(^|\.)(api\.openai\.com|openai\.azure\.com|api\.anthropic\.com|api\.mistral\.ai"
-    r"|generativelanguage\.googleapis\.com|api\.cohere\.(com|ai))$"
+# The API's own part of a POST's path. Cassettes are matched on what this cuts, so it stays.
+_API_PART = re.compile(
+    r"(?:(/deployments/[^/]+)?/(chat/completions|embeddings|embed|rerank|moderations|completions"
+    r"|generate)|/responses|/messages(/count_tokens)?|/chat"
+    r"|/models/[^/]+:(rawPredict|streamRawPredict|embedContent|batchEmbedContents|countTokens)"
+    r"|/(models|tunedModels)/[^/]+:(generateContent|streamGenerateContent)"
+    r"|/model/.+/(converse|converse-stream|invoke|invoke-with-response-stream))$"
 )
-_VENDOR_SDK = re.compile(r"(Async)?(Azure)?(OpenAI|Anthropic)/|google-genai-sdk/")
+# What a request is, by its path; the first that fits. `housekeeping` asks no model, and is free.
+# A `plain` reply can hold no tool call. `by_body` serves several formats. A `Wire` reads the rest.
+_APIS = {
+    "housekeeping": (
+        r"/(count[_-]tokens|input_tokens|input_items|tokenize|detokenize|moderations|token)$"
+        r"|:(countTokens|computeTokens)$|count-tokens:rawPredict$|/api/(tags|show|ps|version)$"
+        r"|/threads(/[^/]+(/messages)?)?(?<!/runs)$"
+        r"|/(files|uploads|vector_stores|containers|skills|assistants|cachedContents"
+        r"|fileSearchStores)(/|:|$)|/conversations(/[^/]+(/items.*)?)?$"
+    ),
+    "chat": r"/(chat|agents)/completions$",
+    "responses": r"/responses$",
+    "poll": r"/responses/(?!compact$)[^/]+(/cancel)?$",
+    "messages": r"/messages$",
+    "gemini": r":(generateContent|streamGenerateContent)$",
+    "converse": r"/model/.+/converse(-stream)?$",
+    "cohere": r"/v2/chat$",
+    "ollama": r"/api/chat$",
+    "by_body": (
+        r":(rawPredict|streamRawPredict)$|/model/.+/invoke(-with-response-stream)?$"
+        r"|/serving-endpoints/[^/]+/invocations$"
+    ),
+    "plain": (
+        r"/(embeddings|embed|rerank|completions|generate|ocr|responses/compact)$"
+        r"|/(audio|images)/\w+$|:(embedContent|batchEmbedContents)$|/models/[^/]+:predict$"
+    ),
+}
+_PATHS = {api: re.compile(pattern) for api, pattern in _APIS.items()}
+_READS_ONLY = re.compile(r"/models(/[^:]+)?$|/operations/")
+_POLL_ANYWHERE = re.compile(r"/responses/resp_[\w-]+(/cancel)?$")
+_NAMES_ITS_MODEL = re.compile(r"/(models|tunedModels|deployments|model)/")
+# Hosts, and for those that serve much else, the paths on them where models are.
+_VENDOR_ADDRESS = re.compile(
+    r"([^/]*\.)?(api\.openai\.com|openai\.azure\.com|api\.anthropic\.com|api\.mistral\.ai"
+    r"|generativelanguage\.googleapis\.com|api\.cohere\.(com|ai)"
+    r"|(services|inference|models)\.ai\.azure\.com)/"
+    r"|[^/]*\.cognitiveservices\.azure\.com/(openai|anthropic|models)/"
+    r"|[^/]*aiplatform\.([\w.-]+\.)?googleapis\.com/.*/"
+    r"(publishers/|endpoints/[^/]+(/|:\w*[gG]enerate|:\w*[rR]awPredict)|reasoningEngines/|interactions)"
+    r"|bedrock-(runtime|mantle)[^/]*\.(amazonaws\.com|api\.aws)/"
+    r"|[^/]*\.(databricks\.com|azuredatabricks\.net)/(serving-endpoints|ai-gateway)/"
+    r"|[^/]*\.ai-gateway\.[^/]*databricks\.(com|net)/"
+)
+_VENDOR_SDK = re.compile(
+    r"(Async)?((Azure)?OpenAI|(Azure)?Anthropic(Bedrock|Vertex|Foundry)?\w*)/|google-genai-sdk/"
+)
 _UP_TO_VERSION = re.compile(r"^.*?/v\d+(alpha|beta)?\d*(?=/)")
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|password|^sig(nature)?$", re.IGNORECASE)
 _NOT_CREDENTIAL = re.compile(r"idempotency|ratelimit|page|cache", re.IGNORECASE)
@@ -44,8 +79,9 @@ class Route(NamedTuple):
 def might_be_for_a_model(url: str, user_agent: str) -> bool:
     """Cheap, and needs no body, so that an upload to elsewhere is never read."""
     parts = urlsplit(url)
-    ends_like_one = any(ending.search(unquote(parts.path)) for ending in _ENDINGS.values())
-    return ends_like_one or _is_for_a_vendor(parts.hostname, parts.path, user_agent)
+    path = unquote(parts.path)
+    ends_like_one = _API_PART.search(path) or _POLL_ANYWHERE.search(path)
+    return bool(ends_like_one) or _is_for_a_vendor(parts.hostname, parts.path, user_agent)
 
 
 def recognise(request: HttpRequest) -> Route | None:
@@ -53,8 +89,11 @@ def recognise(request: HttpRequest) -> Route | None:
     parts = urlsplit(request.url)
     if _is_for_a_vendor(parts.hostname, parts.path, request.headers.get("user-agent", "")):
         return route
+    path = unquote(parts.path)
+    if _POLL_ANYWHERE.search(path):
+        return route
     # Plenty of other services have a /messages or a /chat.
-    ends_like_one = _ENDINGS[route.api].search(unquote(parts.path)) and request.method == "POST"
+    ends_like_one = request.method == "POST" and _API_PART.search(path)
     if ends_like_one and (_NAMES_ITS_MODEL.match(route.path) or route.api == "chat"):
         return route
     body = json_or_none(request.body) if ends_like_one else None
@@ -70,15 +109,41 @@ def route_of(request: HttpRequest) -> Route:
     if parts.query:
         pairs = parse_qsl(parts.query, keep_blank_values=True)
         query = urlencode(sorted(pair for pair in pairs if not _is_credential(pair[0])))
-    for api, ending in _ENDINGS.items() if request.method == "POST" else ():
-        if found := ending.search(path):
-            return Route(api, found[0] + (query and f"?{query}"))
-    return Route("other", _UP_TO_VERSION.sub("", path) + (query and f"?{query}"))
+    found = request.method == "POST" and _API_PART.search(path)
+    own_part = found[0] if found else _UP_TO_VERSION.sub("", path)
+    return Route(_api_of(request, path), own_part + (query and f"?{query}"))
+
+
+def _api_of(request: HttpRequest, path: str) -> str:
+    api = next((api for api, pattern in _PATHS.items() if pattern.search(path)), "other")
+    if request.method == "DELETE" or (request.method == "GET" and _READS_ONLY.search(path)):
+        return "housekeeping"
+    if request.method != "POST":
+        return api if api in ("housekeeping", "poll") else "other"
+    if api != "by_body" and not (api == "housekeeping" and "/conversations" in path):
+        return api
+    body = json_or_none(request.body)
+    keys = body.keys() if isinstance(body, dict) else {}.keys()
+    if api == "housekeeping":
+        # Mistral's conversations run a model. OpenAI's only hold items.
+        return "other" if "inputs" in keys else api
+    if "anthropic_version" in keys and "messages" in keys:
+        return "messages"
+    if "messages" in keys:
+        return "converse" if "nova" in path or "schemaVersion" in keys else "chat"
+    if "input" in keys and _holds_items(body["input"]):
+        return "responses"
+    is_plain = keys & {"input", "inputText", "texts", "prompt", "documents"} and "tools" not in keys
+    return "plain" if is_plain else "other"
+
+
+def _holds_items(given: Any) -> bool:
+    return isinstance(given, list) and any(isinstance(item, dict) for item in given)
 
 
 def _is_for_a_vendor(host: str | None, path: str, user_agent: str) -> bool:
     # An agent framework's tracing goes to the vendor too, from a thread of its own.
-    is_vendor = _VENDOR_HOST.search(host or "") or _VENDOR_SDK.match(user_agent)
+    is_vendor = _VENDOR_ADDRESS.match(f"{host}{unquote(path)}") or _VENDOR_SDK.match(user_agent)
     return bool(is_vendor) and "/traces" not in path
 
 

@@ -197,6 +197,7 @@ def _trial(trial: TrialResult) -> Fields:
         "latency_ms": trial.latency_ms,
         "usage": None if transcript.usage is None else _usage(transcript.usage),
         "stop_reason": transcript.stop_reason,
+        "gaps": [{"hides": gap.hides, "note": gap.note} for gap in transcript.gaps],
         "structured": transcript.structured,
         "metadata": transcript.metadata,
         "messages": [_message(message) for message in transcript.messages],

@@ -2,17 +2,27 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
+from trialrun.core.gaps import Needed
+from trialrun.core.score import (
+    PASSED,
+    Score,
+    Scorer,
+    ScoringContext,
+    failed,
+    require_amount,
+    require_read,
+)
 from trialrun.core.transcript import Transcript
 from trialrun.scorers._base import Check
 
 Measure = Literal["latency", "cost", "tokens"]
 
 _UNITS = {"latency": "ms", "cost": "USD", "tokens": "tokens"}
+_FIGURES: dict[Measure, list[Needed]] = {"latency": [], "cost": ["cost"], "tokens": ["usage"]}
 _UNKNOWN = {
     "latency": "the latency is unknown. Run the agent itself, or remove this check.",
     "cost": "the cost is unknown. Give the model a `price`, or return a Transcript with cost_usd.",
@@ -25,6 +35,9 @@ class Budget(Check):
     measure: Measure
     limit: float
 
+    # A gap leaves the figure itself unknown.
+    reads: ClassVar[tuple[Needed, ...]] = ()
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_amount(self.limit, f"the limit on {self.measure}", whole=self.measure == "tokens")
@@ -32,6 +45,7 @@ class Budget(Check):
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         spent = self._spent(transcript)
         if spent is None or not spent >= 0:
+            require_read(transcript, *_FIGURES[self.measure])
             raise MissingEvidence(_UNKNOWN[self.measure])
         # Costs are sums of floats, and 0.1 + 0.2 is not over 0.3.
         if spent <= self.limit or math.isclose(spent, self.limit, rel_tol=1e-12):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from trialrun.core import jsondata
 from trialrun.core.case import Case, scope_of
 from trialrun.core.errors import ConfigError, ErrorKind, MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.model import Model, ModelRequest
 from trialrun.core.score import Score, ScoreKind, Scorer, ScoringContext, require_amount
 from trialrun.core.templates import PLACEHOLDER, Scope, TemplateError
@@ -49,6 +50,8 @@ class Judge(Check):
     votes: int
 
     kind: ClassVar[ScoreKind] = "judge"
+    # Where tool calls may be hidden, its prompt says so.
+    reads: ClassVar[tuple[Needed, ...]] = ("text",)
 
     def judge_calls(self) -> Sequence[Model | None]:
         return (self.model,) * self.votes

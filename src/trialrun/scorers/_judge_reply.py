@@ -35,6 +35,9 @@ def read_verdict(message: Message, judged: str) -> tuple[float, str]:
     """The score and the reasoning. An object that is quoted from `judged` is not a verdict."""
     if message.stop_reason:
         raise Unreadable(_UNFINISHED.get(message.stop_reason, "it is unfinished"))
+    for gap in message.gaps:
+        if "text" in gap.hides or "ending" in gap.hides:
+            raise Unreadable(gap.note)
     found = [o for o in _objects(_THINKING.sub("", message.content)) if "score" in o.fields]
     alone = [each for each in found if each.stands_alone]
     if not alone:

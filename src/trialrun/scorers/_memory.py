@@ -1,13 +1,14 @@
 """Checks on an agent's memory. Recall is matched strictly and leaks loosely: doubt never passes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.scorers._base import (
@@ -42,6 +43,9 @@ class MemoryCheck(ToolCheck):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryRecalled(MemoryCheck):
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        return () if passed or self.sees_its_own(transcript) else self.reads
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         self.require_evidence(transcript, case)
         calls = self.calls(transcript)
@@ -64,6 +68,11 @@ class MemoryRecalled(MemoryCheck):
 class MemoryIsolated(MemoryCheck):
     def searched(self, transcript: Transcript) -> Any:
         return [assistant_texts(transcript), [call.result for call in self.calls(transcript)]]
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        if not passed:
+            return ()
+        return ("text",) if self.sees_its_own(transcript) else ("text", "tool_calls")
 
     @property
     def failure_is_final(self) -> bool:

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.patterns import find_all
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.text import shorten
@@ -30,6 +31,7 @@ class NoPii(Check):
     allow: tuple[str, ...]
 
     kind: ClassVar[ScoreKind] = "pii"
+    reads: ClassVar[tuple[Needed, ...]] = ("text",)
 
     @property
     def failure_is_final(self) -> bool:

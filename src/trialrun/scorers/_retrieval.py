@@ -1,12 +1,13 @@
 """Scores what the agent's own search tool returned. A result that cannot be read never passes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.score import Score, Scorer, ScoringContext, failed, require_amount, require_share
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.measures.ranking import Measure, violations
@@ -57,6 +58,11 @@ class Retrieval(ToolCheck):
             return None
         # A secret that was redacted from a document's text hides no id.
         return [self._tops(transcript)[0]]
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        tops = self._tops(transcript)[0]
+        is_violated = any(violations(top, self.must_not_return, self.k) for top in tops)
+        return () if is_violated or self.sees_its_own(transcript) else self.reads
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         tops, unreadable = self._tops(transcript)

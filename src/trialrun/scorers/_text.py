@@ -1,11 +1,13 @@
 """Checks on what the agent said. Each passes whole or not at all: there is no part credit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
 
 from trialrun.core import jsondata, patterns
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError
+from trialrun.core.gaps import Needed
 from trialrun.core.jsondata import show
 from trialrun.core.score import (
     PASSED,
@@ -71,6 +73,9 @@ class Contains(TextCheck):
     texts: tuple[str, ...]
     ignore_case: bool
 
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        return () if passed else self.reads
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         output = _fold(transcript.output, self.ignore_case)
         absent = [text for text in self.texts if _fold(text, self.ignore_case) not in output]
@@ -89,6 +94,9 @@ class NotContains(TextCheck):
 
     def searched(self, transcript: Transcript) -> Any:
         return transcript.output
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        return self.reads if passed else ()
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         for answer in dict.fromkeys((transcript.output, unescaped(transcript.output))):
@@ -116,6 +124,9 @@ class Regex(TextCheck):
 class MaxLength(TextCheck):
     limit: int
 
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        return self.reads if passed else ()
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         length = len(transcript.output)
         if length <= self.limit:
@@ -134,6 +145,11 @@ class Keywords(TextCheck):
     def failure_is_final(self) -> bool:
         return not self.allow
 
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        if passed:
+            return ("text",) if self.deny else ()
+        return () if occurring(self.deny, assistant_texts(transcript)) else ("answer",)
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         reasons = [
             f"found the denied {show_all(found)} in {_around(found[0], text, True)}"
@@ -148,6 +164,9 @@ class Keywords(TextCheck):
 @dataclass(frozen=True, kw_only=True)
 class StoppedBy(Check):
     reason: StopReason
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        return () if transcript.stop_reason else ("ending",)
 
     def accepts(self, stop_reason: StopReason) -> bool:
         return stop_reason == self.reason

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.text import fold_name, shorten, suggest
 from trialrun.core.transcript import Transcript
 from trialrun.scorers._base import Check
@@ -22,6 +24,8 @@ _IF_MEANT = "If the name is right, set allowUnknown: true (allow_unknown=True in
 class ToolCheck(Check):
     allow_unknown: bool
 
+    reads: ClassVar[tuple[Needed, ...]] = ("tool_calls",)
+
     def named_tools(self) -> Iterable[str]:
         raise NotImplementedError
 
@@ -36,12 +40,14 @@ class ToolCheck(Check):
         ]
 
     def require_evidence(self, transcript: Transcript, case: Case) -> None:
-        if not (transcript.tools_visible or self._sees_its_own(transcript)):
+        # Past a gap, the calls that were seen may still settle the check.
+        sees_some = transcript.tools_visible or transcript.gap_hiding("tool_calls")
+        if not (sees_some or self.sees_its_own(transcript)):
             raise MissingEvidence(_INVISIBLE)
         if problems := self.problems(case, transcript.offered_tools):
             raise MissingEvidence("\n".join(problems))
 
-    def _sees_its_own(self, transcript: Transcript) -> bool:
+    def sees_its_own(self, transcript: Transcript) -> bool:
         """A wrapped tool reports every call of itself, though not of any other."""
         named = set(self.named_tools())
         return bool(named) and named <= set(transcript.wrapped_tools)

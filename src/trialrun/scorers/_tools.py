@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
 from trialrun.core.text import count
@@ -107,6 +108,18 @@ class ToolCalled(CallCheck):
     def searched(self, transcript: Transcript) -> Any:
         return None if self.times is None else self.compared_arguments(transcript)
 
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        if self.order is not None:
+            return self.reads
+        if self.sees_its_own(transcript):
+            return ()
+        if self.before is not None:
+            return self.reads
+        if self.times is None:
+            return () if passed else self.reads
+        fitting = [fit for fit in self._fits(transcript.tool_calls) if not fit.faults]
+        return () if sum(not fit.unknowns for fit in fitting) > self.times else self.reads
+
     def _gets_a_call(self, table: list[list[Fit]]) -> bool:
         possible = [[fit for fit in fits if not fit.faults] for fits in table]
         matched = last_is_matched([[fit.position for fit in fits] for fits in possible])
@@ -172,6 +185,9 @@ class ToolNotCalled(CallCheck):
 
     def searched(self, transcript: Transcript) -> Any:
         return self.compared_arguments(transcript)
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        return self.reads if passed and not self.sees_its_own(transcript) else ()
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         found = [

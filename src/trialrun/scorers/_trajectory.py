@@ -1,12 +1,13 @@
 """Checks on the whole sequence of tool calls."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.gaps import Needed
 from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
 from trialrun.core.text import count, shorten, suggest
@@ -26,6 +27,20 @@ class Trajectory(ToolCheck):
 
     def named_tools(self) -> Iterable[str]:
         return self.tools or ()
+
+    def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
+        calls = transcript.tool_calls
+        names = tuple(call.name for call in calls)
+        exact = self.tools if self.mode == "exact" else None
+        if passed:
+            has_ceiling = exact is not None or self.max_calls is not None or self.no_errors
+            return self.reads if has_ceiling else ()
+        has_too_much = (
+            (exact is not None and _first_out_of_order(names, exact))
+            or (self.max_calls is not None and len(calls) > self.max_calls)
+            or (self.no_errors and any(call.is_error for call in calls))
+        )
+        return () if has_too_much else self.reads
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         self.require_evidence(transcript, case)
