@@ -195,7 +195,9 @@ def test_each_item_that_names_a_call_is_read_as_one():
 def test_each_reason_for_an_incomplete_response_is_known():
     from trialrun.providers.responses_reply import ENDINGS
 
-    assert [reason for reason in of_field(IncompleteDetails, "reason") if reason not in ENDINGS] == []
+    assert [
+        reason for reason in of_field(IncompleteDetails, "reason") if reason not in ENDINGS
+    ] == []
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,23 @@ def chat(*parts, finish=None, usage=()):
 FORMATS = {
     "chat": (vendors.CHAT, chat, typed, "finish", "gpt-4o", "openai"),
     "responses": (vendors.RESPONSES, vendors.responses, typed, "status", "gpt-4o", "openai"),
-    "messages": (vendors.MESSAGES, vendors.messages, typed, "stop", "claude-sonnet-4-5", "anthropic"),
+    "messages": (
+        vendors.MESSAGES,
+        vendors.messages,
+        typed,
+        "stop",
+        "claude-sonnet-4-5",
+        "anthropic",
+    ),
     "gemini": (vendors.GEMINI, vendors.gemini, keyed, "finish", "gemini-2.5-flash", "gemini"),
-    "converse": (vendors.CONVERSE, vendors.converse, keyed, "stop", "amazon.nova-lite-v1:0", "bedrock"),
+    "converse": (
+        vendors.CONVERSE,
+        vendors.converse,
+        keyed,
+        "stop",
+        "amazon.nova-lite-v1:0",
+        "bedrock",
+    ),
     "cohere": (vendors.COHERE, vendors.cohere, typed, "finish", "command-r-plus", "cohere"),
 }
 CHECKS = [

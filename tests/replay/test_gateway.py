@@ -1,7 +1,9 @@
 """A command agent through the installed command."""
 
 import json
+import os
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -19,8 +21,9 @@ AGENT = """
     body = {"model": "m", "messages": [*messages, {"role": "user", "content": text}]}
     reply = urllib.request.urlopen(f"{base}/chat/completions", json.dumps(body).encode())
     print(json.load(reply)["choices"][0]["message"]["content"])
-    if os.environ.get("KILL"):
-        os.kill(os.getppid(), signal.SIGKILL)
+    # Not simply the parent: once one agent has killed it, the other's parent is a stranger.
+    if os.environ.get("KILL") == str(parent := os.getppid()):
+        os.kill(parent, signal.SIGKILL)
 """
 
 
@@ -82,7 +85,9 @@ def test_a_hard_coded_base_url_is_explained(shop, env):
 
 def test_a_killed_recording_leaves_the_old_cassettes_whole(env):
     before = cassettes()
-    assert trialrun("test", "--rerecord", env=env | {"KILL": "1"}).returncode == -signal.SIGKILL
+    command = ["sh", "-c", 'KILL=$$ exec "$0" -m trialrun test --rerecord', sys.executable]
+    done = subprocess.run(command, env=os.environ | env, capture_output=True, check=False)
+    assert done.returncode == -signal.SIGKILL
     assert cassettes() == before
 
 

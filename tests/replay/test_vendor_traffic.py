@@ -1,4 +1,4 @@
-"""What is read from an agent's own traffic: vendors' tools, endings, addresses and side requests."""
+"""Reading an agent's own traffic: vendors' tools, endings, addresses and side requests."""
 
 import json
 import struct
