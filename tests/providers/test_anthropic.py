@@ -1,6 +1,6 @@
 import anthropic
 import pytest
-from support.models import ask
+from support.models import ask, hidden_by
 
 from trialrun.core.case import SimulatedTool
 from trialrun.core.errors import MissingEvidence
@@ -149,7 +149,13 @@ def test_stop_reasons():
     assert {e: CODEC.decode(reply(ending=e)).message.stop_reason for e in reasons} == reasons
 
 
-@pytest.mark.parametrize("ending", ["pause_turn", "something_new", "tool_use", None])
+@pytest.mark.parametrize("ending", ["novel", None])
+def test_an_unknown_ending_leaves_a_gap(serve, ending):
+    found, _ = ask(model_at(serve(lambda _: reply(text("So far"), ending=ending))), HELLO, ENV)
+    assert {"ending", "tool_calls"} <= hidden_by(found)
+
+
+@pytest.mark.parametrize("ending", ["pause_turn", "tool_use"])
 def test_an_unfinished_turn_is_never_an_answer(serve, ending):
     server = serve(lambda _: reply(text("So far"), ending=ending))
     with pytest.raises(MissingEvidence, match="ends"):

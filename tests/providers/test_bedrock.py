@@ -9,7 +9,7 @@ import pytest
 from botocore import auth
 from botocore.credentials import Credentials
 from botocore.session import Session
-from support.models import ask
+from support.models import ask, hidden_by
 
 from trialrun.core.case import SimulatedTool
 from trialrun.core.errors import MissingEvidence
@@ -252,11 +252,16 @@ def test_stop_reasons(serve, env, response, reason):
     assert ask(model_at(serve(lambda _: response).url), HELLO, env)[0].message.stop_reason == reason
 
 
+@pytest.mark.parametrize("ending", ["novel", None])
+def test_an_unknown_ending_leaves_a_gap(serve, env, ending):
+    found, _ = ask(model_at(serve(lambda _: reply(ending)).url), HELLO, env)
+    assert {"ending", "tool_calls"} <= hidden_by(found)
+
+
 @pytest.mark.parametrize(
     "body",
     [
-        *map(reply, ["malformed_model_output", "malformed_tool_use", "tool_use", "novel", None]),
-        reply(blocks=[{"novelUse": {}}]),
+        *map(reply, ["malformed_model_output", "malformed_tool_use", "tool_use"]),
         reply() | {"output": {}},
     ],
 )

@@ -129,7 +129,7 @@ def test_the_cost_is_all_that_is_billed(vendor, what):
     sent, cost = COSTS[what]
     report = vendor.run(sent)
     assert report.trials[0].transcript.cost_usd == pytest.approx(cost)
-    assert not report.warnings
+    assert not report.suite.warnings
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ def test_the_cost_is_all_that_is_billed(vendor, what):
     ],
 )
 def test_a_cost_with_an_unpriced_part_is_unknown_and_the_check_says_why(vendor, sent, cause):
-    trial = vendor.trial(sent, checks=[scorers.budget(max_usd=100)])
+    trial = vendor.trial(sent, checks=[scorers.cost_under(100)])
     assert (trial.transcript.cost_usd, trial.status) == (None, "error")
     assert cause in trial.scores[0].reason
 
@@ -157,13 +157,13 @@ def test_an_unknown_host_keeps_the_named_models_price_with_a_warning(vendor):
     sent = Sent("https://llm.example.com/v1/chat/completions", chat())
     report = vendor.run(sent)
     assert report.trials[0].transcript.cost_usd == pytest.approx(GPT_4O)
-    assert "llm.example.com" in "".join(report.warnings)
+    assert "llm.example.com" in "".join(report.suite.warnings)
 
 
 def test_the_users_price_covers_tokens_and_a_fee_comes_on_top(vendor):
     sent, _ = COSTS["Anthropic's searches"]
-    models = [Model("claude-sonnet-4-5", price=Price(1000, 0))]
-    assert vendor.transcript(sent, models=models).cost_usd == pytest.approx(1.03)
+    priced = Model("claude-sonnet-4-5", provider="anthropic", price=Price(1000, 0))
+    assert vendor.transcript(sent, judge=priced).cost_usd == pytest.approx(1.03)
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ def test_the_wait_may_be_a_date(call, waits):
         ((500, error("no"), {"x-should-retry": "false"}), "HTTP 500: no", False),
         (error("broken"), "failed: broken", False),
         ({"choices": []}, "no choices", False),
-        ({"choices": [{}]}, "its message must be an object", False),
+        ({"choices": [{}]}, "a choice has no message", False),
         (chat_reply("half", finish="error"), "half", False),
         (chat_reply("a", finish="tool_calls"), "holds none", False),
         (b'<p>"sk-planted\\/secret"', '<p>"[OPENAI_API_KEY]"', False),

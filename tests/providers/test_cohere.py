@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 from cohere import ClientV2
-from support.models import ask
+from support.models import ask, hidden_by
 
 from trialrun.core.case import SimulatedTool
 from trialrun.core.errors import MissingEvidence
@@ -19,7 +19,7 @@ SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}}
 USAGE = {
     "billed_units": {"input_tokens": 1000.0, "output_tokens": 200.0},
     "tokens": {"input_tokens": 1500.0, "output_tokens": 230.0},
-    "cached_tokens": 400.0,
+    "cached_tokens": 900.0,
 }
 
 
@@ -82,9 +82,9 @@ def test_a_tool_conversation_matches_the_sdk(serve):
     assert (first.message.content, first.message.tool_calls) == ("", [wanted])
     assert second.message.content == last.message.content[0].text
     billed = last.usage.billed_units
-    assert second.usage == Usage(
-        billed.input_tokens, billed.output_tokens, last.usage.cached_tokens
-    )
+    free = last.usage.tokens.input_tokens - billed.input_tokens
+    cached = last.usage.cached_tokens - free
+    assert second.usage == Usage(billed.input_tokens, billed.output_tokens, cached)
     for expected, got in zip(server.requests[:2], server.requests[2:], strict=True):
         assert (got.path, got.json | {"stream": False}) == (expected.path, expected.json)
         assert got.headers["authorization"] == expected.headers["authorization"]
@@ -132,7 +132,13 @@ def test_stop_reasons(ending, reason):
     assert CODEC.decode(reply(ending)).message.stop_reason == reason
 
 
-@pytest.mark.parametrize("ending", ["ERROR", "TIMEOUT", "NOVEL", "TOOL_CALL", None])
+@pytest.mark.parametrize("ending", ["NOVEL", None])
+def test_an_unknown_ending_leaves_a_gap(serve, ending):
+    found, _ = ask(model_at(serve(lambda _: reply(ending)).url), HELLO, ENV)
+    assert {"ending", "tool_calls"} <= hidden_by(found)
+
+
+@pytest.mark.parametrize("ending", ["ERROR", "TIMEOUT", "TOOL_CALL"])
 def test_an_unfinished_reply_is_no_answer(serve, ending):
     with pytest.raises(MissingEvidence, match="failed: "):
         ask(model_at(serve(lambda _: reply(ending)).url), HELLO, ENV)

@@ -1,6 +1,6 @@
 import pytest
 from google import genai
-from support.models import ask
+from support.models import ask, decode, hidden_by
 
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
@@ -110,21 +110,27 @@ def test_billing(serve):
     assert spend.cost_usd == pytest.approx((600 * 2 + 400 * 0.5 + (50 + 150) * 10) / 1e6)
     _, spend = ask(model_at(server, "gemini-2.5-flash"), HELLO, ENV)
     assert spend.cost_usd == pytest.approx((600 * 0.3 + 400 * 0.03 + 200 * 2.5) / 1e6)
-    assert CODEC.decode(reply({"text": ""}) | {"usageMetadata": None}).usage is None
+    assert decode(CODEC, reply({"text": ""}) | {"usageMetadata": None}).usage is None
 
 
 def test_stop_reasons():
     reasons = {"STOP": None, "MAX_TOKENS": "truncated", "SAFETY": "blocked", "SPII": "blocked"}
     for ending, reason in reasons.items():
-        assert CODEC.decode(reply({"text": ""}, ending=ending)).message.stop_reason == reason
-    bare = CODEC.decode({"candidates": [{"finishReason": "SAFETY"}]})
+        assert decode(CODEC, reply({"text": ""}, ending=ending)).message.stop_reason == reason
+    bare = decode(CODEC, {"candidates": [{"finishReason": "SAFETY"}]})
     assert bare.message.stop_reason == "blocked"
     counts = {"promptTokenCount": 7, "totalTokenCount": 7}
-    blocked = CODEC.decode({"promptFeedback": {"blockReason": "OTHER"}, "usageMetadata": counts})
+    blocked = decode(CODEC, {"promptFeedback": {"blockReason": "OTHER"}, "usageMetadata": counts})
     assert (blocked.message.stop_reason, blocked.usage) == ("blocked", Usage(7, 0))
 
 
-@pytest.mark.parametrize("ending", ["MALFORMED_FUNCTION_CALL", "CONTINUATION", "OTHER", None])
+@pytest.mark.parametrize("ending", ["NOVEL", None])
+def test_an_unknown_ending_leaves_a_gap(serve, ending):
+    found, _ = ask(model_at(serve(lambda _: reply({"text": "a"}, ending=ending))), HELLO, ENV)
+    assert {"ending", "tool_calls"} <= hidden_by(found)
+
+
+@pytest.mark.parametrize("ending", ["MALFORMED_FUNCTION_CALL", "CONTINUATION", "OTHER"])
 def test_a_fault_is_never_an_answer(serve, ending):
     with pytest.raises(MissingEvidence, match="not a finished answer"):
         ask(model_at(serve(lambda _: reply({"text": "a"}, ending=ending))), HELLO, ENV)

@@ -9,6 +9,7 @@ from langchain_core import messages as lc
 from langchain_core.load import dumpd
 from openai.types import responses
 from openai.types.chat import ChatCompletionMessage
+from support.models import hidden_by
 
 from trialrun.core.transcript import Usage, calls_with_results, last_answer
 from trialrun.providers.messages import looks_like_messages, read_messages
@@ -156,17 +157,12 @@ def test_parallel_calls_are_one_step_and_hosted_tools_are_calls():
     [
         42,
         {"role": "robot", "content": "x"},
-        {"type": "mcp_approval_request", "name": "pay"},
-        {"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]},
-        {"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]},
-        {"role": "assistant", "content": "", "toolCalls": [CALL]},
         {"role": "assistant", "tool_calls": CALL},
         {"role": "assistant", "tool_calls": [{"function": {"arguments": "{}"}}]},
         {"role": "assistant", "tool_calls": [{"name": "pay", "params": {"sum": 1}}]},
         {"role": "assistant", "action": "pay"},
         {"role": "user", "content": "", "tool_calls": [CALL]},
         {"role": "model", "parts": [{"toolCall": {"name": "pay"}}]},
-        lc.AIMessage([{"type": "new_kind_of_call"}]),
     ],
 )
 def test_a_shape_that_might_hide_a_call_is_an_error(item):
@@ -227,3 +223,21 @@ def test_any_json_is_read_or_refused_with_a_reason(base, changes):
     assert looks_like_messages([USER, base | changes])
     with contextlib.suppress(ValueError):
         assert all(type(message.content) is str for message in read_messages([base | changes]))
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        {"role": "assistant", "content": [{"toolUse": {"name": "pay"}}]},
+        {"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]},
+        {"role": "assistant", "content": "", "toolCalls": [CALL]},
+        lc.AIMessage([{"type": "new_kind_of_call"}]),
+    ],
+)
+def test_an_unknown_part_of_a_message_leaves_a_gap(item):
+    assert "tool_calls" in hidden_by(read_messages([USER, item])[-1])
+
+
+def test_a_request_for_approval_is_a_call():
+    [message] = read_messages([{"type": "mcp_approval_request", "name": "pay"}])
+    assert [call.name for call in message.tool_calls] == ["pay"]

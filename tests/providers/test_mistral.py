@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 from mistralai.client import Mistral
-from support.models import ask
+from support.models import ask, decode
 from support.servers import chat_reply
 
 from trialrun.core.case import SimulatedTool
@@ -116,10 +116,10 @@ def test_cached_tokens_are_part_of_the_input(serve):
 
 @pytest.mark.parametrize("ending", ["length", "model_length"])
 def test_a_cut_reply_says_so(ending):
-    assert CODEC.decode(chat_reply("Hi", finish=ending)).message.stop_reason == "truncated"
+    assert decode(CODEC, chat_reply("Hi", finish=ending)).message.stop_reason == "truncated"
 
 
-@pytest.mark.parametrize("ending", ["error", "novel", None])
+@pytest.mark.parametrize("ending", ["error", None])
 def test_an_unfinished_reply_is_no_answer(serve, ending):
     body = chat_reply("Hi")
     body["choices"][0]["finish_reason"] = ending

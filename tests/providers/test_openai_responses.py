@@ -1,6 +1,6 @@
 import openai
 import pytest
-from support.models import ask
+from support.models import ask, decode
 from support.servers import chat_reply
 
 from trialrun.core.case import SimulatedTool
@@ -90,7 +90,7 @@ def test_billing(serve):
     assert spend.cost_usd == pytest.approx((600 * 2 + 400 * 0.5 + 200 * 10) / 1e6)
     _, spend = ask(model_at(server, "gpt-4o"), HELLO, ENV)
     assert spend.cost_usd == pytest.approx((600 * 2.5 + 400 * 1.25 + 200 * 10) / 1e6)
-    assert CODEC.decode(response(said("a"), usage=None)).usage is None
+    assert decode(CODEC, response(said("a"), usage=None)).usage is None
 
 
 def incomplete(reason):
@@ -114,8 +114,8 @@ def test_stop_reasons(body, limit, reason):
 
 def test_commentary_is_not_the_answer_and_bad_arguments_stay_text():
     body = response(said("Hm. ", phase="commentary"), said("Rain", phase="final_answer"))
-    assert CODEC.decode(body).message.content == "Rain"
-    assert CODEC.decode(response(CALL | {"arguments": "{"})).message.tool_calls[0].arguments == "{"
+    assert decode(CODEC, body).message.content == "Rain"
+    assert decode(CODEC, response(CALL | {"arguments": "{"})).message.tool_calls[0].arguments == "{"
 
 
 @pytest.mark.parametrize(
@@ -164,5 +164,5 @@ def test_both_apis_are_strict_where_the_schema_allows(schema, strict):
     assert CODEC.encode(Model("m"), request, ENV).json()["text"]["format"]["strict"] is strict
 
 
-def test_an_unknown_chat_ending_is_a_failure_too():
-    assert "'abort'" in openai_chat.CODEC.decode(chat_reply("a", finish="abort")).message
+def test_an_aborted_chat_reply_is_unfinished_too():
+    assert "'abort'" in openai_chat.CODEC.decode(chat_reply("a", finish="abort")).unfinished

@@ -51,9 +51,9 @@ FORMATS = {
 CHECKS = [
     scorers.trajectory([], name="no calls"),
     scorers.not_contains("secret", name="no word"),
-    scorers.budget(max_usd=1, name="cost"),
-    scorers.budget(max_tokens=5000, name="tokens"),
-    scorers.budget(max_ms=100_000, name="time"),
+    scorers.cost_under(1, name="cost"),
+    scorers.tokens_under(5000, name="tokens"),
+    scorers.latency_under(100_000, name="time"),
     scorers.contains("Hello", name="greets"),
 ]
 ALL_PASS = {check.name: "pass" for check in CHECKS}

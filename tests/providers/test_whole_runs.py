@@ -10,7 +10,7 @@ from support.servers import chat_reply
 
 from trialrun import Case, scorers
 from trialrun.core.model import Endpoint, Model, Price, Provider
-from trialrun.providers.vendor_tools import offered_in_extra
+from trialrun.providers.vendor_tools import offered_by_vendor
 
 KEY = "sk-PLANTED-abcdef123456"
 PRICE = Price(1, 10)
@@ -87,7 +87,7 @@ def test_a_tool_that_the_vendor_ran_is_seen_and_not_answered(play, kind, reply, 
     ],
 )
 def test_tools_in_extra_are_offered_where_their_calls_show(provider, extra, names):
-    assert offered_in_extra(Model("m", provider=provider, extra=extra)) == names
+    assert offered_by_vendor(Model("m", provider=provider, extra=extra)) == names
 
 
 def test_commentary_is_checked_but_is_neither_the_answer_nor_a_step(play):

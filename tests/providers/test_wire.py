@@ -1,4 +1,5 @@
 import pytest
+from support.models import hidden_by
 from support.servers import chat_reply
 
 from trialrun.core.transcript import Usage
@@ -26,7 +27,7 @@ def candidates(*parts, ending="STOP", **more):
 
 
 def calls_of(api, body):
-    return [(c.name, c.id, c.result) for c in wire_for(api).read_reply(body).message.tool_calls]
+    return [(c.name, c.id, c.result) for c in wire_for(api).read_reply(body).calls]
 
 
 @pytest.mark.parametrize(
@@ -34,12 +35,12 @@ def calls_of(api, body):
     [
         ("chat", chat_reply(calls=[("a", {})], finish="novel"), None),
         ("chat", chat_reply(calls=[("a", {})], finish="length"), "truncated"),
-        ("chat", chat_reply(calls=[("a", {})], finish="error"), "truncated"),
+        ("chat", chat_reply(calls=[("a", {})], finish="error"), None),
         ("chat", chat_reply(calls=[("a", {})], finish="content_filter"), "blocked"),
         ("responses", response(CALL, status="novel"), None),
-        ("responses", response(CALL, status="incomplete"), "truncated"),
+        ("responses", response(CALL, status="incomplete"), None),
         ("responses", response(CALL, incomplete_details={"reason": "content_filter"}), "blocked"),
-        ("responses", response(CALL, status="failed", error={"message": "x"}), "truncated"),
+        ("responses", response(CALL, status="failed", error={"message": "x"}), None),
         ("messages", message(USE, {"type": "fallback"}, ending="pause_turn"), None),
         ("messages", message(USE, ending="refusal"), "refused"),
         ("messages", message(USE, ending="schema_enforcement_failed"), "blocked"),
@@ -65,6 +66,20 @@ def test_an_error_body_is_a_failure_and_another_body_is_unreadable(api):
 @pytest.mark.parametrize(
     ("api", "body"),
     [
+        ("chat", chat_reply(calls=[("a", {})], finish="error")),
+        ("responses", response(CALL, status="incomplete")),
+        ("responses", response(CALL, status="failed", error={"message": "x"})),
+        ("messages", message(USE, ending="pause_turn")),
+        ("gemini", candidates(PART, ending="CONTINUATION")),
+    ],
+)
+def test_a_reply_that_broke_off_is_unfinished(api, body):
+    assert wire_for(api).read_reply(body).unfinished
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
         ("chat", chat_reply("hi", finish="tool_calls")),
         ("responses", response({"type": "novel"})),
         ("responses", response(status="queued")),
@@ -73,9 +88,8 @@ def test_an_error_body_is_a_failure_and_another_body_is_unreadable(api):
         ("gemini", candidates({"novel": {}})),
     ],
 )
-def test_what_may_hide_a_call_is_unreadable(api, body):
-    with pytest.raises(ValueError, match="tool call"):
-        wire_for(api).read_reply(body)
+def test_what_may_hide_a_call_leaves_a_gap(api, body):
+    assert "tool_calls" in hidden_by(wire_for(api).read_reply(body))
 
 
 def test_commentary_alone_is_a_reply_with_no_answer():

@@ -150,7 +150,7 @@ def read(api, data):
 
 
 def calls_of(reply):
-    return [(call.name, call.arguments) for call in reply.message.tool_calls]
+    return [(call.name, call.arguments) for call in reply.calls]
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from trialrun.core.model import Model, ModelRequest
 from trialrun.providers.client import ModelClient
 from trialrun.providers.transport import Transport
 
@@ -26,3 +27,12 @@ def ask(model, request, env):
             await http.close()
 
     return asyncio.run(run())
+
+
+def decode(codec, body):
+    return codec.read(Model("m"), ModelRequest([]), body)
+
+
+def hidden_by(reply):
+    """What the gaps of a reply or a message may hide."""
+    return {what for gap in getattr(reply, "message", reply).gaps for what in gap.hides}

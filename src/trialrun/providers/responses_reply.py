@@ -70,6 +70,8 @@ def read_reply(body: Fields, request: Fields) -> ModelReply:
     if status in PENDING:
         note = f"a response was still '{status}' when it was last seen"
         message.gaps.append(Gap(("tool_calls", "usage", "cost"), note))
+    if asides and not (message.content or calls or message.stop_reason):
+        reply.unfinished = "the reply has commentary, and no answer"
     reason = text_at(object_at(body, "incomplete_details"), "reason")
     return ENDINGS.apply(reason if reason in ENDINGS else status, reply, reason)
 
