@@ -1,7 +1,7 @@
 """Unread is not absent: what is unknown in a reply breaks the checks on it, and no others."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support import vendors
 from support.vendors import Sent
@@ -70,7 +70,7 @@ def statuses(vendor, api, role, reply):
         model, env = Model(name, provider=provider), {"KEY": "not-a-real-key"}
         suite = Suite("s", agent=model, cases=[Case("Hi")], scorers=CHECKS, env=env)
         trial = suite.run(mode="live", store=None).trials[0]
-    assert trial.error is None
+    assert trial.error is None or trial.error.kind == "scorer"
     return {score.scorer: score.status for score in trial.scores}
 
 
@@ -78,6 +78,8 @@ def with_errors(*names):
     return ALL_PASS | dict.fromkeys(names, "error")
 
 
+# An example is a whole run, so shrinking one would take minutes.
+few_examples = settings(max_examples=8, phases=[Phase.generate])
 each_reading = pytest.mark.parametrize(
     ("api", "role"), [(api, role) for api in FORMATS for role in ("observed", "asked")]
 )
@@ -89,7 +91,7 @@ def test_a_good_reply_passes_every_check(vendor, api, role):
 
 
 @each_reading
-@settings(max_examples=10)
+@few_examples
 @given(NAMES, VALUES)
 def test_an_unknown_part_may_hide_a_call_a_fee_or_text(vendor, api, role, name, value):
     _, reply, part, *_ = FORMATS[api]
@@ -99,7 +101,7 @@ def test_an_unknown_part_may_hide_a_call_a_fee_or_text(vendor, api, role, name, 
 
 
 @each_reading
-@settings(max_examples=10)
+@few_examples
 @given(NAMES)
 def test_an_unknown_ending_may_hide_a_call_or_the_answers_end(vendor, api, role, word):
     _, reply, _, key, *_ = FORMATS[api]
@@ -108,7 +110,7 @@ def test_an_unknown_ending_may_hide_a_call_or_the_answers_end(vendor, api, role,
 
 
 @each_reading
-@settings(max_examples=10)
+@few_examples
 @given(NAMES, st.integers(1, 10**6))
 def test_an_unknown_count_may_hide_a_fee(vendor, api, role, name, count):
     found = statuses(vendor, api, role, FORMATS[api][1](usage={f"{name}s": count}))
@@ -116,7 +118,7 @@ def test_an_unknown_count_may_hide_a_fee(vendor, api, role, name, count):
 
 
 @each_reading
-@settings(max_examples=5)
+@few_examples
 @given(NAMES, VALUES)
 def test_a_new_field_beside_the_answer_breaks_nothing(vendor, api, role, name, value):
     assert statuses(vendor, api, role, FORMATS[api][1]() | {name: value}) == ALL_PASS

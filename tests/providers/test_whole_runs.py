@@ -47,25 +47,30 @@ def gemini(*parts, **more):
 
 def anthropic(kind):
     use = {"type": kind, "id": "1", "name": "refund", "input": {}}
-    return {"stop_reason": "end_turn", "content": [use, {"type": "text", "text": "done"}]}
+    result = {"type": "mcp_tool_result", "tool_use_id": "1", "content": "ok"}
+    return {"stop_reason": "end_turn", "content": [use, result, {"type": "text", "text": "done"}]}
 
 
 DONE = {"text": "done"}
-SERVER_USE = {"toolUse": {"type": "server_tool_use", "toolUseId": "1", "name": "refund"}}
+RAN = {"id": "1", "status": "completed"}
+SERVER_USE = [
+    {"toolUse": {"type": "server_tool_use", "toolUseId": "1", "name": "refund"}},
+    {"toolResult": {"toolUseId": "1", "content": [{"text": "ok"}]}},
+]
 
 
 @pytest.mark.parametrize(
     ("kind", "reply", "name"),
     [
-        ("responses", responses({"type": "mcp_call", "name": "refund"}, said("done")), "refund"),
-        ("responses", responses({"type": "web_search_call"}, said("done")), "web_search"),
+        ("responses", responses({"type": "mcp_call", "name": "refund", **RAN}, said("done")), "refund"),
+        ("responses", responses({"type": "web_search_call", **RAN}, said("done")), "web_search"),
         ("anthropic", anthropic("mcp_tool_use"), "refund"),
         ("anthropic", anthropic("server_tool_use"), "refund"),
         ("gemini", gemini({"executableCode": {"code": "1"}}, DONE), "code_execution"),
         ("gemini", gemini(DONE, groundingMetadata={"webSearchQueries": ["q"]}), "google_search"),
         (
             "bedrock",
-            {"stopReason": "end_turn", "output": {"message": {"content": [SERVER_USE, DONE]}}},
+            {"stopReason": "end_turn", "output": {"message": {"content": [*SERVER_USE, DONE]}}},
             "refund",
         ),
     ],
@@ -83,7 +88,7 @@ def test_a_tool_that_the_vendor_ran_is_seen_and_not_answered(play, kind, reply, 
         (Provider("anthropic"), {"mcp_servers": [{"name": "x"}]}, None),
         (Provider("gemini"), {"tools": [{"googleSearch": {}}]}, ["google_search"]),
         (Provider("bedrock"), {"toolConfig": {"tools": [{"systemTool": {"name": "g"}}]}}, ["g"]),
-        (Provider(), {"web_search_options": {}}, []),
+        (Provider(), {"web_search_options": {}}, ["web_search"]),
     ],
 )
 def test_tools_in_extra_are_offered_where_their_calls_show(provider, extra, names):
@@ -193,9 +198,9 @@ def test_a_403_for_a_bad_key_stops_the_run(run_file):
     assert (done.returncode, len(run_file.requests)) == (3, 1)
 
 
-def test_a_billed_vote_of_no_use_leaves_the_cost_gate_not_run(run_file):
+def test_a_billed_vote_of_unknown_cost_leaves_the_cost_gate_not_run(run_file):
     vote = chat_reply('{"score": 1}')
-    replies = [chat_reply("ok"), vote, vote, chat_reply("x", finish="strange")]
+    replies = [chat_reply("ok"), vote, vote, {"choices": [{"message": {}}]}]
     case = {"expect": {"judge": [{"criteria": "Good?", "votes": 3}]}}
     done = run_file(lambda _: replies.pop(0), case=case, gates={"costMaxUsd": 1})
     (suite,) = json.loads(run_file.report.read_bytes())["suites"]

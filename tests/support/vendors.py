@@ -87,6 +87,8 @@ class Sent:
             return None
         model = self.reply.get("model") if isinstance(self.reply, dict) else None
         asked = {"messages": [{"role": "user", "content": "Hi"}]}
+        if "/model/" in self.url:
+            return asked | self.request
         return {"model": model or "command-r-plus", **asked, **self.request}
 
 
