@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import genai_prices
 import pytest
 from support.commands import trialrun, write
 
@@ -96,7 +97,14 @@ RESPONSES = """
             result = {"type": "function_call_output", "call_id": last.call_id, "output": "Mexico"}
             items += [*reply.output, result]
 """
-# The conversation, the agent, its tool, and the cost by the vendor's list prices.
+
+
+def listed(model, sent, received):
+    usage = genai_prices.Usage(input_tokens=sent, output_tokens=received)
+    return float(genai_prices.calc_price(usage, model).total_price)
+
+
+# The conversation, the agent, its tool, and the cost of the tokens that the replies count.
 AGENTS = {
     "google-genai": (
         "0e83d2",
@@ -104,7 +112,7 @@ AGENTS = {
             tool="get_user_country", model="gemini-2.5-pro", ask="chat.send_message(question).text"
         ),
         "get_user_country",
-        (281 * 1.25 + 541 * 10) / 1e6,
+        listed("gemini-2.5-pro", 281, 541),
     ),
     "google-genai, streamed": (
         "d9319b",
@@ -114,11 +122,11 @@ AGENTS = {
             ask="''.join(part.text or '' for part in chat.send_message_stream(question))",
         ),
         "get_country",
-        (286 * 2 + 220 * 12) / 1e6,
+        listed("gemini-3-pro-preview", 286, 220),
     ),
-    "anthropic": ("bab646", ANTHROPIC, "get_user_country", (969 * 3 + 55 * 15) / 1e6),
-    "openai, chat": ("5c5643", CHAT, "get_mixed_content", (728 * 0.25 + 702 * 2) / 1e6),
-    "openai, responses": ("16ccc4", RESPONSES, "get_file", (569 * 0.25 + 332 * 2) / 1e6),
+    "anthropic": ("bab646", ANTHROPIC, "get_user_country", listed("claude-sonnet-4-5", 969, 55)),
+    "openai, chat": ("5c5643", CHAT, "get_mixed_content", listed("gpt-5-mini", 728, 702)),
+    "openai, responses": ("16ccc4", RESPONSES, "get_file", listed("gpt-5-mini", 569, 332)),
 }
 KEYS = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"), "not-a-real-key")
 

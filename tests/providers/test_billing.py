@@ -102,8 +102,11 @@ COSTS = {
         FLASH + 0.035,
     ),
     "audio": (
-        Sent(GEMINI, gemini(usage={"promptTokensDetails": tokens("AUDIO", 1000)})),
-        0.001 + 0.00025,
+        Sent(
+            GEMINI.replace("2.5", "2.0"),
+            gemini(model="gemini-2.0-flash", usage={"promptTokensDetails": tokens("AUDIO", 1000)}),
+        ),
+        0.0007 + 0.00004,
     ),
     "an image": (
         Sent(

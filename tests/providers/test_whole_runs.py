@@ -62,7 +62,11 @@ SERVER_USE = [
 @pytest.mark.parametrize(
     ("kind", "reply", "name"),
     [
-        ("responses", responses({"type": "mcp_call", "name": "refund", **RAN}, said("done")), "refund"),
+        (
+            "responses",
+            responses({"type": "mcp_call", "name": "refund", **RAN}, said("done")),
+            "refund",
+        ),
         ("responses", responses({"type": "web_search_call", **RAN}, said("done")), "web_search"),
         ("anthropic", anthropic("mcp_tool_use"), "refund"),
         ("anthropic", anthropic("server_tool_use"), "refund"),

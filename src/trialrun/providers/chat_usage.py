@@ -11,7 +11,7 @@ _CACHED = ("num_cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
 _INPUT_DETAILS = (
     *("cached_tokens", "cache_write_tokens", "cache_creation_tokens"),
     *("text_tokens", "audio_tokens", "image_tokens", "video_tokens"),
-    "cache_write_tokens_details.ttl_30m_tokens",
+    *("cache_write_tokens_details.ttl_30m_tokens", "cache_write_tokens_details.ttl_12h_tokens"),
 )
 _OUTPUT_DETAILS = (
     *("reasoning_tokens", "text_tokens", "audio_tokens", "image_tokens"),
@@ -70,6 +70,8 @@ def add_spend(reply: ModelReply, body: Fields, sent: str, received: str) -> Bill
     reply.message.gaps += unread.unknown_counts(
         usage, KNOWN_COUNTS, has_total="total_tokens" in usage
     )
+    if token_count(usage, f"{sent}_tokens_details", "cache_write_tokens_details", "ttl_12h_tokens"):
+        reply.message.gaps.append(unread.unpriced("tokens that are cached for 12 hours"))
     reply.bill = bill = Bill(stated_usd=_stated_cost(usage))
     if tier := shapes.text_at(body, "service_tier") or shapes.text_at(usage, "service_tier"):
         bill.terms["service_tier"] = tier
