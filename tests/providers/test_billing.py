@@ -1,6 +1,7 @@
 """What a reply costs. The expected sums are worked out from the vendors' list prices."""
 
 import pytest
+from support.results import run_case
 from support.vendors import (
     CHAT,
     COHERE,
@@ -15,7 +16,7 @@ from support.vendors import (
     responses,
 )
 
-from trialrun import Model, Price, scorers
+from trialrun import Case, Model, Price, Provider, scorers
 
 OPENROUTER = "https://openrouter.ai/api/v1/chat/completions"
 # For 1,000 tokens in and 100 out.
@@ -164,9 +165,11 @@ def test_an_unknown_host_keeps_the_named_models_price_with_a_warning(vendor):
 
 
 def test_the_users_price_covers_tokens_and_a_fee_comes_on_top(vendor):
-    sent, _ = COSTS["Anthropic's searches"]
-    priced = Model("claude-sonnet-4-5", provider="anthropic", price=Price(1000, 0))
-    assert vendor.transcript(sent, judge=priced).cost_usd == pytest.approx(1.03)
+    vendor.replies.append(COSTS["Anthropic's searches"][0].reply)
+    provider = Provider("anthropic", base_url=vendor.server.url, api_key_env="KEY")
+    priced = Model("claude-sonnet-4-5", provider=provider, price=Price(1000, 0))
+    trial = run_case(priced, Case("Hi"), [scorers.no_pii()], env={"KEY": "not-a-real-key"})
+    assert trial.cost_usd == pytest.approx(1.03)
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,6 @@ def test_commentary_is_not_the_answer_and_bad_arguments_stay_text():
         (incomplete("something_new"), 1),
         (response(said("a"), status="in_progress"), 1),
         (response(said("Let me see", phase="commentary")), 1),
-        (response(said("a"), {"type": "computer_call", "call_id": "c"}), 1),
         (chat_reply("a"), 1),
         ((200, response(error={"code": "server_error"}), {"retry-after": "0"}), 2),
         ((429, {"error": {"code": "rate_limit_exceeded"}}, {"retry-after": "0"}), 2),
@@ -135,6 +134,11 @@ def test_faults_are_never_answers(serve, reply, requests):
     with pytest.raises(MissingEvidence, match="failed"):
         ask(model_at(server, max_retries=1), HELLO, ENV)
     assert len(server.requests) == requests
+
+
+def test_a_built_in_tool_that_the_caller_must_run_is_a_call():
+    reply = decode(CODEC, response(said("a"), {"type": "computer_call", "call_id": "c"}))
+    assert [call.name for call in reply.message.tool_calls] == ["computer"]
 
 
 @pytest.mark.parametrize(("status", "code"), [(401, None), (429, "insufficient_quota")])
