@@ -38,23 +38,22 @@ def read_usage(usage: Any, sent: str = "prompt", received: str = "completion") -
     output = token_count(fields.get(f"{received}_tokens"))
     if read is None or output is None:
         return None
-    # Some servers, such as xAI's, count reasoning in the total alone.
-    found = Usage(read, max(output, (token_count(fields.get("total_tokens")) or 0) - read))
-    if len(fields) > 3:
-        details = f"{sent}_tokens_details"
-        found.cached_input_tokens = _first(
-            fields, (details, "cached_tokens"), *((key,) for key in _CACHED)
-        )
-        found.cache_write_tokens = _first(
+    details = f"{sent}_tokens_details"
+    return Usage(
+        read,
+        # Some servers, such as xAI's, count reasoning in the total alone.
+        max(output, (token_count(fields.get("total_tokens")) or 0) - read),
+        cached_input_tokens=_first(fields, (details, "cached_tokens"), *zip(_CACHED)),
+        cache_write_tokens=_first(
             fields,
             (details, "cache_write_tokens"),
             (details, "cache_creation_tokens"),
             ("cache_creation_input_tokens",),
-        )
-        found.reasoning_tokens = _first(
+        ),
+        reasoning_tokens=_first(
             fields, (f"{received}_tokens_details", "reasoning_tokens"), ("reasoning_tokens",)
-        )
-    return found
+        ),
+    )
 
 
 def _first(fields: Fields, *paths: tuple[str, ...]) -> int:
