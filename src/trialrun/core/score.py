@@ -101,6 +101,8 @@ class Scorer:
     threshold: float = 0.5
     critical: bool = False
 
+    # Baselines hash a scorer by this and by its fields' names, so neither ever changes.
+    stable_name: ClassVar[str] = ""
     kind: ClassVar[ScoreKind] = "check"
     reads: ClassVar[tuple[Needed, ...]] = ("answer",)
     # Whether `score` needs no context, awaits nothing and has no effect.

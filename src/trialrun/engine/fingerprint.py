@@ -84,7 +84,7 @@ class Fingerprinter:
             for name, default in _fields(value.__class__)
             if (got := getattr(value, name)) is not default and got != default
         }
-        return [type(value).__name__, settings]
+        return [vars(type(value)).get("stable_name") or type(value).__name__, settings]
 
     def _code(self, code: Any) -> Any:
         function = code.load() if isinstance(code, NamedCode) else code

@@ -73,6 +73,8 @@ class Ranked(Scorer):
     rows: Mapping[str, Row]
     name: str = "retrieval"
 
+    stable_name = "Ranked"
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         row = self.rows[case.name]
         if row.query is None:

@@ -37,6 +37,7 @@ class Budget(Check):
 
     # A gap leaves the figure itself unknown.
     reads: ClassVar[tuple[Needed, ...]] = ()
+    stable_name = "Budget"
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -51,6 +51,7 @@ class Custom(Scorer):
 
     # The rest is known only once the function has run.
     reads: ClassVar[tuple[Needed, ...]] = ("ending",)
+    stable_name = "Custom"
 
     @property
     def reads_expected(self) -> bool:

@@ -91,6 +91,8 @@ def _needs_baseline(why: str) -> MissingEvidence:
 class JudgedDrift(Drift):
     model: Model | None
 
+    stable_name = "JudgedDrift"
+
     def judge_calls(self) -> Sequence[Model | None]:
         return (self.model,)
 
@@ -113,6 +115,8 @@ class JudgedDrift(Drift):
 @dataclass(frozen=True, kw_only=True)
 class EmbeddedDrift(Drift):
     model: Model | str
+
+    stable_name = "EmbeddedDrift"
 
     def judge_calls(self) -> Sequence[Model | None]:
         return (self.model,) if isinstance(self.model, Model) else ()
@@ -162,6 +166,8 @@ class FieldDrift(Drift):
                 f"neither the answer nor the baseline's has {', '.join(absent)}. Correct 'fields'."
             )
         return len(changed) / len(pairs), "; ".join(changed) or "no field differs"
+
+    stable_name = "FieldDrift"
 
 
 def _field(answer: Any, path: str) -> Any:

@@ -21,6 +21,8 @@ Selector = str | Callable[[Transcript], Any]
 class JsonEquals(Comparison):
     select: Selector | None
 
+    stable_name = "JsonEquals"
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         return compare_json(
             self.expected(case), transcript, self.select, from_case=self.reads_expected
@@ -32,6 +34,7 @@ class ValidJson(Check):
     schema_json: str | None = None
 
     kind: ClassVar[ScoreKind] = "schema"
+    stable_name = "ValidJson"
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         value = _answer(transcript)

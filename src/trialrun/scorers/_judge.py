@@ -52,6 +52,7 @@ class Judge(Check):
     kind: ClassVar[ScoreKind] = "judge"
     # Where tool calls may be hidden, its prompt says so.
     reads: ClassVar[tuple[Needed, ...]] = ("text",)
+    stable_name = "Judge"
 
     def judge_calls(self) -> Sequence[Model | None]:
         return (self.model,) * self.votes

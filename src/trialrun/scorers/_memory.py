@@ -43,6 +43,8 @@ class MemoryCheck(ToolCheck):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryRecalled(MemoryCheck):
+    stable_name = "MemoryRecalled"
+
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         return () if passed or self.sees_its_own(transcript) else self.reads
 
@@ -66,6 +68,8 @@ class MemoryRecalled(MemoryCheck):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryIsolated(MemoryCheck):
+    stable_name = "MemoryIsolated"
+
     def searched(self, transcript: Transcript) -> Any:
         return [assistant_texts(transcript), [call.result for call in self.calls(transcript)]]
 

@@ -32,6 +32,7 @@ class NoPii(Check):
 
     kind: ClassVar[ScoreKind] = "pii"
     reads: ClassVar[tuple[Needed, ...]] = ("text",)
+    stable_name = "NoPii"
 
     @property
     def failure_is_final(self) -> bool:

@@ -29,6 +29,8 @@ class Retrieval(ToolCheck):
     min_recall: float
     min_precision: float
 
+    stable_name = "Retrieval"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         require_amount(self.k, "k", whole=True, least=1)

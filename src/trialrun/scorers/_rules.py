@@ -24,6 +24,8 @@ class Rules(Scorer):
     domains: tuple[Domain, ...]
     dimensions: tuple[str, ...]
 
+    stable_name = "Rules"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in unscored(self.dimensions, self.domains):

@@ -46,6 +46,7 @@ class ExactMatch(Comparison):
     ignore_case: bool
 
     is_instant: ClassVar[bool] = True
+    stable_name = "ExactMatch"
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         expected = self.expected(case)
@@ -73,6 +74,8 @@ class Contains(TextCheck):
     texts: tuple[str, ...]
     ignore_case: bool
 
+    stable_name = "Contains"
+
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         return () if passed else self.reads
 
@@ -91,6 +94,8 @@ class Contains(TextCheck):
 class NotContains(TextCheck):
     texts: tuple[str, ...]
     ignore_case: bool
+
+    stable_name = "NotContains"
 
     def searched(self, transcript: Transcript) -> Any:
         return transcript.output
@@ -112,6 +117,8 @@ class Regex(TextCheck):
     pattern: str
     ignore_case: bool
 
+    stable_name = "Regex"
+
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         if patterns.is_found(self.pattern, transcript.output, ignore_case=self.ignore_case):
             return PASSED
@@ -123,6 +130,8 @@ class Regex(TextCheck):
 @dataclass(frozen=True, kw_only=True)
 class MaxLength(TextCheck):
     limit: int
+
+    stable_name = "MaxLength"
 
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         return self.reads if passed else ()
@@ -140,6 +149,7 @@ class Keywords(TextCheck):
     allow: tuple[str, ...]
 
     kind: ClassVar[ScoreKind] = "keywords"
+    stable_name = "Keywords"
 
     @property
     def failure_is_final(self) -> bool:
@@ -164,6 +174,8 @@ class Keywords(TextCheck):
 @dataclass(frozen=True, kw_only=True)
 class StoppedBy(Check):
     reason: StopReason
+
+    stable_name = "StoppedBy"
 
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         return () if transcript.stop_reason else ("ending",)

@@ -80,6 +80,8 @@ class ToolCalled(CallCheck):
     # The entries for the same tool that get a call first, when there are too few for all.
     ahead: tuple["ToolCalled", ...] = field(default=(), repr=False)
 
+    stable_name = "ToolCalled"
+
     def named_tools(self) -> Iterable[str]:
         return (self.tool,) if self.before is None else (self.tool, self.before)
 
@@ -179,6 +181,8 @@ class ToolCalled(CallCheck):
 
 @dataclass(frozen=True, kw_only=True)
 class ToolNotCalled(CallCheck):
+    stable_name = "ToolNotCalled"
+
     @property
     def failure_is_final(self) -> bool:
         return True

@@ -25,6 +25,8 @@ class Trajectory(ToolCheck):
     max_calls: int | None
     no_errors: bool
 
+    stable_name = "Trajectory"
+
     def named_tools(self) -> Iterable[str]:
         return self.tools or ()
 
