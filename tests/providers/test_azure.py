@@ -7,7 +7,7 @@ from trialrun.core.case import SimulatedTool
 from trialrun.core.model import Model, ModelRequest, Price, Provider
 from trialrun.core.transcript import Message
 from trialrun.providers.client import ProviderUnusable, setup_problems
-from trialrun.providers.codec import codec_for
+from trialrun.providers.registry import codec_for
 
 HOST = "https://shop.openai.azure.com"
 KEY = {"AZURE_OPENAI_API_KEY": "planted-key"}

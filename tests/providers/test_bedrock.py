@@ -16,7 +16,7 @@ from trialrun.core.errors import MissingEvidence
 from trialrun.core.model import Model, ModelRequest, Price, Provider
 from trialrun.core.transcript import Message, ToolCall, Usage
 from trialrun.providers import bedrock_connection
-from trialrun.providers.bedrock import CODEC
+from trialrun.providers.bedrock_connection import CODEC
 from trialrun.providers.client import ProviderUnusable, setup_problems
 
 KEY = "planted-bedrock-key-0123"

@@ -5,6 +5,7 @@ The hashes in `hashes.json` are those of the release that brought each check. Ad
 
 import dataclasses
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -88,10 +89,11 @@ def test_each_built_in_check_is_pinned():
     assert set(scorers.__all__) <= CHECKS.keys()
 
 
-def test_a_class_can_be_renamed_without_moving_its_hash(monkeypatch):
+def test_a_class_can_be_renamed_without_moving_its_hash(request):
     kinds = {type(check) for check in CHECKS.values() if isinstance(check, Scorer)}
     for kind in kinds:
-        monkeypatch.setattr(kind, "__name__", "Renamed")
+        request.addfinalizer(partial(setattr, kind, "__name__", kind.__name__))
+        kind.__name__ = "Renamed"
     assert {name: hash_of(case) for name, case in CASES.items()} == RELEASED
     assert len({kind.stable_name for kind in kinds}) == len(kinds)
 

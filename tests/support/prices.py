@@ -3,8 +3,8 @@
 from trialrun import Message
 from trialrun.core.model import ModelReply, ModelRequest
 from trialrun.providers.billing import asked_at
-from trialrun.providers.codec import codec_for
 from trialrun.providers.prices import price_reply
+from trialrun.providers.registry import codec_for
 
 
 def cost_of(model, usage, served_by=None):

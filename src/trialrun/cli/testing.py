@@ -12,8 +12,8 @@ from trialrun.cli.progress import progress
 from trialrun.core.errors import ConfigError
 from trialrun.engine.definition import Options
 from trialrun.engine.run_format import StoreError
+from trialrun.replay.context import REPLAYING
 from trialrun.replay.vendors import withheld_keys
-from trialrun.replay.wrapped import REPLAYING
 from trialrun.reports.screen import Screen
 from trialrun.suite.facade import Suite
 from trialrun.suite.running import VenueMaker, run_suites

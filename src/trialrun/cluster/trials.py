@@ -24,7 +24,7 @@ from trialrun.engine.loop import run_blocking
 from trialrun.engine.performing import Here, Perform
 from trialrun.engine.plan import Job, Plan
 from trialrun.providers.transport import Transport
-from trialrun.replay.wrapped import REPLAYING
+from trialrun.replay.context import REPLAYING
 from trialrun.suite.running import secrets_in_plans
 
 T = TypeVar("T")

@@ -20,8 +20,8 @@ from trialrun.inputs.code import activate_folder
 from trialrun.inputs.digests import hash_files
 from trialrun.providers.client import setup_problems
 from trialrun.replay import vendors
+from trialrun.replay.context import REPLAYING
 from trialrun.replay.switchboard import Switchboard
-from trialrun.replay.wrapped import REPLAYING
 
 
 def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:

@@ -24,7 +24,7 @@ from trialrun.engine.calls import TrialCalls
 from trialrun.engine.plan import Job, Plan
 from trialrun.engine.warnings import NO_REQUEST_SEEN
 from trialrun.providers.client import ModelClient
-from trialrun.providers.codec import PLAIN_HTTP_TYPES
+from trialrun.providers.registry import PLAIN_HTTP_TYPES
 from trialrun.replay.cassette import Call, Recording, file_name
 from trialrun.replay.context import Link, linked
 from trialrun.replay.scripts import ScriptPlayer

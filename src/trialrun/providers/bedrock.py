@@ -7,13 +7,12 @@ from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.case import SimulatedTool
-from trialrun.core.http import Http, HttpRequest, HttpResponse
+from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.templates import Scope
 from trialrun.core.transcript import Message
 from trialrun.providers import anthropic, bedrock_reply, shapes, vendors
-from trialrun.providers import bedrock_connection as aws
-from trialrun.providers.codec import Codec, Connection, Failure, failure_by_status
+from trialrun.providers.codec import Codec, Failure, failure_by_status
 from trialrun.providers.settings import (
     SettingError,
     fill,
@@ -23,6 +22,12 @@ from trialrun.providers.settings import (
 )
 from trialrun.providers.shapes import Fields
 
+# In the order of botocore's `Credentials`.
+KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+
+# Stands in a request's address until the profile's region is read. No such host can exist.
+UNRESOLVED = "https://bedrock-runtime.invalid"
+_REGION = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _URL_VARIABLES = ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL")
 
 _TAKES_RESULT_STATUS = re.compile(r"anthropic\.|amazon\.nova")
@@ -47,7 +52,7 @@ class BedrockCodec(Codec):
         elif variable := next(filter(env.get, _URL_VARIABLES), None):
             base = split_url(env[variable], variable)
         else:
-            base = split_url(aws.endpoint_of(aws.stated_region(provider, env)), "region")
+            base = split_url(endpoint_of(stated_region(provider, env)), "region")
         base = base._replace(path=base.path.rstrip("/"))
         headers = fill_headers(provider.headers, scope)
         if key := self.key(provider, env, optional=True):
@@ -84,21 +89,27 @@ class BedrockCodec(Codec):
             return Failure(message, fatal=True)
         return Failure(message) if status == 403 else failure_by_status(status, message)
 
-    def connect(self, provider: Provider, env: Mapping[str, str], http: Http) -> Connection:
-        return aws.BedrockConnection(provider, env, http)
-
-    def check_setup(self, model: Model, env: Mapping[str, str]) -> None:
-        aws.check_setup(self.encode(model, ModelRequest([]), env), model.provider, env)
-
     def accepts_temperature(self, model: Model) -> bool:
         return not _NO_TEMPERATURE.search(model.name)
 
     def secrets(self, provider: Provider, env: Mapping[str, str]) -> dict[str, str]:
-        keys = {name: key for name in aws.KEY_VARIABLES if (key := env.get(name, "").strip())}
+        keys = {name: key for name in KEY_VARIABLES if (key := env.get(name, "").strip())}
         return super().secrets(provider, env) | keys
 
 
-CODEC = BedrockCodec()
+def endpoint_of(region: str | None) -> str:
+    if region is None:
+        return UNRESOLVED
+    domain = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}.get(region.partition("-")[0])
+    return f"https://bedrock-runtime.{region}.{domain or 'amazonaws.com'}"
+
+
+def stated_region(provider: Provider, env: Mapping[str, str]) -> str | None:
+    """The region, if it is known without reading a file."""
+    if provider.region:
+        return checked_region(fill(provider.region, Scope({}, env)), "region")
+    variable = next(filter(env.get, ("AWS_REGION", "AWS_DEFAULT_REGION")), None)
+    return checked_region(env[variable], variable) if variable else None
 
 
 def _write_body(model: Model, request: ModelRequest) -> dict[str, Any]:
@@ -157,3 +168,10 @@ def _write_blocks(model: Model, message: Message) -> list[Any]:
         given = vendors.object_arguments(call)
         blocks.append({"toolUse": {"toolUseId": call.id, "name": call.name, "input": given}})
     return blocks
+
+
+def checked_region(region: str, setting: str) -> str:
+    # It becomes part of a host name, to which a key is sent.
+    if not _REGION.fullmatch(region := region.strip()):
+        raise SettingError(f"{setting} is not an AWS region. Write it like us-east-1.")
+    return region

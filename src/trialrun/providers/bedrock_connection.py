@@ -7,7 +7,6 @@ A signature goes stale and credentials expire, so each attempt is signed afresh.
 
 import asyncio
 import configparser
-import re
 from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,17 +15,18 @@ from typing import Any
 from msgspec import structs
 
 from trialrun.core.http import Http, HttpRequest, HttpResponse
-from trialrun.core.model import Provider
-from trialrun.core.templates import Scope
+from trialrun.core.model import Model, ModelRequest, Provider
+from trialrun.providers.bedrock import (
+    KEY_VARIABLES,
+    UNRESOLVED,
+    BedrockCodec,
+    checked_region,
+    endpoint_of,
+    stated_region,
+)
 from trialrun.providers.codec import Connection
-from trialrun.providers.settings import SettingError, fill, hide_secrets
+from trialrun.providers.settings import SettingError, hide_secrets
 
-# In the order of botocore's `Credentials`.
-KEY_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-
-# Stands in a request's address until the profile's region is read. No such host can exist.
-_UNRESOLVED = "https://bedrock-runtime.invalid"
-_REGION = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _OR_USE_A_KEY = "or set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key."
 
 
@@ -45,7 +45,7 @@ class BedrockConnection(Connection):
             async with self._lock:
                 if not self._region:
                     self._region = await asyncio.to_thread(_find_region, self._provider, self._env)
-            url = request.url.replace(_UNRESOLVED, endpoint_of(self._region), 1)
+            url = request.url.replace(UNRESOLVED, endpoint_of(self._region), 1)
             request = structs.replace(request, url=url)
         if "authorization" in request.headers:
             return await self._http(request)
@@ -84,7 +84,7 @@ class BedrockConnection(Connection):
         return keys
 
 
-def check_setup(request: HttpRequest, provider: Provider, env: Mapping[str, str]) -> None:
+def _check_setup(request: HttpRequest, provider: Provider, env: Mapping[str, str]) -> None:
     """Credentials are left to the first call, since looking for them can take the network."""
     if "authorization" not in request.headers:
         _need_botocore()
@@ -92,30 +92,8 @@ def check_setup(request: HttpRequest, provider: Provider, env: Mapping[str, str]
         _find_region(provider, env)
 
 
-def stated_region(provider: Provider, env: Mapping[str, str]) -> str | None:
-    """The region, if it is known without reading a file."""
-    if provider.region:
-        return _checked(fill(provider.region, Scope({}, env)), "region")
-    variable = next(filter(env.get, ("AWS_REGION", "AWS_DEFAULT_REGION")), None)
-    return _checked(env[variable], variable) if variable else None
-
-
-def endpoint_of(region: str | None) -> str:
-    if region is None:
-        return _UNRESOLVED
-    domain = {"cn": "amazonaws.com.cn", "eusc": "amazonaws.eu"}.get(region.partition("-")[0])
-    return f"https://bedrock-runtime.{region}.{domain or 'amazonaws.com'}"
-
-
 def _needs_region(request: HttpRequest) -> bool:
-    return "authorization" not in request.headers or request.url.startswith(_UNRESOLVED)
-
-
-def _checked(region: str, setting: str) -> str:
-    # It becomes part of a host name, to which a key is sent.
-    if not _REGION.fullmatch(region := region.strip()):
-        raise SettingError(f"{setting} is not an AWS region. Write it like us-east-1.")
-    return region
+    return "authorization" not in request.headers or request.url.startswith(UNRESOLVED)
 
 
 def _profile(env: Mapping[str, str]) -> str | None:
@@ -144,7 +122,7 @@ def _find_region(provider: Provider, env: Mapping[str, str]) -> str:
             # The parser's message would quote a line, which may hold a key.
             raise SettingError(f"{file} is not an INI file in UTF-8. Correct it.") from None
         if region:
-            return _checked(region, f"the region of the profile '{profile}' in {file}")
+            return checked_region(region, f"the region of the profile '{profile}' in {file}")
     raise SettingError(
         f"there is no AWS region, and the profile '{profile}' gives none. "
         "Give the provider a 'region', or set AWS_REGION."
@@ -190,3 +168,14 @@ def _sign(request: HttpRequest, keys: Any, region: str) -> HttpRequest:
     SigV4Auth(keys, "bedrock", region).add_auth(signed)
     headers = {name.lower(): value for name, value in signed.headers.items()}
     return structs.replace(request, headers=headers)
+
+
+class SigningCodec(BedrockCodec):
+    def connect(self, provider: Provider, env: Mapping[str, str], http: Http) -> Connection:
+        return BedrockConnection(provider, env, http)
+
+    def check_setup(self, model: Model, env: Mapping[str, str]) -> None:
+        _check_setup(self.encode(model, ModelRequest([]), env), model.provider, env)
+
+
+CODEC = SigningCodec()

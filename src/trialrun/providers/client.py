@@ -19,9 +19,10 @@ from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.text import shorten
 from trialrun.core.transcript import Spend
 from trialrun.providers.billing import asked_at
-from trialrun.providers.codec import Codec, Connection, Failure, codec_for
+from trialrun.providers.codec import Codec, Connection, Failure
 from trialrun.providers.deadlines import Deadline
 from trialrun.providers.prices import is_listed, load_meanwhile, price_reply
+from trialrun.providers.registry import codec_for
 from trialrun.providers.settings import SettingError, hide_secrets
 from trialrun.providers.throttle import Throttle
 from trialrun.providers.transport import LastingError

@@ -1,38 +1,18 @@
 """A wire format is pure functions: it never touches a socket, a clock or the real environment.
 
-To add a vendor, write one module with a `CODEC`, and name it in `_MODULES`.
+A vendor has one module with a `CODEC`, which `providers/registry.py` names.
 """
 
 import re
 from collections.abc import Awaitable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 from trialrun.core import jsondata
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
-from trialrun.core.plugins import plugin_names
 from trialrun.core.templates import names_in
-from trialrun.core.text import suggest
 from trialrun.providers.settings import SettingError, secrets_in, secrets_in_url
-
-# By provider type, then by API. A module is imported when a model first needs it.
-_MODULES = {
-    "openai": {"chat": "openai_chat", "responses": "openai_responses"},
-    "azure": {"chat": "azure", "responses": "azure"},
-    "anthropic": {"chat": "anthropic"},
-    "gemini": {"chat": "gemini"},
-    "mistral": {"chat": "mistral"},
-    "cohere": {"chat": "cohere"},
-    "ollama": {"chat": "ollama"},
-    "bedrock": {"chat": "bedrock"},
-    "http": {"chat": "http_provider"},
-    "mcp": {"chat": "mcp"},
-}
-# Those whose calls run no SDK and no plug-in.
-PLAIN_HTTP_TYPES = frozenset(_MODULES) - {"bedrock", "mcp"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,31 +144,3 @@ def error_message(body: Any) -> str:
         if found and isinstance(found, str):
             return found
     return jsondata.as_text(body)
-
-
-def provider_types(wanted: str) -> list[str]:
-    """Those of installed packages are looked for only if `wanted` is not one of ours."""
-    return [*_MODULES, *(() if wanted in _MODULES else plugin_names("providers"))]
-
-
-def codec_for(provider: Provider) -> Codec:
-    """Raises `SettingError` for a type or an API that has no codec."""
-    return _load(provider.type, provider.api)
-
-
-@cache
-def _load(provider_type: str, api: str) -> Codec:
-    apis = _MODULES.get(provider_type)
-    if apis is None and provider_type in (known := provider_types(provider_type)):
-        apis = {"chat": "plugin"}
-    elif apis is None:
-        remedy = suggest(provider_type, known)
-        raise SettingError(f"there is no provider type '{provider_type}'. {remedy}")
-    if api == "embeddings":
-        from trialrun.providers.embed_codec import embedding_codec
-
-        return embedding_codec(provider_type, _load(provider_type, "chat"))
-    if api not in apis:
-        raise SettingError(f"'{provider_type}' has no api '{api}'. {suggest(api, apis)}")
-    codec: Codec = import_module(f"trialrun.providers.{apis[api]}").CODEC
-    return codec

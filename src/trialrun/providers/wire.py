@@ -15,15 +15,15 @@ from trialrun.core.transcript import Message
 from trialrun.providers.codec import Failure
 from trialrun.providers.shapes import Fields, fields_of, need_fields
 
-# Each is a module here that defines `WIRE`.
+# Each is a module that defines `WIRE`.
 _MODULES = {
-    "chat": "wire_chat",
-    "responses": "wire_responses",
-    "messages": "wire_anthropic",
-    "gemini": "wire_gemini",
-    "converse": "wire_bedrock",
-    "cohere": "wire_cohere",
-    "ollama": "wire_ollama",
+    "chat": "trialrun.providers.wire_chat",
+    "responses": "trialrun.providers.wire_responses",
+    "messages": "trialrun.providers.wire_anthropic",
+    "gemini": "trialrun.providers.wire_gemini",
+    "converse": "trialrun.providers.wire_bedrock",
+    "cohere": "trialrun.providers.wire_cohere",
+    "ollama": "trialrun.providers.wire_ollama",
 }
 
 
@@ -75,5 +75,5 @@ class Wire:
 def wire_for(api: str) -> Wire | None:
     if api not in _MODULES:
         return None
-    wire: Wire = import_module(f"trialrun.providers.{_MODULES[api]}").WIRE
+    wire: Wire = import_module(_MODULES[api]).WIRE
     return wire

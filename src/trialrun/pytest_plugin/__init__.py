@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from trialrun.pytest_plugin.properties import HELD_BACK, MEETING_PLACE, RAN
+
 if TYPE_CHECKING:
     from trialrun.pytest_plugin.checker import Checker
 
@@ -18,11 +20,6 @@ _YAML_FILES = ("trialrun.yaml", "*.trialrun.yaml", "kindlm.yaml")
 _YAML_PATTERNS = (*_YAML_FILES, *(name.replace(".yaml", ".yml") for name in _YAML_FILES))
 _IMPORTS_US = rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:from|import(?:[ \t]+[\w. ]+,)*)[ \t]+trialrun\b"
 _HAS_TESTS = rb"(?m)^[ \t]*(?:async[ \t]+)?def[ \t]+test"
-
-# Names that the other modules share with this one.
-MEETING_PLACE = "trialrun_meeting_place"
-RAN = "trialrun"
-HELD_BACK = "trialrun_not_run"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

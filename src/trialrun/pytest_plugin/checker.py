@@ -14,9 +14,9 @@ from trialrun.core.report import Run
 from trialrun.core.transcript import Transcript
 from trialrun.engine.plan import content_name
 from trialrun.engine.run_format import StoreError
-from trialrun.pytest_plugin import RAN
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, one_line
+from trialrun.pytest_plugin.properties import RAN
 from trialrun.replay.cassette import file_name
 from trialrun.reports.explain import Explainer
 from trialrun.suite.facade import AgentLike, Origin, Suite

@@ -17,10 +17,10 @@ from trialrun.core.text import count, visible
 from trialrun.engine.plan import Plan
 from trialrun.engine.run_format import StoreError
 from trialrun.engine.selection import plan_suites
-from trialrun.pytest_plugin import HELD_BACK, MEETING_PLACE, RAN
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, headline, one_line
 from trialrun.pytest_plugin.once import CUT_SHORT, run_once
+from trialrun.pytest_plugin.properties import HELD_BACK, MEETING_PLACE, RAN
 from trialrun.reports.explain import Explainer
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite

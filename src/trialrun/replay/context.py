@@ -19,6 +19,9 @@ class Link:
     inside: "ToolRun | None" = None
 
 
+# This variable is set while a suite replays, so that child processes know too.
+REPLAYING = "TRIALRUN_REPLAYING"
+
 # For trialrun's own requests, and one that is already being forwarded.
 UNWATCHED = Link()
 

@@ -10,13 +10,16 @@ import socket
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.text import suggest
-from trialrun.replay.context import UNWATCHED, Link, linked
+from trialrun.replay.context import REPLAYING, UNWATCHED, Link, linked
 from trialrun.replay.vendors import VENDORS, loopback_unproxied, withheld_keys
-from trialrun.replay.wrapped import REPLAYING
+
+if TYPE_CHECKING:
+    from trialrun.replay.gateway_server import Decide
 
 
 @dataclass(slots=True)
@@ -28,7 +31,8 @@ class _Door:
 
 
 class Gateway:
-    def __init__(self, env: Mapping[str, str]) -> None:
+    def __init__(self, env: Mapping[str, str], decide: "Decide") -> None:
+        self._decide = decide
         self._upstreams = {name: vendor.upstream(env) for name, vendor in VENDORS.items()}
         self._doors: dict[str, _Door] = {}
         self._tokens: dict[tuple[int, int], str] = {}
@@ -108,4 +112,4 @@ class Gateway:
             if self._stop_signal not in ready:
                 from trialrun.replay.gateway_server import serve
 
-                serve(self, self._socket, self._stop_signal)
+                serve(self.resolve, self._decide, self._socket, self._stop_signal)

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -11,11 +12,14 @@ from trialrun.core.http import HttpRequest, header_lines, joined_headers
 from trialrun.core.reply_limits import MAX_REPLY_BYTES
 from trialrun.providers.transport import Transport
 from trialrun.replay import traffic
+from trialrun.replay.context import Link
 from trialrun.replay.exchange import Exchange
-from trialrun.replay.gateway import Gateway
-from trialrun.replay.switchboard import Switchboard
 from trialrun.replay.tap import Answer, Passage, refusal
 from trialrun.replay.vendors import DUMMY_ADDRESS
+
+# A request's target gives its trial and its upstream URL, if the gateway issued that address.
+Resolve = Callable[[str], tuple[Link | None, str | None] | None]
+Decide = Callable[[Link | None, HttpRequest, traffic.Route], Answer | Passage | None]
 
 # These describe one connection or one encoding, and would be wrong on the next.
 _NOT_PASSED_ON = frozenset(
@@ -24,11 +28,13 @@ _NOT_PASSED_ON = frozenset(
 )
 
 
-def serve(gateway: Gateway, listener: socket.socket, stop_signal: socket.socket) -> None:
+def serve(
+    resolve: Resolve, decide: Decide, listener: socket.socket, stop_signal: socket.socket
+) -> None:
     async def main() -> None:
         transport = Transport()
         app = web.Application(client_max_size=MAX_REPLY_BYTES)
-        app.router.add_route("*", "/{path:.*}", partial(_handle, gateway, transport))
+        app.router.add_route("*", "/{path:.*}", partial(_handle, resolve, decide, transport))
         runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True
         )
@@ -42,8 +48,10 @@ def serve(gateway: Gateway, listener: socket.socket, stop_signal: socket.socket)
     asyncio.run(main())
 
 
-async def _handle(gateway: Gateway, transport: Transport, got: web.Request) -> web.StreamResponse:
-    if (resolved := gateway.resolve(got.raw_path)) is None:
+async def _handle(
+    resolve: Resolve, decide: Decide, transport: Transport, got: web.Request
+) -> web.StreamResponse:
+    if (resolved := resolve(got.raw_path)) is None:
         return web.Response(status=404, text="trialrun: no running trial has this address.")
     link, url = resolved
     headers = {
@@ -53,7 +61,7 @@ async def _handle(gateway: Gateway, transport: Transport, got: web.Request) -> w
     asked = f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
     request = HttpRequest(got.method, url or asked, headers, await got.read())
     route = traffic.route_of(HttpRequest(got.method, asked, body=request.body))
-    fate = Switchboard.route(link, request, route) or Passage(Exchange(0, route, None))
+    fate = decide(link, request, route) or Passage(Exchange(0, route, None))
     if isinstance(fate, Answer):
         return await _send(got, fate)
     if url is None:

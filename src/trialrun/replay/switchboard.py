@@ -38,7 +38,7 @@ class Switchboard:
         if self._gateway is None:
             from trialrun.replay.gateway import Gateway
 
-            self._gateway = Gateway(self._env)
+            self._gateway = Gateway(self._env, self.route)
         return self._gateway
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 from trialrun.core.errors import ConfigError
+from trialrun.replay.context import REPLAYING
 
 if TYPE_CHECKING:
     from trialrun.replay.tool_desk import ToolVisit
@@ -18,8 +19,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Every name that has been wrapped in this process.
 WRAPPED: set[str] = set()
-# Set while a suite replays, so that child processes know too.
-REPLAYING = "TRIALRUN_REPLAYING"
 _NAME = "_trialrun_tool"
 
 

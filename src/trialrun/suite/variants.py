@@ -139,7 +139,7 @@ def _price(price: LocatedMap) -> Price:
 
 
 def _provider_types(wanted: str) -> list[str]:
-    from trialrun.providers.codec import provider_types
+    from trialrun.providers.registry import provider_types
 
     return provider_types(wanted)
 
