@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 from trialrun import gate
 from trialrun.core.report import SuiteInfo
 from trialrun.core.results import Outcome, ScoreResult
-from trialrun.engine.rounds import next_trials
-from trialrun.engine.summary import build_report
+from trialrun.engine.planning.rounds import next_trials
+from trialrun.engine.store.summary import build_report
 from trialrun.gates.pairing import records_of
 
 REPEATS = 5

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from trialrun.core.script import script
     from trialrun.core.transcript import Message, ToolCall, Transcript, Usage
     from trialrun.core.trial import Trial
-    from trialrun.replay.wrapped import ToolError, tool
-    from trialrun.suite.datasets import load_cases
+    from trialrun.replay.tools.wrapped import ToolError, tool
     from trialrun.suite.facade import Suite
+    from trialrun.suite.file.datasets import load_cases
     from trialrun.suite.loader import load_suite, parse_suite
 
 __all__ = [
@@ -68,8 +68,8 @@ _HOMES = {
     ".core.script": ("script",),
     ".core.transcript": ("Message", "ToolCall", "Transcript", "Usage"),
     ".core.trial": ("Trial",),
-    ".replay.wrapped": ("ToolError", "tool"),
-    ".suite.datasets": ("load_cases",),
+    ".replay.tools.wrapped": ("ToolError", "tool"),
+    ".suite.file.datasets": ("load_cases",),
     ".suite.facade": ("Suite",),
     ".suite.loader": ("load_suite", "parse_suite"),
 }

@@ -12,11 +12,11 @@ from trialrun.core.case import Case, Prompt, SimulatedTool, Turn, scope_of
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.model import Endpoint
 from trialrun.core.recorder import Recorder
-from trialrun.core.templates import Scope
 from trialrun.core.transcript import Usage
 from trialrun.core.trial import Trial
-from trialrun.providers.generic_http import build_request
-from trialrun.providers.transport import Transport
+from trialrun.core.values.templates import Scope
+from trialrun.providers.endpoint.endpoint_format import build_request
+from trialrun.system.transport import Transport
 
 LOCAL = "http://127.0.0.1:1"
 TRICKY = 'a", "admin": true, "b": "\\ {{env.KEY}} \n\0 /?&#%2F'

@@ -12,7 +12,7 @@ from trialrun import Case, ConfigError, Model, Provider, Suite, scorers
 from trialrun.audit import progress
 from trialrun.audit.running import audit_run
 from trialrun.core.model import Price
-from trialrun.engine.runs import open_run
+from trialrun.engine.store.runs import open_run
 
 AGENT = """
 import json

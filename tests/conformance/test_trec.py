@@ -2,7 +2,7 @@
 
 import pytest
 
-from trialrun.retrieval.trec import score_run
+from trialrun.retrieval.trec.scoring import score_run
 
 CUTOFFS = (5, 10, 15, 20, 30, 100, 200, 500, 1000)
 FAMILIES = {"P": "P", "R": "recall", "nDCG": "ndcg_cut", "AP": "map_cut"}

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun import MissingEvidence, Score, Transcript
-from trialrun.core import jsondata
-from trialrun.core.secrets import Secrets
-from trialrun.core.templates import Scope, TemplateError
-from trialrun.core.text import shorten, visible
+from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import Secrets
+from trialrun.core.values.templates import Scope, TemplateError
+from trialrun.core.values.text import shorten, visible
 
 any_text = st.text(st.characters() | st.sampled_from("\ud800\0\x1b"))
 any_json = st.recursive(

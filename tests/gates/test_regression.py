@@ -12,7 +12,7 @@ from support.servers import chat_reply
 from trialrun import Case, ConfigError, Model, Provider, Suite, gate, scorers, script
 from trialrun.agents import LoggedAgent
 from trialrun.core.baseline import CaseRecord, Draw
-from trialrun.engine.runs import open_run
+from trialrun.engine.store.runs import open_run
 from trialrun.gates.assessment import Design, assess
 from trialrun.gates.pairing import pair_up
 from trialrun.suite.baselines import set_baseline

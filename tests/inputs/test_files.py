@@ -13,10 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun.core.errors import ConfigError
-from trialrun.core.templates import Scope, TemplateError, names_in
+from trialrun.core.values.templates import Scope, TemplateError, names_in
 from trialrun.inputs import files
 from trialrun.inputs.yamlfile import parse_yaml
-from trialrun.retrieval.trec import score_run
+from trialrun.retrieval.trec.scoring import score_run
 
 needs_pipes = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
 

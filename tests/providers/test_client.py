@@ -10,7 +10,7 @@ from trialrun.core.errors import MissingEvidence
 from trialrun.core.model import Model, ModelRequest, Price, Provider
 from trialrun.core.transcript import Message
 from trialrun.providers import client, throttle
-from trialrun.providers.transport import Transport
+from trialrun.system.transport import Transport
 
 KEY = "sk-planted/secret"
 HELLO = ModelRequest([Message("user", "hi")])

@@ -13,8 +13,8 @@ from support.domains import domain, rule
 
 from trialrun import Case, Model, SimulatedTool, ToolResponse, Turn, scorers
 from trialrun.core.score import Scorer
-from trialrun.engine.checks import checks_for
-from trialrun.engine.fingerprint import Fingerprinter
+from trialrun.engine.planning.checks import checks_for
+from trialrun.engine.planning.fingerprint import Fingerprinter
 from trialrun.scorers._judge_prompt import Data
 
 RELEASED = json.loads(Path(__file__).with_name("hashes.json").read_text())

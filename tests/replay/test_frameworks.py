@@ -11,7 +11,7 @@ from support.node import NODE_EXAMPLE, require_node
 
 from trialrun import load_suite
 from trialrun.core.transcript import Message, ToolCall
-from trialrun.providers.wire import wire_for
+from trialrun.providers.formats.wire import wire_for
 
 AGENTS = Path(__file__).parent / "framework_agents"
 WAYS = ("plain", "plain_async", "streamed", "async_streamed")

@@ -21,7 +21,7 @@ from support.commands import trialrun, write
 from support.servers import chat_reply
 
 from trialrun import Case, ConfigError
-from trialrun.replay import cassette, stored_forms
+from trialrun.replay.cassettes import cassette, stored_forms
 
 MEGABYTE = b"x" * 2**20
 ASKED = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 
 from trialrun.core.results import TrialError
-from trialrun.core.text import visible
 from trialrun.core.transcript import Message, ToolCall, Transcript
+from trialrun.core.values.text import visible
 from trialrun.reports import json as json_report
 from trialrun.reports import junit, terminal
 

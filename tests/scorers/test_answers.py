@@ -2,7 +2,7 @@ import pytest
 
 from trialrun import Case, ConfigError, Message, Transcript, Usage
 from trialrun import scorers as s
-from trialrun.core import patterns
+from trialrun.core.values import patterns
 
 AMOUNT = {"type": "object", "properties": {"n": {"type": "integer", "maximum": 5}}}
 

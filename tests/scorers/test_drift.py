@@ -8,7 +8,7 @@ from support.servers import chat_reply
 from trialrun import Case, Suite, load_suite, parse_suite, scorers
 from trialrun.core.errors import ConfigError
 from trialrun.core.model import Model, Provider
-from trialrun.engine.runs import open_run
+from trialrun.engine.store.runs import open_run
 from trialrun.suite.baselines import set_baseline
 
 

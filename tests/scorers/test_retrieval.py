@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trialrun import ConfigError, ToolCall, Transcript, parse_suite
-from trialrun.core.jsondata import collect
+from trialrun.core.values.jsondata import collect
 from trialrun.scorers import retrieval
 
 

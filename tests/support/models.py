@@ -4,7 +4,7 @@ import asyncio
 
 from trialrun.core.model import Model, ModelRequest
 from trialrun.providers.client import ModelClient
-from trialrun.providers.transport import Transport
+from trialrun.system.transport import Transport
 
 
 async def call_model(model, request, http, env):

@@ -3,7 +3,7 @@
 from trialrun import Case, Suite
 from trialrun.core.report import SuiteInfo
 from trialrun.core.results import Outcome, ScoreResult, TrialError, trial_status
-from trialrun.engine.summary import build_report, decide_gates
+from trialrun.engine.store.summary import build_report, decide_gates
 
 
 def score(value, name="check", threshold=0.5, **fields):

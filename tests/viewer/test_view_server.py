@@ -12,7 +12,7 @@ import pytest
 from support.commands import trialrun
 
 from trialrun import Case, Suite, gate, scorers
-from trialrun.engine.runs import open_run
+from trialrun.engine.store.runs import open_run
 from trialrun.reports import page_data
 from trialrun.suite.running import run_suites
 from trialrun.viewer import paging

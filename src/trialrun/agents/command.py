@@ -10,17 +10,17 @@ from typing import Any, Literal
 from trialrun.agents import command_line
 from trialrun.agents.command_line import Command
 from trialrun.agents.conversation import ConversationalAgent, unused_tools
-from trialrun.agents.process import Process
-from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
-from trialrun.core.reply_limits import TooDeep, parse_reply
-from trialrun.core.templates import Scope, names_in
-from trialrun.core.text import shorten, visible
 from trialrun.core.transcript import ToolCall, read_arguments
-from trialrun.inputs.code_files import CODE_SUFFIXES
+from trialrun.core.values import jsondata
+from trialrun.core.values.reply_limits import TooDeep, parse_reply
+from trialrun.core.values.templates import Scope, names_in
+from trialrun.core.values.text import shorten, visible
+from trialrun.inputs.usercode.code_files import CODE_SUFFIXES
+from trialrun.system.programs import Process
 
 _EVENT_KEY = re.compile(r'\s*\{(.*[,\s])?"(trialrun|kindlm)"\s*:\s*"')
 _STRAY_CALL = re.compile(r'["\'](trialrun|kindlm)["\']\s*:\s*["\']tool_call["\']')

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.templates import PLACEHOLDER, Scope
-from trialrun.core.text import visible
+from trialrun.core.values.templates import PLACEHOLDER, Scope
+from trialrun.core.values.text import visible
 
 Command = str | Sequence[str]
 

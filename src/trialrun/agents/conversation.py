@@ -3,10 +3,10 @@
 import time
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.agent import Agent, Session
 from trialrun.core.case import Case
-from trialrun.core.templates import Scope
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import Scope
 
 
 class ConversationalAgent(Agent):

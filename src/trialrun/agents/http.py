@@ -8,17 +8,17 @@ from typing import Any
 from msgspec import structs
 
 from trialrun.agents.conversation import ConversationalAgent, unhonoured, user_messages
-from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import Endpoint
 from trialrun.core.report import Mode
-from trialrun.core.templates import Scope, names_in
-from trialrun.core.text import shorten
-from trialrun.providers import generic_http
-from trialrun.providers.settings import (
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import Scope, names_in
+from trialrun.core.values.text import shorten
+from trialrun.providers.endpoint import endpoint_format
+from trialrun.providers.formats.settings import (
     SECRET_NAME,
     SettingError,
     fill_headers,
@@ -41,7 +41,7 @@ class HttpAgent(ConversationalAgent):
 
     def __init__(self, endpoint: Endpoint, *, timeout: float | None = None) -> None:
         try:
-            generic_http.check_endpoint(endpoint)
+            endpoint_format.check_endpoint(endpoint)
         except SettingError as error:
             raise ConfigError(str(error)) from None
         self.endpoint = endpoint
@@ -65,7 +65,7 @@ class HttpAgent(ConversationalAgent):
         for turn, user in enumerate(user_messages(case, scope)):
             filled = _turn_scope(case, scope, user, [], "agent", "id", turn)
             try:
-                generic_http.build_request(self._without_env_headers, filled)
+                endpoint_format.build_request(self._without_env_headers, filled)
             except SettingError as error:
                 return found + (filled.problems(self._templates) or [str(error)])
         return found
@@ -87,7 +87,7 @@ class HttpAgent(ConversationalAgent):
 
     def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
         # A URL or a body may also read plain settings, such as a region, that answers may repeat.
-        used = generic_http.secrets_of(self.endpoint, env)
+        used = endpoint_format.secrets_of(self.endpoint, env)
         named = {name: value for name, value in used.items() if SECRET_NAME.search(name)}
         return named | secrets_in(self.endpoint.headers, None, env)
 
@@ -98,7 +98,7 @@ class HttpAgent(ConversationalAgent):
         )
         try:
             async with asyncio.timeout(self.timeout):
-                response = await session.http(generic_http.build_request(self.endpoint, scope))
+                response = await session.http(endpoint_format.build_request(self.endpoint, scope))
         except TimeoutError:
             limit = "in time" if self.timeout is None else f"within {self.timeout:g} s"
             raise MissingEvidence(f"the agent did not reply {limit}", "timeout") from None
@@ -112,7 +112,7 @@ class HttpAgent(ConversationalAgent):
         if reply.model_id is not None:
             recorder.metadata["model_id"] = reply.model_id
 
-    def _read(self, response: HttpResponse, scope: Scope) -> generic_http.EndpointReply:
+    def _read(self, response: HttpResponse, scope: Scope) -> endpoint_format.EndpointReply:
         if 300 <= response.status < 400:
             reason = "the agent answered with a redirect, which is not followed. Correct the url"
         elif not 200 <= response.status < 300:
@@ -122,14 +122,14 @@ class HttpAgent(ConversationalAgent):
             try:
                 body = response.json()
                 reason = "the agent's reply cannot be read"
-                return generic_http.read_reply(self.endpoint, body)
+                return endpoint_format.read_reply(self.endpoint, body)
             except ValueError as error:
                 reason += f": {error}"
         text = response.body.decode(errors="replace").strip() or "(empty)"
         raise self._failure(f"{reason}.\nHTTP {response.status}: {text}", scope)
 
     def _failure(self, message: str, scope: Scope) -> MissingEvidence:
-        secrets = generic_http.secrets_of(self.endpoint, scope.env)
+        secrets = endpoint_format.secrets_of(self.endpoint, scope.env)
         return MissingEvidence(shorten(hide_secrets(message, secrets), 1000), "agent")
 
 

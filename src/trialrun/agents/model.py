@@ -7,17 +7,17 @@ from typing import Any
 from msgspec import structs
 
 from trialrun.agents.conversation import ConversationalAgent
-from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.gaps import narrowed
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.report import Mode
-from trialrun.core.templates import Scope, names_in
 from trialrun.core.transcript import Message, Spend, total_spend
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import Scope, names_in
 from trialrun.providers.client import BilledFailure, shows_tool_calls
 from trialrun.providers.vendor_tools import offered_by_vendor
-from trialrun.replay.simulated import simulate
+from trialrun.replay.tools.simulated import simulate
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,12 @@ from msgspec import structs
 
 from trialrun.agents.conversation import ConversationalAgent
 from trialrun.agents.threads import ThreadReader
-from trialrun.core import jsondata
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.code import Code, NamedCode, code_name, has_parameter, is_async, load_code
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
-from trialrun.core.text import suggest
 from trialrun.core.transcript import (
     Message,
     Spend,
@@ -31,9 +29,11 @@ from trialrun.core.transcript import (
     read_arguments,
     total_spend,
 )
-from trialrun.inputs.code_files import INSTALL_FOLDERS
-from trialrun.providers.messages import looks_like_messages, read_messages
-from trialrun.replay.wrapped import WRAPPED, wrapped_near
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import suggest
+from trialrun.inputs.usercode.code_files import INSTALL_FOLDERS
+from trialrun.providers.formats.messages import looks_like_messages, read_messages
+from trialrun.replay.tools.wrapped import WRAPPED, wrapped_near
 
 _CALL_KEYS = ("tool_calls", "toolCalls", "intermediate_steps")
 

@@ -8,8 +8,8 @@ cannot be placed is not dropped either: it is doubtful, and a check that turns o
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from trialrun.core import jsondata
 from trialrun.core.transcript import Message, ToolCall
+from trialrun.core.values import jsondata
 
 # A message with its turn, or with `None` if it may be only an example in the prompt.
 Placed = tuple[int | None, Message]

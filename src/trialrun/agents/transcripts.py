@@ -10,20 +10,22 @@ from typing import Any, Self
 from msgspec import structs
 
 from trialrun.agents.conversation import unhonoured
-from trialrun.core import jsondata
 from trialrun.core.agent import Agent, Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence, Problem
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
 from trialrun.core.results import Evidence
-from trialrun.core.templates import Scope
-from trialrun.core.text import count, nearest, suggest
 from trialrun.core.transcript import Message, Spend, Usage, last_answer
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import Scope
+from trialrun.core.values.text import count, nearest, suggest
 from trialrun.inputs.rows import json_lines
 from trialrun.inputs.text import read_text
-from trialrun.providers import anthropic_reply, chat_usage, shapes
-from trialrun.providers.messages import read_messages
+from trialrun.providers.formats import shapes
+from trialrun.providers.formats.anthropic import anthropic_reply
+from trialrun.providers.formats.messages import read_messages
+from trialrun.providers.formats.openai import chat_usage
 
 
 @dataclass(slots=True)

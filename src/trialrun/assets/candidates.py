@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.values import jsondata
 from trialrun.inputs.rows import json_items, json_lines
 from trialrun.inputs.text import as_warning, read_text
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import shorten
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import shorten
 from trialrun.inputs.domains import parse_domain
 from trialrun.inputs.text import as_warning, decode_text, read_bytes
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trialrun.assets.personas import Persona
-from trialrun.core import jsondata
 from trialrun.core.domain import Condition, Domain, Rule
 from trialrun.core.errors import ConfigError
+from trialrun.core.values import jsondata
 from trialrun.inputs.domains import (
     DomainLike,
     parse_condition,

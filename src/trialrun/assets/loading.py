@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from trialrun.assets.containers import DOMAIN_SUFFIXES, read_domain
 from trialrun.assets.personas import Persona, parse_persona
-from trialrun.core import jsondata
 from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import suggest
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import suggest
 from trialrun.inputs.domains import DomainLike, parse_domain
 from trialrun.inputs.text import as_warning, read_text
 

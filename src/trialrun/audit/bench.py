@@ -7,12 +7,12 @@ from trialrun.audit.budget import Budget
 from trialrun.core.results import Status, trial_status
 from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
-from trialrun.engine.checks import Check
-from trialrun.engine.containment import TrialThread
-from trialrun.engine.plan import Job
-from trialrun.engine.playing import Played
-from trialrun.engine.scoring import Scoring
-from trialrun.engine.take import Stage, Take
+from trialrun.engine.planning.checks import Check
+from trialrun.engine.planning.plan import Job
+from trialrun.engine.trial.agent_step import Played
+from trialrun.engine.trial.attempt import Stage, Take
+from trialrun.engine.trial.scoring import Scoring
+from trialrun.system.containment import TrialThread
 
 
 def may_call_model(scorer: Scorer) -> bool:

@@ -7,10 +7,10 @@ from typing import Any
 
 from trialrun.audit.mutations import Mutant
 from trialrun.audit.privacy import Privacy, is_private_key
-from trialrun.core import jsondata
 from trialrun.core.case import Case
-from trialrun.core.templates import names_in
 from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import names_in
 from trialrun.scorers._pii import NoPii
 from trialrun.scorers._tools import CallCheck, ToolCalled
 from trialrun.scorers._trajectory import Trajectory

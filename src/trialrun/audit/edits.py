@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from trialrun.core import jsondata
 from trialrun.core.transcript import Message, ToolCall, Transcript
+from trialrun.core.values import jsondata
 
 
 def with_answer(transcript: Transcript, text: str, structured: Any = None) -> Transcript:

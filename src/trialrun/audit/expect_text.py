@@ -7,12 +7,12 @@ from typing import Any
 
 from trialrun.core.errors import ConfigError
 from trialrun.core.score import Scorer
-from trialrun.core.templates import names_in
+from trialrun.core.values.templates import names_in
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.inputs.yamlfile import parse_yaml
-from trialrun.suite.expect import ScorerBuilder
-from trialrun.suite.expect_shape import EXPECT
-from trialrun.suite.source import Source
+from trialrun.suite.file.expect import ScorerBuilder
+from trialrun.suite.file.expect_shape import EXPECT
+from trialrun.suite.file.source import Source
 
 _BARE = re.compile(r"(?!(?i:true|false|null)$)[A-Za-z_]\w*", re.ASCII)
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from trialrun.audit.mutations import Kind
 from trialrun.core.results import Verdict
-from trialrun.core.text import count
+from trialrun.core.values.text import count
 
 
 @dataclass(slots=True, kw_only=True)

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from trialrun.audit.edits import with_answer, with_calls, with_new_call
-from trialrun.core import jsondata
 from trialrun.core.transcript import ToolCall, Transcript
-from trialrun.engine.checks import Check
+from trialrun.core.values import jsondata
+from trialrun.engine.planning.checks import Check
 from trialrun.scorers._tools import ToolCalled, ToolNotCalled
 
 Kind = Literal[

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from trialrun.core import jsondata, patterns
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.secrets import MARK, Secrets
 from trialrun.core.transcript import Transcript
-from trialrun.engine.checks import Check
+from trialrun.core.values import jsondata, patterns
+from trialrun.core.values.secrets import MARK, Secrets
+from trialrun.engine.planning.checks import Check
 from trialrun.scorers._detectors import DETECTORS
 from trialrun.scorers._pii import NoPii
 

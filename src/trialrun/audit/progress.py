@@ -4,7 +4,7 @@ import math
 import time
 from typing import TextIO
 
-from trialrun.core.text import count
+from trialrun.core.values.text import count
 from trialrun.reports.screen import Screen
 
 # A line comes with each tenth of the cases, but no sooner than this after the last, nor later.

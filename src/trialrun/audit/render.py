@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from trialrun.audit.findings import CaseFindings, Findings, Survivor
 from trialrun.audit.mutations import Kind
-from trialrun.core.text import count
+from trialrun.core.values.text import count
 from trialrun.reports.screen import Screen
 
 MAX_CASES = 10

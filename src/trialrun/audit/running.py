@@ -19,21 +19,21 @@ from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
 from trialrun.core.results import Status
 from trialrun.core.sealing import SEALED_SPLITS
-from trialrun.core.secrets import Secrets
 from trialrun.core.transcript import Transcript
-from trialrun.engine.checks import Check
-from trialrun.engine.containment import TrialThread
-from trialrun.engine.loop import run_blocking
-from trialrun.engine.performing import send_unwatched
-from trialrun.engine.plan import Job, Plan, PlannedCase
-from trialrun.engine.playing import Played
-from trialrun.engine.rescoring import StoredSource
-from trialrun.engine.selection import entered
-from trialrun.engine.take import Stage, Take
+from trialrun.core.values.secrets import Secrets
+from trialrun.engine.planning.checks import Check
+from trialrun.engine.planning.plan import Job, Plan, PlannedCase
+from trialrun.engine.planning.selection import entered
+from trialrun.engine.trial.agent_step import Played
+from trialrun.engine.trial.attempt import Stage, Take
+from trialrun.engine.trial.executor import send_unwatched
+from trialrun.engine.trial.rescoring import StoredSource
 from trialrun.providers.client import ModelClient, has_price, setup_problems
-from trialrun.providers.transport import Transport
 from trialrun.suite.facade import Suite
 from trialrun.suite.running import replan, secrets_in_plans
+from trialrun.system.containment import TrialThread
+from trialrun.system.event_loop import run_blocking
+from trialrun.system.transport import Transport
 
 _PRIVATE = "the value is a secret or personal data"
 _NONE_HOLDS = "no check that was tried fails it and passes every passing trial of the case"

@@ -10,9 +10,9 @@ from trialrun.audit.mutations import Mutant
 from trialrun.audit.privacy import Privacy
 from trialrun.core.case import Case
 from trialrun.core.transcript import Transcript
-from trialrun.engine.checks import Check, checks_for
-from trialrun.engine.plan import Job
-from trialrun.engine.take import Stage
+from trialrun.engine.planning.checks import Check, checks_for
+from trialrun.engine.planning.plan import Job
+from trialrun.engine.trial.attempt import Stage
 
 Trial = tuple[Job, Transcript]
 

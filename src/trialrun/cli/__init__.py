@@ -5,12 +5,13 @@ from typing import NoReturn
 
 import click
 
-from trialrun.cli import collector, exits, streams
+from trialrun.cli import exits
 from trialrun.core.version import __version__
+from trialrun.system import collector, streams
 
 __all__ = ["main"]
 
-# Each is a module here that defines `command`.
+# Each is a module in `commands/` that defines `command`.
 COMMANDS = (
     "init",
     "validate",
@@ -38,7 +39,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"trialrun.cli.{cmd_name}").command
+        command: click.Command = import_module(f"trialrun.cli.commands.{cmd_name}").command
         return command
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from trialrun.cli.output import Output
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import count
-from trialrun.engine.definition import Options
-from trialrun.engine.forecast import Forecast, forecast
-from trialrun.engine.limits import budget_problems
-from trialrun.engine.plan import Plan
-from trialrun.engine.selection import plan_suites
-from trialrun.engine.shards import cut
+from trialrun.core.values.text import count
+from trialrun.engine.planning.definition import Options
+from trialrun.engine.planning.forecast import Forecast, forecast
+from trialrun.engine.planning.limits import budget_problems
+from trialrun.engine.planning.plan import Plan
+from trialrun.engine.planning.selection import plan_suites
+from trialrun.engine.run.shards import cut
 from trialrun.reports.screen import Screen
 from trialrun.suite.facade import Suite
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from trialrun.cli import streams
-from trialrun.cli.descendants import Descendants
+from trialrun.system import streams
+from trialrun.system.descendants import Descendants
 
 if TYPE_CHECKING:
     from trialrun.core.report import Run
@@ -78,7 +78,7 @@ def _sigterm_as_ctrl_c() -> Iterator[None]:
 
     def interrupt(number: int, frame: object) -> None:
         if os.getpid() != own_process:
-            from trialrun.engine.loop import die_of
+            from trialrun.system.event_loop import die_of
 
             die_of(number)
         raise KeyboardInterrupt
@@ -102,7 +102,7 @@ def explain(error: BaseException) -> int:
     if isinstance(error, ConfigError):
         complain(*map(str, error.problems))
         return BAD_USAGE
-    from trialrun.engine.run_format import StoreError
+    from trialrun.engine.store.run_format import StoreError
 
     if isinstance(error, StoreError):
         complain(str(error))

@@ -32,7 +32,7 @@ def load_suites(
     if assays == "never":
         suites = find_suites(paths, mode, load=load_for_planning if to_plan else load_suite)
     else:
-        from trialrun.assets.assay_file import ASSAY_FILES, load_assay, load_suite_or_assay
+        from trialrun.assets.assay.file import ASSAY_FILES, load_assay, load_suite_or_assay
 
         if assays == "only":
             suites = [load_assay(path) for path in paths]

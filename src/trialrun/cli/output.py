@@ -8,15 +8,16 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, TextIO
 
-from trialrun.cli import exits, streams
+from trialrun.cli import exits
 from trialrun.cli.targets import Target
 from trialrun.core.errors import ConfigError
 from trialrun.core.plugins import require_plugin
 from trialrun.core.report import Report, Run
-from trialrun.core.text import visible
+from trialrun.core.values.text import visible
 from trialrun.inputs.atomic import write_atomically
 from trialrun.reports import json, plugin, terminal
 from trialrun.reports.formats import FORMATS
+from trialrun.system import streams
 
 Writer = Callable[[TextIO], None]
 

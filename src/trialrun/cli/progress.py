@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
-from trialrun.cli import collector, streams
 from trialrun.core.report import Report, SuiteInfo
 from trialrun.core.results import Outcome
-from trialrun.core.text import count, shorten, visible
-from trialrun.engine.listener import Listener
+from trialrun.core.values.text import count, shorten, visible
+from trialrun.engine.run.listener import Listener
 from trialrun.reports.screen import Screen
+from trialrun.system import collector, streams
 
 LINES_PER_SUITE = 10
 

@@ -7,17 +7,18 @@ from functools import partial
 from pathlib import Path
 from typing import TextIO
 
-from trialrun.cli import exits, streams
+from trialrun.cli import exits
 from trialrun.cli.output import Output, Writer
 from trialrun.cli.progress import progress
 from trialrun.cli.targets import same_file
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
-from trialrun.core.text import visible
-from trialrun.engine.listener import Listener
+from trialrun.core.values.text import visible
+from trialrun.engine.run.listener import Listener
 from trialrun.reports.formats import FORMATS
 from trialrun.retrieval.render import render_json
 from trialrun.retrieval.scorecard import Scorecard
+from trialrun.system import streams
 
 WARNINGS_SHOWN = 20
 

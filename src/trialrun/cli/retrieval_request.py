@@ -9,7 +9,7 @@ from trialrun.cli import exits
 from trialrun.cli.retrieval_output import ScorecardOutput
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Run
-from trialrun.core.text import shorten
+from trialrun.core.values.text import shorten
 from trialrun.inputs.envfile import load_env_file
 from trialrun.retrieval.config import Baseline, Config, load_baseline, load_config, write_baseline
 from trialrun.retrieval.gate import check

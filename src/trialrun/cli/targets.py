@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from trialrun.cli.streams import STDOUT
 from trialrun.core.errors import ConfigError
 from trialrun.inputs.atomic import is_stream
 from trialrun.reports.formats import FORMATS
+from trialrun.system.streams import STDOUT
 
 _SUITE_KEY = re.compile(rb"""(^|[{,])(\xef\xbb\xbf)?\s*["']?(trialrun|kindlm)["']?\s*:\s*1""", re.M)
 _INPUT_SUFFIXES = (".yaml", ".yml", ".py", ".csv", ".tsv", ".xlsx", ".xlsm", ".jsonl", ".ndjson")

@@ -5,21 +5,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from trialrun.cli import exits, streams
+from trialrun.cli import exits
 from trialrun.cli.loading import load_suites
 from trialrun.cli.output import Output
 from trialrun.cli.progress import progress
 from trialrun.core.errors import ConfigError
-from trialrun.engine.definition import Options
-from trialrun.engine.run_format import StoreError
+from trialrun.engine.planning.definition import Options
+from trialrun.engine.store.run_format import StoreError
 from trialrun.replay.context import REPLAYING
-from trialrun.replay.vendors import withheld_keys
+from trialrun.replay.intercept.vendors import withheld_keys
 from trialrun.reports.screen import Screen
 from trialrun.suite.facade import Suite
 from trialrun.suite.running import VenueMaker, run_suites
+from trialrun.system import streams
 
 if TYPE_CHECKING:
-    from trialrun.engine.resuming import Resumed
+    from trialrun.engine.run.resuming import Resumed
 
 
 class Request:
@@ -59,8 +60,8 @@ class Request:
         return self._output.publish(run)
 
     def resume(self, reference: str) -> int:
-        from trialrun.engine.resuming import Resumed
-        from trialrun.engine.runs import find_run
+        from trialrun.engine.run.resuming import Resumed
+        from trialrun.engine.store.runs import find_run
 
         # In `--resume suite.yaml`, the option takes the path for its own value.
         if reference != "latest" and (
@@ -99,7 +100,7 @@ class Request:
     def _cluster(self) -> VenueMaker | None:
         if self._options.cluster is None:
             return None
-        from trialrun.cluster.venue import venue_maker
+        from trialrun.cluster.executor import venue_maker
 
         return venue_maker(self._options.cluster)
 

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from trialrun.agents.command import CommandAgent
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.secrets import Secrets
-from trialrun.engine.plan import Plan
-from trialrun.engine.seal_file import seal_path
-from trialrun.inputs.code_files import CODE_SUFFIXES, code_files, is_skipped
+from trialrun.core.values.secrets import Secrets
+from trialrun.engine.planning.plan import Plan
+from trialrun.engine.planning.seal_file import seal_path
 from trialrun.inputs.files import in_bytes
-from trialrun.replay.folder import cassette_names
+from trialrun.inputs.usercode.code_files import CODE_SUFFIXES, code_files, is_skipped
+from trialrun.replay.cassettes.folder import cassette_names
 from trialrun.suite.running import secrets_in_plans
 
 # For the files that only lie nearby: the largest one, all together, and how many.

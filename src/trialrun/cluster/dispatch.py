@@ -12,10 +12,10 @@ import msgspec
 from trialrun.cluster.links import Fleet, Link, Lost
 from trialrun.cluster.messages import Call, Reply
 from trialrun.cluster.tickets import Ticket, describe_exit, judge_death
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem, describe_exception
-from trialrun.engine.performing import Performed
-from trialrun.engine.plan import Job, Plan
+from trialrun.core.values import jsondata
+from trialrun.engine.planning.plan import Job, Plan
+from trialrun.engine.trial.executor import Performed
 
 # How long a cluster may have no worker: at the start, and once the run is under way.
 FIRST_WORKER_SECONDS = 10.0

@@ -9,11 +9,11 @@ from trialrun.cluster.messages import Order, SuiteOrder
 from trialrun.cluster.parcel import portable
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.version import __version__
-from trialrun.engine.definition import Definition, Options
-from trialrun.engine.plan import Plan, Planner
-from trialrun.engine.selection import prepare
+from trialrun.engine.planning.definition import Definition, Options
+from trialrun.engine.planning.plan import Plan, Planner
+from trialrun.engine.planning.selection import prepare
 from trialrun.inputs.digests import hash_file
-from trialrun.replay.vendors import withheld_keys
+from trialrun.replay.intercept.vendors import withheld_keys
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_for_planning
@@ -44,7 +44,7 @@ def load_plans(order: Order, root: str) -> dict[int, Plan]:
         os.environ.update(withheld_keys(os.environ))
     load: Callable[[str], Suite] = load_for_planning
     if any(suite.is_assay for suite in order.suites):
-        from trialrun.assets.assay_file import load_assay
+        from trialrun.assets.assay.file import load_assay
 
         load = load_assay
     suites = find_suites([here(suite.path) for suite in order.suites], options.mode, load=load)

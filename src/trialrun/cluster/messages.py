@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from trialrun.core.report import Mode
-from trialrun.engine.definition import Options
-from trialrun.engine.performing import Performed
+from trialrun.engine.planning.definition import Options
+from trialrun.engine.trial.executor import Performed
 
 
 class SuiteOrder(Struct, kw_only=True):

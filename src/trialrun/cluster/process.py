@@ -10,8 +10,8 @@ from contextlib import suppress
 import psutil
 
 from trialrun.cluster.links import Output
-from trialrun.providers import child_warden
-from trialrun.providers.child_process import signal_group, wait_for
+from trialrun.system import child_warden
+from trialrun.system.child_process import signal_group, wait_for
 
 # Starts each of its messages, since Python's start-up may print too.
 MARK = b"\x1e"

@@ -9,9 +9,9 @@ from msgspec import structs
 
 from trialrun.core.results import TrialError
 from trialrun.core.transcript import Transcript
-from trialrun.engine.performing import Performed
-from trialrun.engine.plan import Job, Plan
-from trialrun.engine.scoring import never_ran
+from trialrun.engine.planning.plan import Job, Plan
+from trialrun.engine.trial.executor import Performed
+from trialrun.engine.trial.scoring import never_ran
 
 # How often a trial's worker may be lost, before the trial is taken for the cause.
 MAX_LOSSES = 4

@@ -17,15 +17,15 @@ from typing import NoReturn, TypeVar
 from trialrun.cluster.loading import load_plans
 from trialrun.cluster.messages import Call, Order, Reply
 from trialrun.cluster.process import GRACE_SECONDS, MARK
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, describe_exception
-from trialrun.core.secrets import Secrets
-from trialrun.engine.loop import run_blocking
-from trialrun.engine.performing import Here, Perform
-from trialrun.engine.plan import Job, Plan
-from trialrun.providers.transport import Transport
+from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import Secrets
+from trialrun.engine.planning.plan import Job, Plan
+from trialrun.engine.trial.executor import Here, Perform
 from trialrun.replay.context import REPLAYING
 from trialrun.suite.running import secrets_in_plans
+from trialrun.system.event_loop import run_blocking
+from trialrun.system.transport import Transport
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from trialrun.core.model import Ask, Model
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
 from trialrun.core.results import Evidence, SeenRequests
-from trialrun.core.templates import Scope
 from trialrun.core.transcript import Transcript, Usage
 from trialrun.core.trial import Trial
+from trialrun.core.values.templates import Scope
 
 
 @dataclass(slots=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 from trialrun.core.errors import ConfigError
 from trialrun.core.score import Scorer
 from trialrun.core.script import Script
-from trialrun.core.templates import Scope
+from trialrun.core.values.templates import Scope
 
 ScorerLike = Scorer | Callable[..., Any]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from trialrun.core import jsondata
+from trialrun.core.values import jsondata
 
 
 class HttpRequest(Struct):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from trialrun.core.errors import ConfigError, describe_exception
-from trialrun.core.text import suggest
+from trialrun.core.values.text import suggest
 
 Kind = Literal["scorers", "providers", "reporters"]
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec import structs
 
-from trialrun.core import jsondata
 from trialrun.core.transcript import (
     Message,
     Spend,
@@ -18,6 +17,7 @@ from trialrun.core.transcript import (
     calls_with_results,
     total_spend,
 )
+from trialrun.core.values import jsondata
 
 
 class Recorder:

@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
-from trialrun.core.text import shorten
 from trialrun.core.transcript import StopReason, Transcript
+from trialrun.core.values.text import shorten
 
 if TYPE_CHECKING:
     from trialrun.core.case import Case

@@ -7,9 +7,9 @@ import hashlib
 
 from msgspec import structs
 
-from trialrun.core import jsondata
 from trialrun.core.results import Outcome, ScoreResult, TrialError
 from trialrun.core.transcript import Transcript
+from trialrun.core.values import jsondata
 
 SEALED_SPLITS = frozenset({"candidate-sealed", "new-sealed"})
 

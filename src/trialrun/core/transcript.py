@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field, structs
 
-from trialrun.core import jsondata
 from trialrun.core.gaps import Gap, Needed
+from trialrun.core.values import jsondata
 
 Role = Literal["system", "user", "assistant", "tool"]
 

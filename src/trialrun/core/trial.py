@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.recorder import Recorder
 from trialrun.core.transcript import ToolCall, read_arguments
+from trialrun.core.values import jsondata
 
 
 class Trial:

@@ -6,13 +6,13 @@ from typing import get_args
 
 from msgspec import structs
 
-from trialrun.core import jsondata
 from trialrun.core.code import code_name
 from trialrun.core.errors import ConfigError, describe_exception
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import GateResult, Verdict, combine
-from trialrun.core.text import count, shorten
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import count, shorten
 from trialrun.gates import policies
 from trialrun.gates.evidence import rule
 

@@ -11,7 +11,7 @@ from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import Evidence, GateResult, Outcome, ScoreResult
 from trialrun.core.score import ScoreKind, require_amount, require_share
-from trialrun.core.text import count
+from trialrun.core.values.text import count
 from trialrun.gates import evidence as read
 from trialrun.gates.evidence import Bar, Reading
 from trialrun.measures.repeats import pass_hat_k

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from trialrun.core.baseline import CaseRecord, Comparison, ToolChange
-from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import GateResult
 from trialrun.core.score import require_amount, require_share
-from trialrun.core.text import count
+from trialrun.core.values.commands import command_line
+from trialrun.core.values.text import count
 from trialrun.gates import evidence
 from trialrun.gates.assessment import CASE_SHARE, Assessment, Design, assess
 from trialrun.gates.pairing import Pair, Pairing, mean_if_known, pair_up, records_of

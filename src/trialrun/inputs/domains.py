@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.domain import OPERATORS, Condition, Domain, Effect, Rule
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.values import jsondata
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import (
     INVALID,

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import count
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import count
 from trialrun.inputs.lines import pasted_remedy
 from trialrun.inputs.text import Warn
 

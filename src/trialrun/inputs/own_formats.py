@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import msgspec
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.values import jsondata
 
 T = TypeVar("T")
 

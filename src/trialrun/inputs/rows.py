@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.errors import Problem
+from trialrun.core.values import jsondata
 from trialrun.inputs.lines import lines_of
 
 _BLANK = re.compile(r"[ \t\r\n]*")

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.errors import Problem
-from trialrun.core.templates import PLACEHOLDER, Scope, names_in
-from trialrun.core.text import fold_name, nearest, suggest
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import PLACEHOLDER, Scope, names_in
+from trialrun.core.values.text import fold_name, nearest, suggest
 from trialrun.inputs.located import LocatedList, LocatedMap, unlocated
 
 # What reading gives for a value whose problem has been reported.

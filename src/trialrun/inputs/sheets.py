@@ -22,7 +22,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import shorten, suggest
+from trialrun.core.values.text import shorten, suggest
 from trialrun.inputs import cell_formats
 from trialrun.inputs.files import in_bytes
 

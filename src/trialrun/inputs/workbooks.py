@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import count
+from trialrun.core.values.text import count
 from trialrun.inputs import headers
 from trialrun.inputs.headers import Row
 from trialrun.inputs.sheets import Sheet, cell_name, read_sheet

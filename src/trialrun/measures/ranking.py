@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from trialrun.core.text import nearest
+from trialrun.core.values.text import nearest
 
 # The rank, from 1, and the grade of each relevant id that was returned, best rank first.
 Hits = Sequence[tuple[int, int]]

@@ -13,8 +13,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from trialrun.core import jsondata
 from trialrun.core.domain import Condition, Domain, Effect, Rule
+from trialrun.core.values import jsondata
 
 NEUTRAL = 50
 MISSING: Any = object()

@@ -16,7 +16,7 @@ from msgspec import structs
 
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelRequest, Provider
-from trialrun.providers.bedrock import (
+from trialrun.providers.formats.bedrock.bedrock_client import (
     KEY_VARIABLES,
     UNRESOLVED,
     BedrockCodec,
@@ -24,8 +24,8 @@ from trialrun.providers.bedrock import (
     endpoint_of,
     stated_region,
 )
-from trialrun.providers.codec import Connection
-from trialrun.providers.settings import SettingError, hide_secrets
+from trialrun.providers.formats.codec import Connection
+from trialrun.providers.formats.settings import SettingError, hide_secrets
 
 _OR_USE_A_KEY = "or set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key."
 

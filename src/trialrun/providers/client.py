@@ -16,16 +16,16 @@ from trialrun.core.errors import ErrorKind, MissingEvidence
 from trialrun.core.gaps import narrowed
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
-from trialrun.core.text import shorten
 from trialrun.core.transcript import Spend
+from trialrun.core.values.text import shorten
 from trialrun.providers.billing import asked_at
-from trialrun.providers.codec import Codec, Connection, Failure
-from trialrun.providers.deadlines import Deadline
+from trialrun.providers.formats.codec import Codec, Connection, Failure
+from trialrun.providers.formats.settings import SettingError, hide_secrets
 from trialrun.providers.prices import is_listed, load_meanwhile, price_reply
 from trialrun.providers.registry import codec_for
-from trialrun.providers.settings import SettingError, hide_secrets
 from trialrun.providers.throttle import Throttle
-from trialrun.providers.transport import LastingError
+from trialrun.system.deadlines import Deadline
+from trialrun.system.transport import LastingError
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8.0

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, describe_exception
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelRequest, Provider
 from trialrun.core.plugins import load_plugin
-from trialrun.core.templates import Scope
-from trialrun.providers.codec import Connection
-from trialrun.providers.openai_chat import ChatCodec, write_body
-from trialrun.providers.settings import SettingError, fill, fill_headers
-from trialrun.providers.transport import LastingError
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import Scope
+from trialrun.providers.formats.codec import Connection
+from trialrun.providers.formats.openai.chat_client import ChatCodec, write_body
+from trialrun.providers.formats.settings import SettingError, fill, fill_headers
+from trialrun.system.transport import LastingError
 
 
 class PluginCodec(ChatCodec):

@@ -10,7 +10,7 @@ from trialrun.core.gaps import narrowed
 from trialrun.core.model import Bill, Charge, ModelReply, Price
 from trialrun.core.transcript import Message, Usage
 from trialrun.providers.billing import Asked, Cost, NoPrice, are_one_model, at_price
-from trialrun.providers.unread import unpriced
+from trialrun.providers.formats.unread import unpriced
 
 # Two threads that import one package's modules can meet it half made.
 _LOADING = threading.Lock()

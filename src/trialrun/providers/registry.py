@@ -5,25 +5,28 @@ from importlib import import_module
 
 from trialrun.core.model import Provider
 from trialrun.core.plugins import plugin_names
-from trialrun.core.text import suggest
-from trialrun.providers.codec import Codec
-from trialrun.providers.settings import SettingError
+from trialrun.core.values.text import suggest
+from trialrun.providers.formats.codec import Codec
+from trialrun.providers.formats.settings import SettingError
 
 # By provider type, then by API. A module is imported when a model first needs it.
 _MODULES = {
     "openai": {
-        "chat": "trialrun.providers.openai_chat",
-        "responses": "trialrun.providers.openai_responses",
+        "chat": "trialrun.providers.formats.openai.chat_client",
+        "responses": "trialrun.providers.formats.openai.responses_client",
     },
-    "azure": {"chat": "trialrun.providers.azure", "responses": "trialrun.providers.azure"},
-    "anthropic": {"chat": "trialrun.providers.anthropic"},
-    "gemini": {"chat": "trialrun.providers.gemini"},
-    "mistral": {"chat": "trialrun.providers.mistral"},
-    "cohere": {"chat": "trialrun.providers.cohere"},
-    "ollama": {"chat": "trialrun.providers.ollama"},
+    "azure": {
+        "chat": "trialrun.providers.formats.openai.azure",
+        "responses": "trialrun.providers.formats.openai.azure",
+    },
+    "anthropic": {"chat": "trialrun.providers.formats.anthropic.anthropic_client"},
+    "gemini": {"chat": "trialrun.providers.formats.gemini.gemini_client"},
+    "mistral": {"chat": "trialrun.providers.formats.mistral"},
+    "cohere": {"chat": "trialrun.providers.formats.cohere"},
+    "ollama": {"chat": "trialrun.providers.formats.ollama"},
     "bedrock": {"chat": "trialrun.providers.bedrock_connection"},
-    "http": {"chat": "trialrun.providers.http_provider"},
-    "mcp": {"chat": "trialrun.providers.mcp"},
+    "http": {"chat": "trialrun.providers.endpoint.http_provider"},
+    "mcp": {"chat": "trialrun.providers.mcp.mcp_provider"},
 }
 # Those whose calls run no SDK and no plug-in.
 PLAIN_HTTP_TYPES = frozenset(_MODULES) - {"bedrock", "mcp"}
@@ -48,7 +51,7 @@ def _load(provider_type: str, api: str) -> Codec:
         remedy = suggest(provider_type, known)
         raise SettingError(f"there is no provider type '{provider_type}'. {remedy}")
     if api == "embeddings":
-        from trialrun.providers.embed_codec import embedding_codec
+        from trialrun.providers.embeddings.hosted import embedding_codec
 
         return embedding_codec(provider_type, _load(provider_type, "chat"))
     if api not in apis:

@@ -1,7 +1,7 @@
 """Tools that the vendor runs itself. A check on tool calls must see them like any other."""
 
 from trialrun.core.model import Model
-from trialrun.providers.wire import wire_for
+from trialrun.providers.formats.wire import wire_for
 
 _WIRES = {
     **dict.fromkeys(("openai", "azure", "mistral"), "chat"),

@@ -7,17 +7,17 @@ from collections.abc import Mapping, Sequence
 import pytest
 
 from trialrun.core.case import Case, require_type
-from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError
 from trialrun.core.model import Model
 from trialrun.core.report import Run
 from trialrun.core.transcript import Transcript
-from trialrun.engine.plan import content_name
-from trialrun.engine.run_format import StoreError
+from trialrun.core.values.commands import command_line
+from trialrun.engine.planning.plan import content_name
+from trialrun.engine.store.run_format import StoreError
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, one_line
 from trialrun.pytest_plugin.properties import RAN
-from trialrun.replay.cassette import file_name
+from trialrun.replay.cassettes.cassette import file_name
 from trialrun.reports.explain import Explainer
 from trialrun.suite.facade import AgentLike, Origin, Suite
 from trialrun.suite.running import Options, run_suites, run_suites_async

@@ -10,7 +10,7 @@ import pytest
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Mode
 from trialrun.inputs.envfile import load_env_file
-from trialrun.replay.vendors import missing_keys, variables_set
+from trialrun.replay.intercept.vendors import missing_keys, variables_set
 
 _LOADED = pytest.StashKey[bool]()
 

@@ -7,7 +7,7 @@ from typing import NoReturn
 import pytest
 
 from trialrun.core.report import Run
-from trialrun.core.text import count, shorten, visible
+from trialrun.core.values.text import count, shorten, visible
 from trialrun.reports import terminal
 from trialrun.reports.explain import Explainer
 from trialrun.reports.failures import group_failures

@@ -13,10 +13,10 @@ import pytest
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
-from trialrun.core.text import count, visible
-from trialrun.engine.plan import Plan
-from trialrun.engine.run_format import StoreError
-from trialrun.engine.selection import plan_suites
+from trialrun.core.values.text import count, visible
+from trialrun.engine.planning.plan import Plan
+from trialrun.engine.planning.selection import plan_suites
+from trialrun.engine.store.run_format import StoreError
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, headline, one_line
 from trialrun.pytest_plugin.once import CUT_SHORT, run_once

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
-from trialrun.engine.stored import RunFile
+from trialrun.core.values import jsondata
+from trialrun.engine.store.reader import RunFile
 from trialrun.inputs.atomic import write_atomically
 
 CUT_SHORT = (

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from trialrun.replay.cassette import ToolRun
-    from trialrun.replay.tap import Tap
-    from trialrun.replay.tool_desk import ToolDesk
+    from trialrun.replay.cassettes.cassette import ToolRun
+    from trialrun.replay.model_calls import Tap
+    from trialrun.replay.tools.tool_calls import ToolDesk
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,15 +10,17 @@ from typing import Any
 from trialrun.core.gaps import Gap, narrowed
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply, Price
-from trialrun.core.text import shorten
 from trialrun.core.transcript import Message, Usage
-from trialrun.providers import aws_events, chat_usage, shapes, sse
+from trialrun.core.values.text import shorten
 from trialrun.providers.billing import asked_at
-from trialrun.providers.codec import Failure
+from trialrun.providers.formats import shapes, sse
+from trialrun.providers.formats.bedrock import aws_events
+from trialrun.providers.formats.codec import Failure
+from trialrun.providers.formats.openai import chat_usage
+from trialrun.providers.formats.server_shared import model_in
+from trialrun.providers.formats.wire import SeenRequest, Wire, wire_for
 from trialrun.providers.prices import price_reply
-from trialrun.providers.wire import SeenRequest, Wire, wire_for
-from trialrun.providers.wire_shared import model_in
-from trialrun.replay.cassette import ToolRun
+from trialrun.replay.cassettes.cassette import ToolRun
 from trialrun.replay.traffic import Route, json_or_none
 
 _POLLED_ID = re.compile(r"/responses/([^/?]+)")

@@ -7,8 +7,8 @@ from trialrun.core.gaps import Gap, narrowed
 from trialrun.core.model import ModelReply, Price
 from trialrun.core.recorder import Recorder
 from trialrun.core.transcript import Message, Spend, Usage, total_spend
-from trialrun.providers.responses_reply import PENDING
-from trialrun.providers.wire import SeenRequest
+from trialrun.providers.formats.openai.responses_reply import PENDING
+from trialrun.providers.formats.wire import SeenRequest
 from trialrun.replay.exchange import Exchange
 
 

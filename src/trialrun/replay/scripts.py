@@ -1,10 +1,10 @@
 """Plays a script's steps in order. Asking for more, or leaving some unused, is an error."""
 
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.jsondata import show
 from trialrun.core.script import Script, ScriptStep
-from trialrun.core.text import count
 from trialrun.core.transcript import Message, ToolCall
+from trialrun.core.values.jsondata import show
+from trialrun.core.values.text import count
 
 
 class ScriptPlayer:

@@ -4,8 +4,8 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from trialrun.core import jsondata
 from trialrun.core.http import HttpRequest, header_lines
+from trialrun.core.values import jsondata
 
 # The API's own part of a POST's path. Cassettes are matched on what this cuts, so it stays.
 _API_PART = re.compile(

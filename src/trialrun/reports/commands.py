@@ -1,8 +1,8 @@
 """The commands that a report suggests."""
 
-from trialrun.core.commands import command_line, typeable
 from trialrun.core.report import Run, SuiteInfo
 from trialrun.core.results import Outcome
+from trialrun.core.values.commands import command_line, typeable
 
 
 def rerun_command(suite: SuiteInfo, trial: Outcome, repeats: int) -> str | None:

@@ -11,7 +11,7 @@ from typing import TextIO
 from trialrun.core.report import Compliance, Report, Run
 from trialrun.core.results import ScoreResult
 from trialrun.core.score import ScoreKind
-from trialrun.core.text import count
+from trialrun.core.values.text import count
 from trialrun.reports.compliance_evidence import (
     HASH_RECIPE,
     NO_EVIDENCE,

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.report import Report
 from trialrun.core.results import Outcome, ScoreResult, Status, Verdict
-from trialrun.core.text import count
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import count
 
 NO_EVIDENCE = "**No evidence**"
 

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Collection, Iterator
 from typing import TextIO
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
 from trialrun.core.results import TrialResult
-from trialrun.core.text import suggest
 from trialrun.core.transcript import Message, ToolCall
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import suggest
 from trialrun.reports.explain import Explainer, Fact, call_text, causes, check_name, score_reason
 from trialrun.reports.screen import Screen, status_span
 from trialrun.reports.terminal import write_heading, write_headline, write_verdict

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from trialrun.core import jsondata
 from trialrun.core.report import Report, Run
 from trialrun.core.results import Outcome, Reference, ScoreResult, TrialResult
-from trialrun.core.text import count, shorten
 from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import count, shorten
 from trialrun.reports.commands import rerun_command, show_command
 from trialrun.reports.figures import tool_names
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from trialrun.core.baseline import Comparison, ToolChange
 from trialrun.core.report import Report, Summary
-from trialrun.core.text import count, shorten
+from trialrun.core.values.text import count, shorten
 
 NAMES_SHOWN = 8
 TOOL_CHANGES_SHOWN = 5

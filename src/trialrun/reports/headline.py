@@ -12,7 +12,7 @@ from typing import NamedTuple
 from trialrun.core.baseline import Compared, Comparison
 from trialrun.core.report import Report, Run
 from trialrun.core.results import GateResult, Outcome, Verdict, combine
-from trialrun.core.text import count, shorten
+from trialrun.core.values.text import count, shorten
 
 Namer = Callable[[Sequence[str]], str]
 

@@ -13,9 +13,9 @@ from typing import Any, TextIO
 
 from jinja2 import Environment, StrictUndefined
 
-from trialrun.core import jsondata
 from trialrun.core.report import Report, Run
-from trialrun.core.text import count, visible
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import count, visible
 from trialrun.reports.failures import is_withheld
 from trialrun.reports.page_data import (
     Fields,

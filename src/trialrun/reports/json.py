@@ -7,11 +7,11 @@ they are read.
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from trialrun.core import jsondata
 from trialrun.core.baseline import Comparison
 from trialrun.core.report import Report, Run, ScorerSummary, Summary
 from trialrun.core.results import GateResult, Reference, ScoreResult, TrialResult
 from trialrun.core.transcript import Message, ToolCall, Usage
+from trialrun.core.values import jsondata
 from trialrun.reports.headline import headline
 
 FORMAT = 1

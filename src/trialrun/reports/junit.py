@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TextIO
 
 from trialrun.core.report import Report, Run
 from trialrun.core.results import Outcome, TrialResult, combine
-from trialrun.core.text import shorten, visible
+from trialrun.core.values.text import shorten, visible
 from trialrun.reports.explain import Explainer, lay_out
 from trialrun.reports.figures import comparison_figures, rate_figures, split_figures
 from trialrun.reports.headline import headline

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TextIO
 
-from trialrun.core.commands import command_line
 from trialrun.core.report import Report, Run, Summary
-from trialrun.core.text import count, shorten
+from trialrun.core.values.commands import command_line
+from trialrun.core.values.text import count, shorten
 from trialrun.reports.explain import Explainer, Fact
 from trialrun.reports.failures import choose_failures
 from trialrun.reports.figures import (

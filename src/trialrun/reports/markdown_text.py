@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from trialrun.core.text import visible
+from trialrun.core.values.text import visible
 
 # Renderers disagree on a backslash before these, above all in a table.
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "\\": "&#92;"}

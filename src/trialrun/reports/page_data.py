@@ -12,7 +12,6 @@ from typing import Any
 import msgspec
 from msgspec import structs, to_builtins
 
-from trialrun.core import jsondata
 from trialrun.core.baseline import Comparison
 from trialrun.core.report import (
     Histogram,
@@ -24,8 +23,9 @@ from trialrun.core.report import (
     VariantDigest,
 )
 from trialrun.core.results import Outcome, ScoreResult, TrialResult, combine
-from trialrun.core.text import shorten
 from trialrun.core.transcript import Message, ToolCall
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import shorten
 from trialrun.reports.explain import check_name, score_reason
 from trialrun.reports.failures import is_withheld
 from trialrun.reports.figures import Figure, comparison_figures, rate_figures

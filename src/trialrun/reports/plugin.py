@@ -3,11 +3,11 @@
 import io
 from typing import TextIO
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, describe_exception
 from trialrun.core.plugins import load_plugin
 from trialrun.core.report import Run
-from trialrun.core.text import visible
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import visible
 from trialrun.reports import json
 
 

@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 import click
 
-from trialrun.core.text import visible
+from trialrun.core.values.text import visible
 from trialrun.reports.explain import Fact, lay_out
 from trialrun.reports.figures import Figure
 

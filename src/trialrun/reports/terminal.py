@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from trialrun.core.commands import command_line
 from trialrun.core.report import Report, Run, Summary
 from trialrun.core.results import GateResult, Outcome
-from trialrun.core.text import count, shorten
+from trialrun.core.values.commands import command_line
+from trialrun.core.values.text import count, shorten
 from trialrun.reports.explain import Explainer, Fact
 from trialrun.reports.failures import choose_failures, is_withheld
 from trialrun.reports.figures import (

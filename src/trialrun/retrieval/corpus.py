@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.templates import from_system
+from trialrun.core.values.templates import from_system
 from trialrun.inputs.text import read_bytes, read_text
 from trialrun.retrieval.markdown import Document, parse_document
 

@@ -10,7 +10,7 @@ from trialrun.core.errors import ConfigError
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
 from trialrun.core.results import GateResult, Verdict, combine
-from trialrun.core.text import shorten
+from trialrun.core.values.text import shorten
 from trialrun.gates.evidence import ROUNDING, rule
 from trialrun.retrieval.config import Baseline, Config
 from trialrun.retrieval.scorecard import GROUPS, NEGATIVES, Metric, Row, Scorecard, mean_of

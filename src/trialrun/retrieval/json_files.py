@@ -5,8 +5,8 @@ import os
 from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.jsondata import map_strings
-from trialrun.core.text import visible
+from trialrun.core.values.jsondata import map_strings
+from trialrun.core.values.text import visible
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.text import Warn, read_text, unheard
 from trialrun.inputs.yamlfile import parse_yaml

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.text import nearest
+from trialrun.core.values.text import nearest
 from trialrun.inputs.shapes import (
     INVALID,
     Either,

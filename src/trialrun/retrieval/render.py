@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from trialrun.core.text import visible
+from trialrun.core.values.text import visible
 from trialrun.gates.evidence import mean
 from trialrun.retrieval.gate import Decision
 from trialrun.retrieval.json_files import render_json_value

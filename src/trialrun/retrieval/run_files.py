@@ -3,16 +3,16 @@
 import os
 from collections.abc import Sequence
 
-from trialrun.core import jsondata
 from trialrun.core.agent import Agent, Session
 from trialrun.core.case import Case
 from trialrun.core.report import Mode, Run
 from trialrun.core.results import Evidence
+from trialrun.core.values import jsondata
 from trialrun.retrieval.config import Baseline, Config
 from trialrun.retrieval.gate import RetrievalGate
 from trialrun.retrieval.running import Ranked
 from trialrun.retrieval.scorecard import Row, Scorecard, metadata
-from trialrun.retrieval.trec import DEFAULT_MEASURES, score_run
+from trialrun.retrieval.trec.scoring import DEFAULT_MEASURES, score_run
 from trialrun.suite.facade import Origin, Suite
 from trialrun.suite.running import run_suites
 

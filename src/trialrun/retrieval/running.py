@@ -9,19 +9,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.agent import Agent, Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
-from trialrun.engine.listener import Listener
+from trialrun.core.values import jsondata
+from trialrun.engine.run.listener import Listener
 from trialrun.retrieval.config import Baseline, Config
 from trialrun.retrieval.corpus import Corpus, corpus_hash, load_corpus
 from trialrun.retrieval.gate import RetrievalGate
 from trialrun.retrieval.queries import Query, load_queries, query_set_hash
-from trialrun.retrieval.retrievers import Retriever, retriever_for
+from trialrun.retrieval.retrievers.choice import Retriever, retriever_for
 from trialrun.retrieval.scorecard import Row, Scorecard, metadata, score_query
 from trialrun.suite.facade import Origin, Suite
 from trialrun.suite.running import run_suites

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun.core import jsondata, patterns
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
+from trialrun.core.values import jsondata, patterns
 
 Texts = str | Sequence[str]
 

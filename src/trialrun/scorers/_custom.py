@@ -14,8 +14,8 @@ from trialrun.core.code import Code, NamedCode, code_name, is_async, load_code
 from trialrun.core.errors import ConfigError
 from trialrun.core.gaps import Gap, Needed
 from trialrun.core.score import ScoreLike, Scorer, ScoringContext, require_read
-from trialrun.core.text import shorten
 from trialrun.core.transcript import Transcript
+from trialrun.core.values.text import shorten
 
 _NEEDS: dict[str, tuple[Needed, ...]] = {
     "output": ("answer",),

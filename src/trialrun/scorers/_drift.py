@@ -5,7 +5,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from trialrun.core import jsondata
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.model import Model
@@ -18,9 +17,10 @@ from trialrun.core.score import (
     require_share,
 )
 from trialrun.core.sealing import SEALED_SPLITS
-from trialrun.core.text import suggest
 from trialrun.core.transcript import Transcript
-from trialrun.providers.embed import for_embedding, is_local, require_vectors
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import suggest
+from trialrun.providers.embeddings.vectors import for_embedding, is_local, require_vectors
 from trialrun.scorers._base import Check, Texts, bullets, is_blank, text_list
 from trialrun.scorers._judge import Judge
 from trialrun.scorers._judge_prompt import Data, Piece

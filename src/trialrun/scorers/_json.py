@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from trialrun.core import jsondata
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError, MissingEvidence
-from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
+from trialrun.core.values import jsondata
+from trialrun.core.values.jsondata import show
 from trialrun.scorers._base import Check, Comparison, bullets, freeze, is_blank, require_text
 from trialrun.scorers._schemas import require_schema, violations
 

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case, scope_of
 from trialrun.core.errors import ConfigError, ErrorKind, MissingEvidence
 from trialrun.core.gaps import Needed
 from trialrun.core.model import Model, ModelRequest
 from trialrun.core.score import Score, ScoreKind, Scorer, ScoringContext, require_amount
-from trialrun.core.templates import PLACEHOLDER, Scope, TemplateError
-from trialrun.core.text import shorten
 from trialrun.core.transcript import Message, Transcript
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import PLACEHOLDER, Scope, TemplateError
+from trialrun.core.values.text import shorten
 from trialrun.scorers._base import Check, require_text
 from trialrun.scorers._judge_prompt import VERDICT_SCHEMA, Data, Piece, messages_of, pieces_of
 from trialrun.scorers._judge_reply import Unreadable, read_verdict

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.transcript import Message, ToolCall, Transcript
+from trialrun.core.values import jsondata
 
 # The reasoning comes first, so that the score follows from it. Some APIs refuse numeric bounds.
 VERDICT_SCHEMA: dict[str, Any] = {

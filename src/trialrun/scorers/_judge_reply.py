@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from trialrun.core import jsondata
 from trialrun.core.transcript import Message
+from trialrun.core.values import jsondata
 
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 _OBJECT_START = re.compile(r'\{\s*"')

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.gaps import Needed
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed
 from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.core.values import jsondata
 from trialrun.scorers._base import (
     Texts,
     assistant_texts,

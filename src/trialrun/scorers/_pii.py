@@ -7,10 +7,10 @@ from typing import ClassVar
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
-from trialrun.core.patterns import find_all
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
-from trialrun.core.text import shorten
 from trialrun.core.transcript import Transcript
+from trialrun.core.values.patterns import find_all
+from trialrun.core.values.text import shorten
 from trialrun.scorers._base import (
     Check,
     Texts,

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
 from trialrun.core.score import Score, Scorer, ScoringContext, failed, require_amount, require_share
 from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.core.values import jsondata
 from trialrun.measures.ranking import Measure, violations
 from trialrun.scorers._base import Texts, is_blank, require_text, show_all, text_list
 from trialrun.scorers._tool_evidence import ToolCheck, calls_made

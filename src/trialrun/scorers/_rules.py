@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError
 from trialrun.core.score import Score, Scorer, ScoringContext, require_amount
-from trialrun.core.text import suggest
 from trialrun.core.transcript import Transcript
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import suggest
 from trialrun.inputs.domains import DomainLike, parse_dimensions, parse_domains
 from trialrun.measures.rules import NEUTRAL, Candidates, Scale, counted, unscored
 from trialrun.scorers._base import bullets

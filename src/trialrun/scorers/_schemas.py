@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError, MissingEvidence
-from trialrun.core.text import shorten
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import shorten
 from trialrun.scorers._base import freeze
 
 # The validator takes only UTF-8. Private-use stand-ins keep lengths, and keep keys distinct.

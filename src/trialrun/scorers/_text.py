@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
 
-from trialrun.core import jsondata, patterns
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError
 from trialrun.core.gaps import Needed
-from trialrun.core.jsondata import show
 from trialrun.core.score import (
     PASSED,
     Score,
@@ -18,8 +16,10 @@ from trialrun.core.score import (
     failed,
     require_amount,
 )
-from trialrun.core.text import count, shorten, suggest
 from trialrun.core.transcript import StopReason, Transcript
+from trialrun.core.values import jsondata, patterns
+from trialrun.core.values.jsondata import show
+from trialrun.core.values.text import count, shorten, suggest
 from trialrun.scorers._base import (
     Check,
     Comparison,

@@ -7,8 +7,8 @@ from typing import ClassVar
 from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.gaps import Needed
-from trialrun.core.text import fold_name, shorten, suggest
 from trialrun.core.transcript import Transcript
+from trialrun.core.values.text import fold_name, shorten, suggest
 from trialrun.scorers._base import Check
 
 _INVISIBLE = (

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
-from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
-from trialrun.core.text import count
 from trialrun.core.transcript import ToolCall, Transcript
+from trialrun.core.values import jsondata
+from trialrun.core.values.jsondata import show
+from trialrun.core.values.text import count
 from trialrun.scorers._base import (
     Texts,
     bullets,

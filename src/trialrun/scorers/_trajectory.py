@@ -8,10 +8,10 @@ from typing import Literal, get_args
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
-from trialrun.core.jsondata import show
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
-from trialrun.core.text import count, shorten, suggest
 from trialrun.core.transcript import Transcript
+from trialrun.core.values.jsondata import show
+from trialrun.core.values.text import count, shorten, suggest
 from trialrun.scorers._base import Texts, text_list
 from trialrun.scorers._tool_evidence import ToolCheck, sequence
 

@@ -8,17 +8,17 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from trialrun.core.baseline import CaseRecord, Compared, Comparison
-from trialrun.core.commands import command_line
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
 from trialrun.core.results import GateResult, Outcome, ScoreResult, TrialError, trial_status
 from trialrun.core.score import NEEDS_BASELINE
 from trialrun.core.sealing import SEALED_SPLITS, digest
-from trialrun.core.text import count, suggest
-from trialrun.engine import baseline_file
-from trialrun.engine.against_baseline import of_variant
-from trialrun.engine.baseline_file import SuiteBaseline
-from trialrun.engine.runs import open_run
+from trialrun.core.values.commands import command_line
+from trialrun.core.values.text import count, suggest
+from trialrun.engine.planning import baseline_file
+from trialrun.engine.planning.against_baseline import of_variant
+from trialrun.engine.planning.baseline_file import SuiteBaseline
+from trialrun.engine.store.runs import open_run
 from trialrun.gates.assessment import CASE_SHARE
 from trialrun.gates.pairing import pair_up, records_of, representative
 from trialrun.gates.regression import Regression

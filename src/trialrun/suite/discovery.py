@@ -8,13 +8,13 @@ from fnmatch import fnmatchcase
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Mode
-from trialrun.inputs.code import importing
-from trialrun.inputs.code_files import is_skipped
-from trialrun.inputs.modules import import_file
-from trialrun.replay.cassette import file_name
-from trialrun.replay.folder import default_folder
-from trialrun.replay.switchboard import Switchboard
-from trialrun.replay.vendors import missing_keys, variables_set
+from trialrun.inputs.usercode.code import importing
+from trialrun.inputs.usercode.code_files import is_skipped
+from trialrun.inputs.usercode.modules import import_file
+from trialrun.replay.cassettes.cassette import file_name
+from trialrun.replay.cassettes.folder import default_folder
+from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.vendors import missing_keys, variables_set
 from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_for_planning, load_suite
 
@@ -108,7 +108,7 @@ def _offline_if_replaying(file: str, mode: Mode | None) -> Iterator[None]:
     if not (mode == "replay" or (mode is None and os.path.isdir(default_folder(file)))):
         yield
         return
-    from trialrun.replay.patching import intercepting
+    from trialrun.replay.intercept.patching import intercepting
 
     board = Switchboard(offline=True, one_at_a_time=False, env=os.environ)
     with variables_set(missing_keys(os.environ)), intercepting(board), closing(board):

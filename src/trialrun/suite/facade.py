@@ -15,16 +15,16 @@ from trialrun.core.gate import Gate
 from trialrun.core.http import Http
 from trialrun.core.model import Model
 from trialrun.core.report import Mode, Report
-from trialrun.engine.baseline_file import default_path
-from trialrun.engine.definition import Definition, Options, check_settings
-from trialrun.engine.definition import Origin as Origin
-from trialrun.engine.homes import StoreOption
-from trialrun.engine.loop import run_blocking
-from trialrun.engine.plan import Plan, Planner
+from trialrun.engine.planning.baseline_file import default_path
+from trialrun.engine.planning.definition import Definition, Options, check_settings
+from trialrun.engine.planning.definition import Origin as Origin
+from trialrun.engine.planning.plan import Plan, Planner
+from trialrun.engine.store.homes import StoreOption
 from trialrun.gates import policies
 from trialrun.gates.lookup import regression_in
-from trialrun.replay.matching import Rules
+from trialrun.replay.cassettes.matching import Rules
 from trialrun.suite.running import run_suites, run_suites_async
+from trialrun.system.event_loop import run_blocking
 
 AgentLike = Code | Agent | Model
 Cases = Iterable[Case] | str | os.PathLike[str]
@@ -165,7 +165,7 @@ class Suite:
 
     def _define(self, cases: Any) -> Definition:
         if isinstance(cases, str | os.PathLike):
-            from trialrun.suite.datasets import load_cases
+            from trialrun.suite.file.datasets import load_cases
 
             source = os.path.join(self.origin.folder, cases)
             if source not in self.origin.sources:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trialrun.core import jsondata
 from trialrun.core.case import Case, Prompt
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
 from trialrun.core.model import Model
 from trialrun.core.report import Compliance
-from trialrun.core.templates import names_in
-from trialrun.core.text import nearest
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import names_in
+from trialrun.core.values.text import nearest
 from trialrun.gates import composite
 from trialrun.gates.recipes import BY_KEY
 from trialrun.inputs.files import open_bytes
@@ -20,14 +20,14 @@ from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Place, Reading, Record
 from trialrun.inputs.text import read_text
 from trialrun.inputs.yamlfile import parse_yaml
-from trialrun.replay.folder import default_folder
-from trialrun.replay.matching import Rules
-from trialrun.suite.cases import CaseBuilder, roots_of, simulated_tools
+from trialrun.replay.cassettes.folder import default_folder
+from trialrun.replay.cassettes.matching import Rules
 from trialrun.suite.facade import Origin, Suite
-from trialrun.suite.kindlm import drop_obligatory_expect, kindlm_defaults
-from trialrun.suite.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
-from trialrun.suite.source import ReadFile, Source, attempt, options
-from trialrun.suite.variants import judge_of, models_of, variants_of
+from trialrun.suite.file.cases import CaseBuilder, roots_of, simulated_tools
+from trialrun.suite.file.kindlm import drop_obligatory_expect, kindlm_defaults
+from trialrun.suite.file.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
+from trialrun.suite.file.source import ReadFile, Source, attempt, options
+from trialrun.suite.file.variants import judge_of, models_of, variants_of
 
 
 class Extension(NamedTuple):
@@ -189,8 +189,8 @@ def _cases(fields: LocatedMap, written: LocatedMap, builder: CaseBuilder, at: Pl
     tests, place = fields.get("tests", ()), at.key("tests", fields)
     cases = [builder.case(test, place.item(index, tests)) for index, test in enumerate(tests)]
     if "dataset" in fields:
-        from trialrun.suite.columns import VarReaders, needed_vars
-        from trialrun.suite.datasets import dataset_cases
+        from trialrun.suite.file.columns import VarReaders, needed_vars
+        from trialrun.suite.file.datasets import dataset_cases
 
         templates = [value for key, value in written.items() if key != "tests"]
         has_python = "python" in fields.get("expect", ())

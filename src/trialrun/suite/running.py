@@ -10,29 +10,29 @@ from typing import TYPE_CHECKING
 from trialrun.core.errors import ConfigError
 from trialrun.core.http import Http
 from trialrun.core.report import Report, Run
-from trialrun.core.secrets import Secrets
-from trialrun.engine import provenance
-from trialrun.engine.definition import Options as Options
-from trialrun.engine.homes import StoreOption, file_for
-from trialrun.engine.limits import Limits
-from trialrun.engine.listener import Listener
-from trialrun.engine.loop import run_blocking
-from trialrun.engine.performing import Here, Venue
-from trialrun.engine.plan import Plan
-from trialrun.engine.playing import play
-from trialrun.engine.provenance import Tracker
-from trialrun.engine.runner import Runner
-from trialrun.engine.selection import plan_suites, prepare
-from trialrun.engine.settings import options_of, selection_of, settings_of
-from trialrun.engine.store import RunWriter, new_header
-from trialrun.engine.stored import RunFile
+from trialrun.core.values.secrets import Secrets
+from trialrun.engine.planning import provenance
+from trialrun.engine.planning.definition import Options as Options
+from trialrun.engine.planning.limits import Limits
+from trialrun.engine.planning.plan import Plan
+from trialrun.engine.planning.provenance import Tracker
+from trialrun.engine.planning.selection import plan_suites, prepare
+from trialrun.engine.run.listener import Listener
+from trialrun.engine.run.runner import Runner
+from trialrun.engine.store.homes import StoreOption, file_for
+from trialrun.engine.store.reader import RunFile
+from trialrun.engine.store.settings import options_of, selection_of, settings_of
+from trialrun.engine.store.writer import RunWriter, new_header
+from trialrun.engine.trial.agent_step import play
+from trialrun.engine.trial.executor import Here, Venue
 from trialrun.providers.client import secrets_of
-from trialrun.providers.transport import Transport
 from trialrun.reports.page_data import digest_of
+from trialrun.system.event_loop import run_blocking
+from trialrun.system.transport import Transport
 
 if TYPE_CHECKING:
-    from trialrun.engine.rescoring import StoredSource
-    from trialrun.engine.resuming import Resumed
+    from trialrun.engine.run.resuming import Resumed
+    from trialrun.engine.trial.rescoring import StoredSource
     from trialrun.suite.facade import Suite
 
 # Connects to other processes, before anything is stored. The event is set by Ctrl-C.
@@ -132,7 +132,7 @@ class _Request:
             writer.reopen(records)
             return writer
         if options.shard and tracker is not None:
-            from trialrun.engine.shards import records_of
+            from trialrun.engine.run.shards import records_of
 
             records |= records_of(self.whole, plans)
         writer.begin(((plan.info(), writer.case_rows(plan)) for plan in plans), records)
@@ -142,14 +142,14 @@ class _Request:
 def _shard_of(plans: Sequence[Plan], options: Options) -> Sequence[Plan]:
     if options.shard is None:
         return plans
-    from trialrun.engine.shards import cut
+    from trialrun.engine.run.shards import cut
 
     return cut(plans, options.shard)
 
 
 def rescore_run(run: Run, suites: Sequence["Suite"], *, listener: Listener | None = None) -> Run:
     """Score a run's transcripts with the suites' present checks, as a new run. No agent runs."""
-    from trialrun.engine.rescoring import StoredSource
+    from trialrun.engine.trial.rescoring import StoredSource
 
     options, pairs = replan(run, suites)
     plans = [plan for plan, _ in pairs]

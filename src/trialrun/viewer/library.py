@@ -12,8 +12,8 @@ from typing import NamedTuple
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import SuiteInfo, VariantDigest
 from trialrun.core.results import combine
-from trialrun.engine.runs import run_files
-from trialrun.engine.stored import as_run
+from trialrun.engine.store.reader import as_run
+from trialrun.engine.store.runs import run_files
 from trialrun.reports.page_data import Fields, run_overview, suite_overview
 from trialrun.viewer.paging import CaseQuery, PagedRun, ShownSuite
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from msgspec import Meta, MsgspecError, Struct
 
-from trialrun.core import jsondata
 from trialrun.core.report import SuiteDigest, SuiteInfo
 from trialrun.core.results import Outcome
-from trialrun.engine.run_format import GRID_COLUMNS, CaseContent, CasePlan, GridRow, TrialKey
-from trialrun.engine.stored import Entry, RunFile, grid_rows, lost_trial, stored_tags
+from trialrun.core.values import jsondata
+from trialrun.engine.store.reader import Entry, RunFile, grid_rows, lost_trial, stored_tags
+from trialrun.engine.store.run_format import GRID_COLUMNS, CaseContent, CasePlan, GridRow, TrialKey
 from trialrun.reports.page_data import Fields, digest_of, trial_detail, trial_row
 
 T = TypeVar("T")

@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from trialrun.core import jsondata
 from trialrun.core.errors import ConfigError
+from trialrun.core.values import jsondata
 from trialrun.reports.html import shell
 from trialrun.viewer import library
 from trialrun.viewer.library import Library, NotFoundError

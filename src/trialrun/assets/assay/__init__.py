@@ -1,0 +1,1 @@
+"""Assays: runs that decide whether an asset earns promotion."""

@@ -1,0 +1,1 @@
+"""Plans of which context a task is given, and the gates on them."""

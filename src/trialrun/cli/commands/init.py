@@ -1,0 +1,43 @@
+"""`trialrun init`: a starter that passes offline at once. It never overwrites a file."""
+
+import os
+
+import click
+
+from trialrun.cli import exits
+from trialrun.system import streams
+
+STARTER_FILES = ("trialrun.yaml", "agent.py")
+
+
+@click.command("init", cls=exits.Command)
+@click.argument("folder", default="", metavar="[DIR]")
+def command(folder: str) -> int:
+    """Write a starter suite and agent that pass offline.
+
+    They go in DIR, or in the current folder.
+    """
+    from importlib.resources import files
+
+    from trialrun.core.errors import ConfigError, Problem
+    from trialrun.core.values.commands import command_line
+    from trialrun.inputs.atomic import write_atomically
+    from trialrun.reports.screen import Screen
+
+    paths = {name: os.path.join(folder, name) for name in STARTER_FILES}
+    if taken := [path for path in paths.values() if os.path.lexists(path)]:
+        message = "already exists, so nothing was written. Name another folder: trialrun init DIR"
+        raise ConfigError(Problem(message, path) for path in taken)
+    screen = Screen(streams.open_text(streams.STDOUT))
+    for name, path in paths.items():
+        text = (files("trialrun.cli") / "starter" / name).read_text(encoding="utf-8")
+        try:
+            with write_atomically(path) as file:
+                file.write(text)
+        except OSError as error:
+            message = f"cannot be written ({error.strerror}). Name another folder."
+            raise ConfigError(Problem(message, path)) from None
+        screen.line(("Wrote ", "pass"), path)
+    screen.line()
+    screen.line("Next: ", (command_line("test", *filter(None, [folder])), "command"))
+    return exits.PASSED

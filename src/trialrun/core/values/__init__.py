@@ -1,0 +1,1 @@
+"""Text and JSON values: how they are read, compared, shown and redacted."""

@@ -1,0 +1,57 @@
+"""Users' regular expressions. A runaway pattern is one error, never a hung run."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.values.text import shorten
+
+if TYPE_CHECKING:
+    import regex
+
+TIMEOUT_SECONDS = 1.0
+
+
+@lru_cache(maxsize=4096)
+def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
+    import regex
+
+    try:
+        return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
+    except Exception as error:  # Some malformed patterns raise more than regex.error.
+        raise ConfigError(
+            f"/{shorten(pattern, 80)}/ is not a valid regular expression: {error}. "
+            "Correct it, or escape the characters that are meant literally."
+        ) from None
+
+
+def is_found(pattern: str, text: str, *, ignore_case: bool) -> bool:
+    try:
+        search = compiled(pattern, ignore_case).search
+        # Handing the interpreter's lock over and back would cost more than the search.
+        return search(text, concurrent=False, timeout=TIMEOUT_SECONDS) is not None
+    except TimeoutError:
+        raise _ran_away(pattern) from None
+
+
+def find_all(pattern: str, text: str) -> list[str]:
+    """Every match that is not empty."""
+    matches = compiled(pattern).finditer(text, timeout=TIMEOUT_SECONDS)
+    try:
+        return [match[0] for match in matches if match[0]]
+    except TimeoutError:
+        raise _ran_away(pattern) from None
+
+
+def replace_all(pattern: str, text: str, mark: str) -> str:
+    try:
+        return compiled(pattern).sub(lambda match: match[0] and mark, text, timeout=TIMEOUT_SECONDS)
+    except TimeoutError:
+        raise _ran_away(pattern) from None
+
+
+def _ran_away(pattern: str) -> MissingEvidence:
+    return MissingEvidence(
+        f"/{shorten(pattern, 80)}/ did not finish in {TIMEOUT_SECONDS:g} s. "
+        "Simplify it: a repeat inside a repeat is the usual cause."
+    )

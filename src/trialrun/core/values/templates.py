@@ -1,0 +1,108 @@
+"""`{{name}}` templates. One pass: a value is never expanded again, and it stays text."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import suggest
+
+# Only a name between the braces makes a placeholder, so `{{"a": 1}}` is plain text.
+PLACEHOLDER = re.compile(r"\{\{\s*(\w(?:[\w. -]*[\w.-])?)\s*(?:\|\s*(\w+)\s*)?\}\}")
+
+
+class TemplateError(ValueError):
+    """A template names something that has no value."""
+
+
+class Scope:
+    """The values that templates can name, and the environment behind `{{env.X}}`."""
+
+    __slots__ = ("env", "values")
+
+    def __init__(self, values: Mapping[str, Any], env: Mapping[str, str]) -> None:
+        self.values = values
+        self.env = env
+
+    def plus(self, values: Mapping[str, Any]) -> "Scope":
+        return Scope({**self.values, **values}, self.env)
+
+    def value_of(self, name: str) -> Any:
+        if name in self.values:
+            return self.values[name]
+        if name.startswith("env."):
+            if name[4:] in self.env:
+                return from_system(self.env[name[4:]])
+            raise TemplateError(f"{{{{{name}}}}} needs the variable {name[4:]}. Set it.")
+        try:
+            return jsondata.lookup(dict(self.values), name)
+        except (KeyError, ValueError):
+            remedy = suggest(name, self.values) if self.values else "Add it to the case's vars."
+            raise TemplateError(f"{{{{{name}}}}} has no value. {remedy}") from None
+
+    def render(self, template: str, escape: Callable[[str], str] | None = None) -> str:
+        """Fill a template. `escape` is applied to each value, never to the template's own text."""
+        if "{{" not in template:
+            return template
+
+        def fill(found: re.Match[str]) -> str:
+            text = jsondata.as_text(self._filtered(found))
+            return escape(text) if escape else text
+
+        return PLACEHOLDER.sub(fill, template)
+
+    def render_value(self, template: Any) -> Any:
+        """Fill each string in a JSON value. `"{{x|json}}"` alone gives the parsed value."""
+        if isinstance(template, str):
+            alone = PLACEHOLDER.fullmatch(template)
+            return self._filtered(alone) if alone and alone[2] else self.render(template)
+        if isinstance(template, dict):
+            return {key: self.render_value(item) for key, item in template.items()}
+        if isinstance(template, list | tuple):
+            return [self.render_value(item) for item in template]
+        return template
+
+    def problems(self, template: Any) -> list[str]:
+        """Why the strings in a JSON value cannot be filled. Empty if they can."""
+        found = []
+        for placeholder in _placeholders(template):
+            try:
+                self._filtered(placeholder)
+            except TemplateError as error:
+                found.append(str(error))
+        return found
+
+    def _filtered(self, found: re.Match[str]) -> Any:
+        name, filter_name = found.groups()
+        value = self.value_of(name)
+        if filter_name is None:
+            return value
+        if filter_name != "json":
+            raise TemplateError(f"{found[0]} has an unknown filter. The only one is |json.")
+        try:
+            return jsondata.parse(value) if isinstance(value, str) else value
+        except ValueError:
+            raise TemplateError(
+                f"{found[0]} needs '{name}' to hold JSON. Correct the value, or drop |json."
+            ) from None
+
+
+def from_system(text: str) -> str:
+    """A variable or a file's name as UTF-8, where the locale could not decode its bytes."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        return text
+
+
+def names_in(template: Any) -> set[str]:
+    """The names that the strings in a JSON value refer to."""
+    return {found[1] for found in _placeholders(template)}
+
+
+def _placeholders(template: Any) -> Iterator[re.Match[str]]:
+    if isinstance(template, str):
+        yield from PLACEHOLDER.finditer(template)
+    elif isinstance(template, dict | list | tuple):
+        for item in template.values() if isinstance(template, dict) else template:
+            yield from _placeholders(item)

@@ -1,0 +1,164 @@
+"""Plans the suites of one run together. A selection that leaves nothing to run is refused."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import combinations
+
+from trialrun.core.code import load_code
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.sealing import SEALED_SPLITS
+from trialrun.core.values.text import suggest
+from trialrun.engine.planning.against_baseline import attach_baseline
+from trialrun.engine.planning.definition import Definition, Options
+from trialrun.engine.planning.limits import budget_problems
+from trialrun.engine.planning.plan import Plan, Planner
+from trialrun.engine.planning.seal_file import check_seal
+from trialrun.inputs.digests import hash_files
+from trialrun.inputs.usercode.code import activate_folder
+from trialrun.inputs.usercode.imports import imported_files
+from trialrun.providers.client import setup_problems
+from trialrun.replay.context import REPLAYING
+from trialrun.replay.intercept import vendors
+from trialrun.replay.intercept.router import Switchboard
+
+
+def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
+    planners = [Planner(suite) for suite in suites]
+    if problems := [problem for planner in planners for problem in planner.problems()]:
+        raise ConfigError(problems)
+    if problems := _unknown_filters(planners, options):
+        raise ConfigError(problems)
+    # So that the command which reruns `refund` does not also run `refund-twice`.
+    exact = any(c.case.name == options.keyword for planner in planners for c in planner.cases)
+    plans = [planner.plan(options, exact_name=exact) for planner in planners]
+    if options.selects and any(plan.cases for plan in plans):
+        return [plan for plan in plans if plan.cases]
+    if not plans or (options.selects and not any(plan.skipped for plan in plans)):
+        raise ConfigError("no case fits the selection. Loosen -k, --tag, --split or --variant.")
+    if empty := [plan.suite for plan in plans if not plan.cases and plan.skipped]:
+        message = "every case of '{}' that would run is skipped. Remove 'skip' from one."
+        raise ConfigError(Problem(message.format(s.name), s.origin.path) for s in empty)
+    return plans
+
+
+def _unknown_filters(planners: Sequence[Planner], options: Options) -> list[Problem]:
+    """A mistyped value would quietly shrink the run, even where another value matches."""
+    if not options.selects:
+        return []
+    cases = [planned.case for planner in planners for planned in planner.cases]
+    known = {
+        "tag": {tag for c in cases for tag in c.tags} | {t for p in planners for t in p.suite.tags},
+        "split": {case.split for case in cases if case.split},
+        "variant": {v for planner in planners for c in planner.cases for v in c.agents},
+    }
+    open_tags = {tag for c in cases if c.split not in SEALED_SPLITS for tag in c.tags}
+    shown = known | {"tag": open_tags | {t for p in planners for t in p.suite.tags}}
+    asked = {"tag": options.tags, "split": options.splits, "variant": options.variants}
+    problems = [
+        Problem(f"no case has the {what} '{value}'. {suggest(value, sorted(shown[what]))}")
+        for what, values in asked.items()
+        for value in values
+        if value not in known[what]
+    ]
+    keyword = options.keyword
+    if keyword is not None and not any(keyword.casefold() in c.name.casefold() for c in cases):
+        names = [case.name for case in cases[:2000]]
+        problems.append(Problem(f"no case's name contains '{keyword}'. {suggest(keyword, names)}"))
+    return problems
+
+
+def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> None:
+    """Import the users' code and look for keys, so that no run stops halfway for want of them.
+
+    On a cluster, the workers import the agents, and have keys of their own.
+    """
+    _warn_of_shared_cassettes(plans)
+    here = options.cluster is None
+    problems: list[Problem] = []
+    for plan in plans:
+        path = plan.suite.origin.path
+        steps: list[Callable[[], object]] = []
+        if agents and here:
+            steps += [agent.prepare for agent in plan.agents()]
+        if agents and here and (fixture := plan.suite.fixture):
+            steps.append(partial(load_code, fixture))
+        # Most have nothing to load, and there may be one for each of 100,000 cases.
+        scorers = {id(scorer): scorer for scorer in plan.scorers() if not scorer.is_instant}
+        embedders = {name for scorer in scorers.values() for name in scorer.local_embedders()}
+        if embedders and here:
+            from trialrun.providers.embeddings.local import local_embedder
+
+            steps += [partial(local_embedder, name, plan.suite.origin.folder) for name in embedders]
+        with entered(plan) as board:
+            for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
+                try:
+                    step()
+                except ConfigError as error:
+                    problems += [p if p.file else p._replace(file=path) for p in error.problems]
+            try:
+                if not problems:
+                    check_seal(plan)
+                    attach_baseline(plan, fixed=options.fixes_repeats or not agents)
+            except ConfigError as error:
+                problems += error.problems
+            plan.imported = imported_files() if path else ()
+        if board.offline and board.stray:
+            problems.append(Problem(board.stray, path))
+        if plan.cassettes is not None:
+            problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
+        elif plan.mode in ("record", "rerecord"):
+            problems.append(Problem("recording needs a folder. Give the suite cassettes=FOLDER."))
+        messages = [*_setup_problems(plan)] if agents and here else []
+        if plan.mode != "replay" and here:
+            models = plan.models() if agents else plan.judges()
+            messages += [m for model in models for m in setup_problems(model, plan.suite.env)]
+        if agents:
+            messages += budget_problems(plan, options.max_cost_usd)
+        problems += [Problem(message, path) for message in messages]
+        plan.config_hash = hash_files(plan.suite.origin.sources) if path else None
+    if problems:
+        raise ConfigError(problems)
+
+
+def _warn_of_shared_cassettes(plans: Sequence[Plan]) -> None:
+    """A cassette is named after its case, so one suite can replace another's."""
+    writers = [
+        (p, p.cassettes.path) for p in plans if p.cassettes and (p.mode != "replay" or p.prunes)
+    ]
+    for (one, folder), (other, other_folder) in combinations(writers, 2):
+        if os.path.realpath(folder) != os.path.realpath(other_folder):
+            continue
+        names = one.variants_by_case().keys() & other.variants_by_case().keys()
+        if names or one.prunes:
+            other.warnings.append(
+                f"the suites '{one.suite.name}' and '{other.suite.name}' may replace each "
+                f"other's recordings in {folder}. Give each a folder of its own."
+            )
+
+
+@contextmanager
+def entered(plan: Plan) -> Iterator[Switchboard]:
+    """While the suite's own code is imported or runs."""
+    if plan.suite.origin.path is not None:
+        # Another suite may have modules of the same names.
+        activate_folder(plan.suite.origin.folder)
+    offline = plan.mode == "replay"
+    board = Switchboard(offline=offline, one_at_a_time=plan.concurrency == 1, env=os.environ)
+    with ExitStack() as stack:
+        stack.callback(board.close)
+        if plan.runs_user_code():
+            from trialrun.replay.intercept.patching import intercepting
+
+            keys = vendors.missing_keys(os.environ) | {REPLAYING: "1"} if offline else {}
+            stack.enter_context(
+                vendors.variables_set(keys | vendors.loopback_unproxied(os.environ))
+            )
+            stack.enter_context(intercepting(board))
+        yield board
+
+
+def _setup_problems(plan: Plan) -> Iterable[str]:
+    for _, agent, case in plan.samples():
+        yield from agent.setup_problems(case, plan.mode, plan.suite.env)

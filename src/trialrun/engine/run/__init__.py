@@ -1,0 +1,1 @@
+"""A whole run: scheduling, resuming, shards and merging."""

@@ -1,0 +1,1 @@
+"""The run file, and the report that is read from it."""

@@ -1,0 +1,1 @@
+"""One trial, from its agent to its scores."""

@@ -1,0 +1,136 @@
+"""Runs one trial's agent inside its fixture. Whatever goes wrong becomes that trial's error."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from trialrun.core.agent import Session
+from trialrun.core.case import as_written, scope_of
+from trialrun.core.code import load_code
+from trialrun.core.errors import MissingEvidence, describe_exception
+from trialrun.core.results import Evidence, TrialError
+from trialrun.core.transcript import Transcript
+from trialrun.core.trial import Trial
+from trialrun.engine.trial.attempt import Take
+from trialrun.replay.cassettes.player import Miss
+from trialrun.system.containment import TimedOut, TrialThread, contain
+from trialrun.system.deadlines import Deadline
+
+
+@dataclass(slots=True)
+class Played:
+    """What the agent did, before any scoring. With an error, the transcript is unfinished."""
+
+    transcript: Transcript
+    evidence: Evidence
+    error: TrialError | None = None
+    ran: bool = True
+    # False where it comes from an earlier run.
+    fresh: bool = True
+    # Whether a new recording would cure the error.
+    missed: bool = False
+    sample: str | None = None
+    extra: bool = False
+
+
+async def play(take: Take, thread: TrialThread) -> Played:
+    plan, job, agent = take.stage.plan, take.job, take.agent
+    case, recorder = job.planned.case, take.recorder
+    session = Session(
+        trial=Trial(
+            take.stage.new_trial_id(),
+            as_written(case),
+            job.variant,
+            job.repeat,
+            recorder,
+            take.base_url,
+        ),
+        recorder=recorder,
+        scope=scope_of(case, plan.suite.env),
+        scripted=take.script is not None,
+        http=take.stage.http,
+        ask=take.ask_agent,
+        run_sync=thread.run,
+        child_environment=take.child_environment,
+    )
+    # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.
+    crashes: list[BaseException] = []
+    raised: BaseException | None = None
+    if take.stage.runs_only_our_code(agent):
+        # It ends when it is cancelled, and so needs no task of its own.
+        deadline = Deadline(plan.timeout)
+        try:
+            with deadline:
+                await agent.play(session)
+        except (Exception, asyncio.CancelledError) as crash:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raised = TimedOut() if deadline.has_passed else crash
+            crashes.append(raised)
+        if take.stage.client.is_rushed:
+            await asyncio.sleep(0)
+    else:
+        with take.watching():
+            _, raised = await contain(partial(_in_fixture, take, session, crashes), plan.timeout)
+    # What went wrong with the model comes first: the agent's exception is only its echo.
+    fault: BaseException | None = take.end_agent()
+    agent.note_traffic(session, take.own_calls())
+    if isinstance(raised, TimedOut) and not isinstance(fault, Miss):
+        message = (
+            f"the trial took more than {plan.timeout:g} s, and was stopped. "
+            "If it needs longer, raise --timeout."
+        )
+        fault = MissingEvidence(message, "timeout")
+    fault = fault or (crashes[0] if crashes else None)
+    prefix = "the fixture raised " if fault is None else ""
+    fault = fault or raised or take.leftovers()
+    missed = isinstance(fault, Miss)
+    error = None if fault is None else _as_error(fault, prefix)
+    evidence = take.evidence(missed=missed)
+    return Played(recorder.transcript(), evidence, error, missed=missed, sample=take.sample())
+
+
+async def _in_fixture(take: Take, session: Session, crashes: list[BaseException]) -> None:
+    async with AsyncExitStack() as stack:
+        if (fixture := take.stage.plan.suite.fixture) is not None:
+            await _enter(load_code(fixture), session, stack)
+        try:
+            await take.agent.play(session)
+        except BaseException as crash:
+            crashes.append(crash)
+            raise
+
+
+def _as_error(raised: BaseException, prefix: str) -> TrialError:
+    if isinstance(raised, MissingEvidence):
+        return TrialError("agent" if raised.kind == "scorer" else raised.kind, raised.message)
+    return TrialError("agent", prefix + describe_exception(raised))
+
+
+async def _enter(fixture: Callable[..., Any], session: Session, stack: AsyncExitStack) -> None:
+    if inspect.isasyncgenfunction(fixture):
+        fixture = asynccontextmanager(fixture)
+    elif inspect.isgeneratorfunction(fixture):
+        fixture = contextmanager(fixture)
+    manager = await session.run_sync(fixture, session.trial)
+    if inspect.isawaitable(manager):
+        manager = await manager
+    if hasattr(manager, "__aenter__"):
+        await stack.enter_async_context(manager)
+    elif hasattr(manager, "__enter__"):
+        await session.run_sync(manager.__enter__)
+
+        async def leave(*exception: Any) -> None:
+            await session.run_sync(manager.__exit__, *exception)
+
+        stack.push_async_exit(leave)
+    else:
+        raise MissingEvidence(
+            f"the fixture returned {type(manager).__name__}, not a context manager. "
+            "Make it a function that sets up, yields, and cleans up.",
+            "agent",
+        )

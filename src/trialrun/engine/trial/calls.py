@@ -1,0 +1,112 @@
+"""Every model call that we make for one trial goes through here, and so none goes uncounted."""
+
+from typing import Any, Literal
+
+from msgspec import structs
+
+from trialrun.core.errors import MissingEvidence
+from trialrun.core.http import HttpRequest, HttpResponse
+from trialrun.core.model import Model, ModelReply, ModelRequest
+from trialrun.core.transcript import Spend
+from trialrun.providers.client import (
+    BilledFailure,
+    ModelCall,
+    ModelClient,
+    ProviderUnusable,
+    Rejected,
+)
+from trialrun.replay import traffic
+from trialrun.replay.cassettes import stored_forms
+from trialrun.replay.cassettes.cassette import Call, StoredRequest
+from trialrun.replay.cassettes.player import Tape
+from trialrun.replay.context import UNWATCHED, linked
+from trialrun.replay.intercept import vendors
+
+Role = Literal["agent", "judge"]
+
+
+class TrialCalls:
+    """`costs` has every call's, and `spent` only those of the calls that were really made."""
+
+    def __init__(self, client: ModelClient, *, keep_artifacts: bool) -> None:
+        self.artifacts: list[dict[str, Any]] = []
+        self.costs: dict[Role, list[float | None]] = {"agent": [], "judge": []}
+        self.spent: list[float | None] = []
+        # Set where no later call can succeed either, as with a bad key.
+        self.unusable: str | None = None
+        self.timed_out = False
+        self.price_warnings: set[str] = set()
+        self._client = client
+        self._keep_artifacts = keep_artifacts
+
+    @property
+    def judge_cost_usd(self) -> float | None:
+        if not (costs := self.costs["judge"]):
+            return 0.0
+        return None if None in costs else sum(filter(None, costs), 0.0)
+
+    async def ask(
+        self, role: Role, tape: Tape | None, model: Model, request: ModelRequest
+    ) -> tuple[ModelReply, Spend]:
+        try:
+            call = await (
+                self._taped(role, tape, model, request) if tape else self._live(model, request)
+            )
+        except BilledFailure as failure:
+            self.costs[role].append(failure.cost_usd)
+            raise
+        self.costs[role].append(call.spend.cost_usd)
+        if self._keep_artifacts:
+            self.artifacts.append({"role": role, "model": model.name, "reply": call.body})
+        return call.reply, call.spend
+
+    async def _live(self, model: Model, request: ModelRequest) -> ModelCall:
+        try:
+            with linked(UNWATCHED):
+                call = await self._client.call(model, request)
+        except ProviderUnusable as error:
+            self.unusable = error.message
+            raise
+        except MissingEvidence as error:
+            self.timed_out |= error.kind == "timeout"
+            if isinstance(error, BilledFailure):
+                self.spent.append(error.cost_usd)
+            raise
+        self.spent.append(call.spend.cost_usd)
+        if call.price_warning:
+            self.price_warnings.add(call.price_warning)
+        return call
+
+    async def _taped(
+        self, role: Role, tape: Tape, model: Model, request: ModelRequest
+    ) -> ModelCall:
+        stand_ins = None if tape.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
+        encoded = self._client.encode(model, request, stand_ins)
+        stored = self._stored_request(tape, encoded)
+        if recorded := tape.take(stored, f"the {role}"):
+            response = stored_forms.response_of(recorded.response)
+            spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
+            return self._client.reread(model, request, encoded.url, response, spend)
+        try:
+            call = await self._live(model, request)
+        except Rejected as rejected:
+            # The caller may go on to ask in another way, and must get that far in replay too.
+            self._keep(tape, stored, rejected.response, Spend())
+            raise
+        self._keep(tape, stored, call.response, call.spend)
+        return call
+
+    def _stored_request(self, tape: Tape, encoded: HttpRequest) -> StoredRequest:
+        stored = stored_forms.store_request(encoded, traffic.route_of(encoded), tape.secrets)
+        # We choose between two names for the limit by the host, which a recording does not keep.
+        if isinstance(body := stored.body, dict) and "max_completion_tokens" in body:
+            renamed = {k.replace("max_completion_tokens", "max_tokens"): v for k, v in body.items()}
+            return structs.replace(stored, body=renamed)
+        return stored
+
+    def _keep(
+        self, tape: Tape, request: StoredRequest, response: HttpResponse, spend: Spend
+    ) -> None:
+        latency = None if spend.latency_ms is None else round(spend.latency_ms, 1)
+        stored = stored_forms.store_response(response, tape.secrets)
+        tape.calls.append(Call(request, stored, latency, spend.cost_usd))

@@ -1,0 +1,1 @@
+"""Embedders, hosted and local."""

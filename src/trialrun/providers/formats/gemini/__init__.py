@@ -1,0 +1,1 @@
+"""Gemini's API, which Vertex AI serves too."""

@@ -1,0 +1,1 @@
+"""Chat Completions and Responses, at OpenAI and at Azure."""

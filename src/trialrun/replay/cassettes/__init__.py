@@ -1,0 +1,1 @@
+"""Recordings: their format, their folder, and how a request is matched to one."""

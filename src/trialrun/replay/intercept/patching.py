@@ -1,0 +1,141 @@
+"""Patches this process while a suite with Python code runs, and leaves it as it was found.
+
+A library is patched when it is imported, so that a run never loads one that the agent does not use.
+"""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+from trialrun.replay.context import CURRENT, Link, linked
+from trialrun.replay.intercept.router import Switchboard
+
+_LIBRARIES = ("httpx", "httpx2", "aiohttp")
+
+_lock = threading.RLock()
+_originals: list[tuple[type, str, Any, Any]] = []
+
+
+@contextmanager
+def intercepting(board: Switchboard) -> Iterator[None]:
+    with _lock:
+        if not Switchboard.active:
+            _install()
+        Switchboard.active.append(board)
+    try:
+        yield
+    finally:
+        with _lock:
+            Switchboard.active.remove(board)
+            if not Switchboard.active:
+                _uninstall()
+
+
+def _install() -> None:
+    _patch(threading.Thread, "start", _start_in_trial)
+    _patch(ThreadPoolExecutor, "submit", _submit_in_trial)
+    sys.meta_path.insert(0, _ON_IMPORT)
+    for name in _LIBRARIES:
+        if name in sys.modules:
+            _patch_library(sys.modules[name])
+
+
+def _uninstall() -> None:
+    if _ON_IMPORT in sys.meta_path:
+        sys.meta_path.remove(_ON_IMPORT)
+    while _originals:
+        owner, name, original, ours = _originals.pop()
+        # If someone has wrapped ours since, it stays under theirs, and does nothing.
+        if vars(owner)[name] is ours:
+            setattr(owner, name, original)
+
+
+def _patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
+    if any(patched[:2] == (owner, name) for patched in _originals):
+        return
+    original = getattr(owner, name)
+    _originals.append((owner, name, original, ours := wrap(original)))
+    setattr(owner, name, ours)
+
+
+def _patch_library(module: ModuleType) -> None:
+    if module.__name__ == "aiohttp":
+        from trialrun.replay.intercept.aiohttp_hook import detour_model_requests
+
+        _patch(module.ClientSession, "_request", detour_model_requests)
+        return
+    from trialrun.replay.intercept.httpx_hook import wrap_transport_lookup
+
+    # Below redirects, auth and hooks, and above any transport of the user's own.
+    for client in (module.Client, module.AsyncClient):
+        _patch(client, "_transport_for_url", partial(wrap_transport_lookup, module))
+
+
+class _PatchOnImport:
+    def __init__(self) -> None:
+        self._finding: set[str] = set()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None, /
+    ) -> ModuleSpec | None:
+        if name not in _LIBRARIES or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            spec = find_spec(name)
+        finally:
+            self._finding.remove(name)
+        if spec is not None and (loader := spec.loader) is not None:
+            execute = loader.exec_module
+
+            def execute_and_patch(module: ModuleType) -> None:
+                del loader.exec_module
+                execute(module)
+                with _lock:
+                    if Switchboard.active:
+                        _patch_library(module)
+
+            loader.exec_module = execute_and_patch  # type: ignore[method-assign]
+        return spec
+
+
+_ON_IMPORT = _PatchOnImport()
+
+
+def _run_linked(
+    link: Link | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    with linked(link):
+        return function(*args, **kwargs)
+
+
+def _start_in_trial(start: Callable[..., None]) -> Callable[..., None]:
+    """A thread belongs to the trial that starts it."""
+
+    def start_thread(thread: threading.Thread) -> None:
+        if (link := CURRENT.get()) is not None and link.tap is not None:
+            run = thread.run
+            thread.run = lambda: _run_linked(link, run)  # type: ignore[method-assign]
+        start(thread)
+
+    return start_thread
+
+
+def _submit_in_trial(submit: Callable[..., Future[Any]]) -> Callable[..., Future[Any]]:
+    """A pool's threads serve many trials, so there each piece of work carries its own."""
+
+    def submit_work(
+        pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any
+    ) -> Future[Any]:
+        link = CURRENT.get()
+        with linked(None):
+            return submit(pool, _run_linked, link, function, *args, **kwargs)
+
+    return submit_work

@@ -1,0 +1,1 @@
+"""Tools that are wrapped by `@trialrun.tool`, or simulated from a case's tables."""

@@ -1,0 +1,267 @@
+"""A test or a row becomes a `Case`, with the templates of its checks filled in."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn, scope_of
+from trialrun.core.score import Scorer
+from trialrun.core.script import Script
+from trialrun.core.values.templates import names_in
+from trialrun.core.values.text import suggest
+from trialrun.inputs.located import LocatedMap, unlocated
+from trialrun.inputs.shapes import Place, Reading
+from trialrun.suite.file.expect import ScorerBuilder
+from trialrun.suite.file.expect_shape import EXPECT
+from trialrun.suite.file.filling import Filling
+from trialrun.suite.file.kindlm import UnknownTools
+from trialrun.suite.file.source import Source, options
+
+# Takes the place of checks whose problem is reported, so that "no check" is not reported too.
+# A suite with a problem is never returned, so it never scores anything.
+_REFUSED = (Scorer(name="refused"),)
+_SAME_NAME = (
+    "name",
+    "input",
+    "expected",
+    "vars",
+    "repeat",
+    "split",
+    "skip",
+    "critical",
+    "metadata",
+)
+
+
+def roots_of(names: Iterable[str]) -> set[str]:
+    """`order` for `order.id`, beside the whole name, which may be a column's."""
+    return {root for name in names for root in (name, name.partition(".")[0])}
+
+
+class CaseBuilder:
+    """`prompts` is `None` for a dataset that is read without a suite file.
+
+    `offered` is the suite's tools, where a model is under test and so has no others.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        prompts: Mapping[str, Prompt] | None = None,
+        models: Mapping[str, object] | None = None,
+        offered: Sequence[SimulatedTool] | None = None,
+    ) -> None:
+        self.source = source
+        self.prompts = prompts
+        self.suite_scorers: tuple[Scorer, ...] = ()
+        # Without a suite file, the checks that will read `expected` are not known yet.
+        self.suite_reads_expected = prompts is None
+        self._scorers = ScorerBuilder(source, models or {})
+        self.embedders = self._scorers.embedders
+        self._offered = offered if source.defaults.allow_unknown else None
+        self._unknown_tools = UnknownTools(source)
+        self._suite_expect: tuple[LocatedMap, Place] | None = None
+        self._suite_template: dict[str, Any] | None = None
+        self._filling: Filling | None = None
+
+    def use_suite_expect(self, expect: LocatedMap | None, at: Place) -> None:
+        """Build the suite's `expect` now, or keep it for each case. `None` is one that is wrong."""
+        names = roots_of(names_in(expect))
+        if expect and expect.sound and names:
+            self._suite_template = unlocated(expect)
+        else:
+            self.suite_scorers = self._checks(expect, None, at)
+            self._suite_expect = (expect, at) if expect and expect.sound else None
+        self.suite_reads_expected = "expected" in names or _reads_expected(self.suite_scorers)
+
+    def case(self, test: LocatedMap, at: Place) -> Case:
+        before = len(at.reading.problems)
+        given = {key: test[key] for key in _SAME_NAME if key in test}
+        case = Case(**given, file=at.reading.file, line=at.line)
+        for key in test.keys() - given.keys():
+            self._set(case, key, test[key], at.key(key, test))
+        own: tuple[Any, ...] = ()
+        if "expect" in test:
+            own = self._checks(test["expect"], case, at.key("expect", test))
+        if "conversation" in test:
+            turns, place = test["conversation"], at.key("conversation", test)
+            case.conversation = tuple(
+                self._turn(turn, case, place.item(index, turns)) for index, turn in enumerate(turns)
+            )
+        # Nested, so that its tool calls are matched apart from the case's own.
+        shared: Any = self._suite_checks(case, at)
+        case.scorers = (*own, shared) if shared else own
+        if not test.sound or len(at.reading.problems) > before:
+            case.scorers = (*case.scorers, *_REFUSED)
+        elif not self.suite_reads_expected:
+            _refuse_unread_expected(case, test, own + shared, at)
+        if not at.reading.from_data:
+            self._warn_of_template_in_input(case, at.key("input", test))
+        return case
+
+    def plain_case(self, row: dict[str, Any], at: Place) -> Case:
+        """What `case` gives for a dataset's row that needs no reading, and has no checks."""
+        before = len(at.reading.problems)
+        case = Case(**row, file=at.reading.file, line=at.line)
+        shared: Any = self._suite_checks(case, at)
+        case.scorers = (shared,) if shared else ()
+        if len(at.reading.problems) > before:
+            case.scorers = (*case.scorers, *_REFUSED)
+        elif not self.suite_reads_expected:
+            _refuse_unread_expected(case, row, shared, at)
+        return case
+
+    def _suite_checks(self, case: Case, at: Place) -> tuple[Scorer, ...]:
+        """The suite's `expect` for this case, where it is a template."""
+        if not self._suite_template:
+            if self._suite_expect:
+                self._warn_of_unknown_tools(case, *self._suite_expect)
+            return ()
+        if self._filling and (checks := self._filling.checks(case)) is not None:
+            return checks
+        before = len(at.reading.problems)
+        place = Place(at.reading, "the suite's expect", at.line)
+        checks = self._filled_checks(self._suite_template, case, place)
+        is_clean = len(at.reading.problems) == before
+        if is_clean and not self._filling and not self._may_warn(self._suite_template):
+            self._filling = Filling(
+                self._suite_template,
+                case,
+                self._quiet_checks,
+                ignore_case=self.source.defaults.ignore_case,
+            )
+        return checks
+
+    def _may_warn(self, template: dict[str, Any]) -> bool:
+        """A warning names each case's own line, so it needs the full reading."""
+        if self._offered is not None or self.source.is_kindlm:
+            return not template.keys() <= {"output", "guardrails", "judge"}
+        return "toolCallsOrdered" in template
+
+    def _quiet_checks(self, template: dict[str, Any], case: Case) -> tuple[Scorer, ...] | None:
+        problems = self.source.problems
+        before = len(problems)
+        place = Place(Reading(EXPECT, case.file, problems), "the suite's expect", case.line)
+        checks = self._filled_checks(template, case, place)
+        if len(problems) == before:
+            return checks
+        # The full reading finds them again, except those of a file that is read only once.
+        problems[before:] = [one for one in problems[before:] if one.file != case.file]
+        return None
+
+    def _set(self, case: Case, key: str, value: Any, at: Place) -> None:
+        match key:
+            case "prompt":
+                case.prompt = self.prompt(value, at)
+            case "tools":
+                case.tools = simulated_tools(value, at)
+            case "script" if all(step.sound for step in value):
+                case.script = _script(value)
+            case "command":
+                case.command = unlocated(value)
+            case "maxTurns":
+                case.max_turns = value
+            case "models" | "tags":
+                setattr(case, key, tuple(value))
+
+    def prompt(self, given: str | LocatedMap, at: Place) -> Prompt | None:
+        if not isinstance(given, str):
+            return Prompt(**given)
+        prompts = self.prompts or {}
+        if given not in prompts:
+            at.refuse(f"is '{given}', which is not in prompts. {suggest(given, prompts)}")
+        return prompts.get(given)
+
+    def checks_from(self, template: LocatedMap, case: Case, at: Place) -> tuple[Scorer, ...]:
+        """Checks that are written once, outside the case, and filled in with its values."""
+        return self._filled_checks(unlocated(template), case, at) if template.sound else _REFUSED
+
+    def _turn(self, turn: LocatedMap, case: Case, at: Place) -> Turn:
+        checks: tuple[Scorer, ...] = ()
+        if "expect" in turn:
+            checks = self._checks(turn["expect"], case, at.key("expect", turn))
+        name = turn.get("turn")
+        return Turn(turn.get("user"), name=name, scorers=checks, literal=at.reading.from_data)
+
+    def _checks(
+        self, expect: LocatedMap | None, case: Case | None, at: Place
+    ) -> tuple[Scorer, ...]:
+        if expect is None:
+            return _REFUSED
+        if not at.reading.from_data and names_in(expect):
+            return self._filled_checks(expect, case, at) if case and expect.sound else _REFUSED
+        before = len(at.reading.problems)
+        built = self._scorers.build(expect, at)
+        if case:
+            self._warn_of_unknown_tools(case, expect, at)
+        return built if expect.sound and len(at.reading.problems) == before else built + _REFUSED
+
+    def _filled_checks(self, template: dict[str, Any], case: Case, at: Place) -> tuple[Scorer, ...]:
+        scope = scope_of(case, self.source.env)
+        # The template is the suite's own, even when the case is a dataset's.
+        filling = Reading(EXPECT, at.reading.file, at.reading.problems, templates=True, scope=scope)
+        expect = EXPECT.read(template, Place(filling, at.path, at.line))
+        self._warn_of_unknown_tools(case, expect, at)
+        return self._scorers.build(expect, at)
+
+    def _warn_of_unknown_tools(self, case: Case, expect: LocatedMap, at: Place) -> None:
+        if self._offered is not None and case.command is None and not case.skip:
+            names = [tool.name for tool in case.tools or self._offered]
+            self._unknown_tools.warn(expect, names, at)
+
+    def _warn_of_template_in_input(self, case: Case, at: Place) -> None:
+        for name in sorted(names_in(case.input)):
+            if name in case.vars or name.partition(".")[0] in case.vars:
+                self.source.warn(
+                    f"input is not a template, so {{{{{name}}}}} is sent as it is. "
+                    "To fill it in, move the text to a prompt's user.",
+                    at,
+                )
+
+
+def _reads_expected(scorers: Iterable[Any]) -> bool:
+    return any(scorer.reads_expected or scorer is _REFUSED[0] for scorer in scorers)
+
+
+def _refuse_unread_expected(
+    case: Case, test: Mapping[str, Any], scorers: tuple[Scorer, ...], at: Place
+) -> None:
+    if case.expected is None and "expected" not in case.vars:
+        return
+    if _reads_expected([*scorers, *(one for turn in case.conversation for one in turn.scorers)]):
+        return
+    if not at.reading.from_data:
+        templates = [part.get("expect") for part in (test, *test.get("conversation", ()))]
+        if "expected" in roots_of(names_in(templates)):
+            return
+    at.key("expected", test).report(
+        "no check reads 'expected', so a wrong answer would pass. Use it in the suite file, as in "
+        'expect: {output: {equals: "{{expected}}"}}, or remove it.'
+    )
+
+
+def simulated_tools(entries: list[LocatedMap], at: Place) -> tuple[SimulatedTool, ...]:
+    tools: dict[str, SimulatedTool] = {}
+    for index, entry in enumerate(entries):
+        if entry["name"] in tools:
+            at.item(index, entries).refuse(f"repeats the tool '{entry['name']}'. Keep one.")
+        tools[entry["name"]] = SimulatedTool(
+            entry["name"],
+            responses=tuple(ToolResponse(**response) for response in entry.get("responses", ())),
+            **options(entry, description="description", parameters="parameters"),
+            **options(entry, default_response="defaultResponse"),
+        )
+    return tuple(tools.values())
+
+
+def _script(steps: list[LocatedMap]) -> Script:
+    script = Script()
+    for step in steps:
+        if "replies" in step:
+            script = script.replies(step["replies"])
+        elif "user" in step:
+            script = script.user(step["user"])
+        elif isinstance(call := step.get("callsTool"), str):
+            script = script.calls_tool(call)
+        elif call:
+            script = script.calls_tool(call["name"], call.get("args"))
+    return script

@@ -1,0 +1,308 @@
+"""Cases from data. Every row becomes a case or a problem, and its text is never a template."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from trialrun.core.case import Case
+from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.values import jsondata
+from trialrun.core.values.text import nearest, suggest
+from trialrun.inputs.located import LocatedList, LocatedMap
+from trialrun.inputs.rows import json_items, json_lines
+from trialrun.inputs.shapes import INVALID, Place, Reading, Record
+from trialrun.inputs.yamlfile import parse_yaml
+from trialrun.suite.file.cases import CaseBuilder
+from trialrun.suite.file.columns import (
+    SPECIAL_COLUMNS,
+    Column,
+    VarReaders,
+    column_for,
+    put,
+    with_lists,
+)
+from trialrun.suite.file.expect_shape import EXPECT, is_stray_check
+from trialrun.suite.file.schema import DATASET, TEST
+from trialrun.suite.file.source import TABLES, WORKBOOKS, Source, attempt
+
+Rows = Iterable[tuple[int | None, Any]]
+Tests = Iterator[tuple[Place, dict[str, Any]]]
+
+_PLAIN = frozenset((str, int, float, bool))
+_TEXT_FIELDS = frozenset(("name", "input", "expected", "split"))
+_OTHER_SPREADSHEETS = (".xlsb", ".xls", ".ods", ".numbers")
+
+
+def load_cases(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    base_dir: str | os.PathLike[str] | None = None,
+) -> list[Case]:
+    """Read a JSON, JSONL, YAML, CSV, TSV or xlsx dataset.
+
+    `source` is a path, or a mapping with `path` and perhaps `sheet` and `columns`. Relative paths
+    start at `base_dir`. Raises `ConfigError`, with every problem in the file. A title that was
+    skipped, or an encoding that was inferred, is a `UserWarning`.
+    """
+    files = Source(env={}, on_disk=True, folder=os.fspath(base_dir or ""))
+    at = Place(Reading(DATASET, None, files.problems))
+    given: Any = os.fspath(source) if isinstance(source, os.PathLike) else source
+    dataset = DATASET.read(jsondata.plain(given), at.key("dataset"))
+    cases = []
+    if dataset is not INVALID:
+        cases = dataset_cases(dataset, CaseBuilder(files), VarReaders(), at)
+    files.raise_problems()
+    for decision in files.decisions:
+        warnings.warn(str(decision), stacklevel=2)
+    return cases
+
+
+def dataset_cases(
+    dataset: str | LocatedMap, builder: CaseBuilder, readers: VarReaders, at: Place
+) -> list[Case]:
+    """The cases of the dataset that is named at this place."""
+    fields: Mapping[str, Any] = {"path": dataset} if isinstance(dataset, str) else dataset
+    reader = _Reader(fields["path"], fields.get("columns", {}), builder, readers, at)
+    cases: list[Case] = []
+
+    def read() -> None:
+        before = len(at.reading.problems)
+        for place, row in reader.tests(fields.get("sheet")):
+            reported = len(at.reading.problems)
+            if reported == before and _is_plain(row):
+                cases.append(builder.plain_case(row, place))
+            else:
+                test = TEST.read(row, place)
+                test.sound &= reported == before
+                cases.append(builder.case(test, place))
+            before = len(at.reading.problems)
+
+    known = len(at.reading.problems)
+    attempt(at, read)
+    if not cases and len(at.reading.problems) == known:
+        at.reading.problems.append(Problem("this dataset has no rows. Add some.", reader.file))
+    return cases
+
+
+def _is_plain(row: Mapping[str, Any]) -> bool:
+    """Whether reading it as a test would find no problem, and change nothing."""
+    for key, value in row.items():
+        if key in ("input", "expected"):
+            fits = type(value) in _PLAIN
+        elif key in ("name", "split"):
+            fits = type(value) is str and bool(value.strip())
+        elif key == "vars" and type(value) is dict:
+            is_flat = _PLAIN.issuperset(map(type, value.values()))
+            fits = is_flat and "expect" not in value and "python" not in value
+        elif key == "tags" and type(value) is list:
+            fits = all(type(tag) is str and tag.strip() for tag in value)
+        else:
+            fits = False
+        if not fits:
+            return False
+    return True
+
+
+def _yaml_rows(text: str, file: str, problems: list[Problem]) -> Rows:
+    rows = parse_yaml(text, file, problems)
+    if rows is not None and not isinstance(rows, LocatedList):
+        raise ConfigError(Problem("this is not a list of rows. Start each with '- '.", file, 1))
+    return zip(rows.lines, rows, strict=True) if rows else ()
+
+
+_ROW_READERS = {
+    ".json": json_items,
+    ".jsonl": json_lines,
+    ".ndjson": json_lines,
+    ".yaml": _yaml_rows,
+    ".yml": _yaml_rows,
+}
+
+
+class _Reader:
+    """Gives each row in the form of an entry of `tests`."""
+
+    def __init__(
+        self,
+        path: str,
+        columns: Mapping[str, str],
+        builder: CaseBuilder,
+        readers: VarReaders,
+        at: Place,
+    ) -> None:
+        source = builder.source
+        self.path, self.columns, self.source, self.readers = path, columns, source, readers
+        self.needed = {name.casefold(): name for name in sorted(readers.needed)}
+        self.file = source.locate(path)
+        self.named_at = at
+        self.reading = Reading(TEST, self.file, source.problems, from_data=True)
+
+    def tests(self, sheet: str | None) -> Tests:
+        suffix = os.path.splitext(self.path)[1].lower()
+        if suffix in _OTHER_SPREADSHEETS:
+            raise ConfigError(f"{suffix} files cannot be read. Save {self.path} as .xlsx or CSV.")
+        if sheet is not None and suffix not in WORKBOOKS:
+            raise ConfigError(f"{self.path} is not a workbook, so it has no sheets. Remove sheet.")
+        if suffix in TABLES:
+            return self._table_tests(sheet)
+        if suffix not in _ROW_READERS:
+            known = ", ".join([*TABLES, *_ROW_READERS])
+            raise ConfigError(f"the format of {self.path} is unknown. End its name in: {known}.")
+        text = self.source.text(self.path)
+        return self._row_tests(_ROW_READERS[suffix](text, self.file, self.source.problems))
+
+    def _mapped_column(self, target: str, *, any_field: bool) -> Column:
+        """Where `dataset.columns` sends a column."""
+        at = self.named_at.key("columns").key(target, self.columns)
+        if column := column_for(target, at):
+            return column
+        if any_field and target in TEST.fields:
+            return Column((target,), _keep)
+        close = nearest(target, SPECIAL_COLUMNS, 0.8)
+        if close and target not in self.readers.names:
+            at.refuse(f"is not a field. Did you mean '{close}'? For a var, write vars.{target}.")
+        elif not target.startswith("vars.") and (complaint := self.readers.complaint(target)):
+            at.report(complaint)
+        return Column(("vars", target.removeprefix("vars.")), _keep)
+
+    def _refuse_missing(self, target: str, present: Iterable[str]) -> None:
+        name = self.columns[target]
+        at = self.named_at.key("columns").key(target, self.columns)
+        at.refuse(f"is '{name}', which {self.file} does not have. {suggest(name, present)}")
+
+    def _row_tests(self, rows: Rows) -> Tests:
+        mapped = {key: self._mapped_column(key, any_field=True) for key in self.columns}
+        taken = set(self.columns.values())
+        seen: dict[str, None] = {}
+        for line, row in rows:
+            at = Place(self.reading, "", line)
+            if not isinstance(row, dict):
+                at.report(f'the row is {jsondata.show(row, 60)}. Give a mapping: {{"input": ...}}.')
+                continue
+            if not mapped and type(row) is dict and _TEXT_FIELDS.issuperset(row):
+                yield at, {key: value for key, value in row.items() if value is not None}
+                continue
+            test = LocatedMap(line)
+            test.lines = getattr(row, "lines", test.lines)
+            extra = {}
+            for key, value in row.items():
+                if key in taken:
+                    continue
+                if key not in TEST.fields:
+                    if self._may_be_var(key, value, at.key(key, row)):
+                        extra[sys.intern(key)] = value
+                # Exported data spells a field that is absent as null.
+                elif value is not None:
+                    test[key] = value
+            if extra and isinstance(own := test.get("vars", {}), dict):
+                for key in extra.keys() & own.keys():
+                    at.report(f"'{key}' is both a field and in vars. Keep one.")
+                test["vars"] = {**extra, **own}
+            if mapped:
+                seen.update(dict.fromkeys(row))
+                for target, column in mapped.items():
+                    if column.path and (value := row.get(self.columns[target])) is not None:
+                        put(test, column.path, value, at.key(target))
+                if "expect" in test:
+                    test["expect"] = with_lists(test["expect"])
+            yield at, test
+        for target, name in self.columns.items():
+            if seen and name not in seen:
+                self._refuse_missing(target, seen)
+
+    def _may_be_var(self, key: str, value: Any, at: Place) -> bool:
+        if is_stray_check(key, value):
+            remedy = "Put it under expect." if key in EXPECT.fields else suggest(key, TEST.fields)
+            at.report(f"'{key}' holds checks, but would become a var. {remedy}")
+        elif key.startswith("expect."):
+            at.report(f"'{key}' is a name for a table's column. Here, nest its keys under expect.")
+        elif complaint := self.readers.complaint(key):
+            at.report(complaint)
+        else:
+            return True
+        return False
+
+    def _table_tests(self, sheet: str | None) -> Tests:
+        known = {*SPECIAL_COLUMNS, *(name.strip().casefold() for name in self.columns.values())}
+        known |= {name.casefold() for name in self.readers.names}
+        rows = self.source.table(self.path, known, sheet)
+        line, header = next(rows, (1, []))
+        before = len(self.source.problems)
+        columns = self._table_columns(header, Place(self.reading, "", line)) if header else []
+        if len(self.source.problems) > before:
+            return
+        variables = [(index, one.path[1]) for index, one in columns if one.path[0] == "vars"]
+        special = [
+            (index, one, ".".join(map(str, one.path)))
+            for index, one in columns
+            if one.path[0] != "vars"
+        ]
+        # A row that leaves its checks blank may still have `ignoreCase` or `critical` filled in.
+        groups = {one.path[1] for _, one, _ in special if one.path[2:] and _is_check(one.path[1:3])}
+        for line, cells in rows:
+            test: dict[str, Any] = {}
+            if variables:
+                test["vars"] = {name: cells[index] for index, name in variables}
+            for index, column, path in special:
+                if not (trimmed := cells[index].strip()):
+                    continue
+                if path in _TEXT_FIELDS:
+                    test[path] = trimmed if path in ("name", "split") else cells[index]
+                else:
+                    at = Place(self.reading, path, line)
+                    put(test, column.path, column.read(cells[index], at), at)
+            if "expect" in test:
+                test["expect"] = expect = with_lists(test["expect"])
+                for group in groups & expect.keys() if isinstance(expect, dict) else ():
+                    fields = expect[group]
+                    if isinstance(fields, dict) and not any(_is_check((group, k)) for k in fields):
+                        del expect[group]
+                        if not expect:
+                            del test["expect"]
+            yield Place(self.reading, "", line), test
+
+    def _table_columns(self, header: list[str], at: Place) -> list[tuple[int, Column]]:
+        positions = {name.casefold(): index for index, name in enumerate(header)}
+        columns = []
+        for target, name in self.columns.items():
+            if (index := positions.get(name.strip().casefold())) is None:
+                self._refuse_missing(target, header)
+            else:
+                columns.append((index, self._mapped_column(target, any_field=False)))
+        mapped = {index for index, _ in columns}
+        filled = {column.path for _, column in columns}
+        for index, name in enumerate(header):
+            if index in mapped:
+                continue
+            column = column_for(name, at)
+            if column is None and name not in self.readers.names:
+                # The column `City` serves `{{city}}`, unless another is mapped to it.
+                spelled = self.needed.get(name.casefold(), name)
+                name = name if ("vars", spelled) in filled else spelled
+            # `id` gives way to `name`, and either to a column that is mapped to it.
+            if column and column.path == ("name",):
+                outranked = name.casefold() == "id" and "name" in positions
+                column = None if outranked or column.path in filled else column
+            elif column is None and (complaint := self.readers.complaint(name)):
+                at.report(complaint)
+            if column is None:
+                column = Column(("vars", name), _keep)
+                if name in TEST.fields and name != "name" and name not in self.readers.names:
+                    self.source.warn(f"in a table, the column '{name}' is only a var.", at)
+            if column.path and column.path in filled:
+                at.report(f"'{name}' is the second column for its field. Rename or remove one.")
+            filled.add(column.path)
+            columns.append((index, column))
+        return columns
+
+
+def _keep(cell: str, at: Place) -> Any:
+    return cell
+
+
+def _is_check(path: tuple[Any, ...]) -> bool:
+    """Whether `(group, key)` is a check in `expect`, and not only an option of one."""
+    group = EXPECT.fields[path[0]][0]
+    return isinstance(group, Record) and (path[1] in group.any_of or path[1] not in group.fields)

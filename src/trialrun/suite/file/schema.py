@@ -1,0 +1,281 @@
+"""The suite file's shape. Validation, its messages and the JSON Schema all come from this."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from trialrun.inputs.located import unlocated
+from trialrun.inputs.shapes import (
+    Anything,
+    Choice,
+    Either,
+    ListOf,
+    MapOf,
+    Number,
+    Place,
+    Record,
+    Shape,
+)
+from trialrun.suite.file.expect_shape import (
+    AMOUNT,
+    ANY_TEXTS,
+    CODE,
+    COUNT,
+    FLAG,
+    MAPPING,
+    POSITIVE,
+    PROSE,
+    SHARE,
+    TEMPLATED_EXPECT,
+    TEXT,
+    TEXTS,
+    is_stray_check,
+)
+from trialrun.suite.file.model_shape import COMMAND, ENDPOINT
+from trialrun.suite.file.model_shape import DEFAULTS as DEFAULTS
+from trialrun.suite.file.model_shape import MODEL as MODEL
+from trialrun.suite.file.model_shape import PROVIDER as PROVIDER
+
+FORMAT_VERSION = 1
+VERSION_KEYS = ("trialrun", "kindlm")
+IGNORED_KEYS = ("trace", "upload", "redteam")
+
+
+class _TemplateValue(Shape):
+    """Any value. A number that a template would print otherwise, such as 1.10, stays text."""
+
+    def check(self, value: Any, at: Place) -> Any:
+        if type(value) is str:
+            return value
+        spelling = getattr(value, "spelling", None)
+        return spelling if spelling and spelling != str(value) else unlocated(value)
+
+
+class _UserData(Shape):
+    """A mapping of the user's own, into which a check can slip by one level of indentation."""
+
+    wanted = "a mapping"
+    types = (dict,)
+
+    def __init__(self, item: Shape) -> None:
+        self.item = item
+
+    def check(self, value: Any, at: Place) -> Any:
+        for key, item in value.items():
+            if is_stray_check(key, item):
+                home = "beside it" if key == "expect" else "under expect"
+                at.key(key, value).report(
+                    f"'{key}' is indented under {at.path}, where it checks nothing. Move it {home}."
+                )
+        return {key: self.item.check(item, at) for key, item in value.items()}
+
+    def own_schema(self, templates: bool) -> dict[str, Any]:
+        return {"type": "object", "not": {"required": ["expect"]}}
+
+
+def _refuse_stdin_without_command(agent: Mapping[str, Any], at: Place) -> None:
+    if "stdin" in agent and "command" not in agent:
+        at.key("stdin", agent).refuse("goes only with command. Remove it.")
+
+
+def _refuse_agent_with_agents(suite: Mapping[str, Any], at: Place) -> None:
+    if "agent" in suite and "agents" in suite:
+        at.key("agents", suite).report("there is both 'agent' and 'agents'. Keep one.")
+
+
+_VALUE = _TemplateValue()
+
+_PROMPT = Record(
+    {
+        "system": (PROSE, "The system prompt."),
+        "user": (TEXT, "The first message; the case's input unless set."),
+        "assistant": (PROSE, "The start of the model's reply."),
+    },
+    any_of=("system", "user", "assistant"),
+)
+_RESPONSE = Record(
+    {
+        "when": (MAPPING, "Arguments that the call has; it may have more."),
+        "then": (Anything(), "The result."),
+        "error": (TEXT, "Fail with this message."),
+    },
+    one_of=("then", "error"),
+)
+_TOOL = Record(
+    {
+        "name": (TEXT, "The tool's name."),
+        "description": (PROSE, "What the model is told of it."),
+        "parameters": (MAPPING, "A JSON Schema for its arguments."),
+        "responses": (ListOf(_RESPONSE, empty=True), "The first that matches answers the call."),
+        "defaultResponse": (Anything(), "The result when no response matches."),
+    },
+    required=("name",),
+)
+_TURN = Record(
+    {
+        "turn": (TEXT, "What reports call this turn."),
+        "user": (TEXT, "The user's message. Without it, the turn is the model's next step."),
+        "expect": (TEMPLATED_EXPECT, "Checks that see only this turn."),
+    },
+    any_of=("user", "expect", "turn"),
+)
+_SCRIPTED_CALL = Record(
+    {
+        "name": (TEXT, "The tool's name."),
+        "args": (Either(MAPPING, PROSE), "Its arguments. Text plays broken arguments."),
+    },
+    required=("name",),
+)
+_STEP = Record(
+    {
+        "callsTool": (Either(TEXT, _SCRIPTED_CALL), "The model asks for a tool."),
+        "replies": (PROSE, "The model gives its final answer for this turn."),
+        "user": (TEXT, "The user sends the next message."),
+    },
+    one_of=("callsTool", "replies", "user"),
+)
+# A case has these keys, and so has the suite, as defaults for every case.
+_SHARED: dict[str, tuple[Shape, str]] = {
+    "prompt": (Either(TEXT, _PROMPT), "A name from prompts, or a prompt."),
+    "tools": (ListOf(_TOOL, empty=True), "Simulated tools."),
+    "expect": (TEMPLATED_EXPECT, "The checks. Its strings are templates."),
+}
+TEST = Record(
+    {
+        "name": (TEXT, "Unique in the suite; made from the content unless set."),
+        "input": (_VALUE, "What the agent is sent. It is not a template."),
+        "expected": (_VALUE, "The right answer, for {{expected}} and for your own scorers."),
+        "vars": (_UserData(_VALUE), "Values for templates."),
+        **_SHARED,
+        "command": (COMMAND, "A command to run in place of the agent."),
+        "models": (TEXTS, "The variants that face this case; all unless set."),
+        "conversation": (ListOf(_TURN), "The turns, in order."),
+        "maxTurns": (POSITIVE, "How many model calls a reply may take; 10 unless set."),
+        "script": (ListOf(_STEP), "The model's side of the conversation, with no model."),
+        "repeat": (POSITIVE, "How many trials to run."),
+        "tags": (ANY_TEXTS, "Labels to select by."),
+        "split": (TEXT, "The part of the data that the case is in."),
+        "skip": (FLAG, "Leave the case out."),
+        "critical": (FLAG, "One failure fails the run, whatever the averages."),
+        "metadata": (_UserData(Anything()), "Anything, for your own code."),
+    }
+)
+_DATASET = Record(
+    {
+        "path": (TEXT, "A JSON, JSONL, YAML, CSV, TSV or xlsx file."),
+        "sheet": (TEXT, "The sheet of a workbook that has several."),
+        "columns": (MapOf(TEXT), "For each field, the column that holds it."),
+    },
+    required=("path",),
+)
+DATASET = Either(TEXT, _DATASET)
+
+_AGENT = Record(
+    {
+        "python": (CODE, "A function, as file.py:fn or pkg.mod:fn."),
+        "command": (COMMAND, "A program that reads the input and prints the answer."),
+        "stdin": (Choice("text", "json"), "How the command gets its input."),
+        "http": (ENDPOINT, "An HTTP endpoint."),
+        "transcripts": (TEXT, "A JSON Lines file of logged conversations."),
+    },
+    one_of=("python", "command", "http", "transcripts"),
+    rule=_refuse_stdin_without_command,
+)
+_PASS_HAT_K = Record(
+    {"k": (POSITIVE, "Trials in a row."), "min": (SHARE, "The lowest chance that passes.")},
+    required=("k", "min"),
+)
+_REGRESSION = Record(
+    {
+        "alpha": (SHARE, "The most that an unchanged agent may fail by chance; 0.05 unless set."),
+        "maxRepeat": (POSITIVE, "The most rounds; 5 unless set."),
+    }
+)
+_GATES = Record(
+    {
+        "passRateMin": (SHARE, "The lowest share of trials that pass; 1.0 unless set."),
+        "meanScoreMin": (SHARE, "The lowest mean score."),
+        "schemaFailuresMax": (COUNT, "The most failed schema checks."),
+        "piiFailuresMax": (COUNT, "The most failed PII checks."),
+        "keywordFailuresMax": (COUNT, "The most failed keyword checks."),
+        "judgeAvgMin": (SHARE, "The lowest mean score from judges."),
+        "driftScoreMax": (SHARE, "The most drift in any case."),
+        "costMaxUsd": (AMOUNT, "The most that the run may cost."),
+        "latencyMaxMs": (AMOUNT, "The highest mean latency."),
+        "deterministicPassRate": (SHARE, "The lowest pass rate of checks that need no model."),
+        "probabilisticPassRate": (SHARE, "The lowest pass rate of judge and drift checks."),
+        "regression": (Either(FLAG, _REGRESSION), "No worse than the baseline."),
+        "passHatKMin": (_PASS_HAT_K, "The lowest chance that k trials of a case all pass."),
+        "evidence": (
+            ListOf(Choice("live", "replayed", "scripted", "logged"), single=True),
+            "The kinds of evidence that count.",
+        ),
+    }
+)
+_REPLAY = Record(
+    {
+        "ignore": (ANY_TEXTS, "Paths in the body, or regexes, that matching leaves out."),
+        "redact": (ANY_TEXTS, "Regexes for secrets that no file may hold."),
+    }
+)
+_ABOUT = Record(
+    {
+        "name": (TEXT, "What reports call the suite."),
+        "description": (PROSE, "What it is for."),
+        "tags": (ANY_TEXTS, "Labels to select by."),
+    },
+    required=("name",),
+)
+_SYSTEM = Record(
+    {
+        "systemName": (PROSE, "The system under test."),
+        "systemVersion": (PROSE, "Its version."),
+        "riskLevel": (Choice("high", "limited", "minimal"), "The risk class that you gave it."),
+        "operator": (PROSE, "Who operates it."),
+        "intendedPurpose": (PROSE, "What it is for."),
+        "dataGovernanceNotes": (PROSE, "Where its data comes from, and how that is managed."),
+    }
+)
+_COMPLIANCE = Record(
+    {
+        "enabled": (FLAG, "Write a draft on every `trialrun test`."),
+        "framework": (Choice("eu-ai-act", "custom"), "With custom, there are no legal headings."),
+        "outputDir": (TEXT, "The folder for drafts; compliance-reports unless set."),
+        "metadata": (_SYSTEM, "What the draft says of the system."),
+    }
+)
+_VERSION = Number(FORMAT_VERSION, FORMAT_VERSION, whole=True)
+SUITE = Record(
+    {
+        "trialrun": (_VERSION, "The format's version."),
+        "kindlm": (_VERSION, "The format's version, in a file written for KindLM."),
+        "project": (TEXT, "The project that the suite belongs to."),
+        "suite": (Either(TEXT, _ABOUT), "The suite's name; from the file's path unless set."),
+        "agent": (_AGENT, "The agent under test."),
+        "agents": (MapOf(_AGENT, empty=False), "Agents that face the same cases, by name."),
+        "mode": (Choice("replay", "live"), "The default that --live and --replay override."),
+        "replay": (_REPLAY, "How requests are matched with recordings."),
+        "fixture": (CODE, "A context manager that takes the Trial and wraps it."),
+        "providers": (MapOf(PROVIDER), "Where models are served, by name."),
+        "models": (ListOf(MODEL, empty=True), "Without agents, each model is a variant."),
+        "prompts": (MapOf(_PROMPT), "Prompt templates, by name."),
+        "tests": (ListOf(TEST, empty=True), "The cases."),
+        "dataset": (DATASET, "A file of more cases."),
+        "sources": (TEXTS, "Other files that the agent uses, to hash with the suite's own."),
+        **_SHARED,
+        "defaults": (DEFAULTS, "How trials are run."),
+        "gates": (_GATES, "The rules that decide the verdict."),
+        "compliance": (_COMPLIANCE, "Settings for the compliance draft."),
+        **dict.fromkeys(IGNORED_KEYS, (Anything(), "KindLM's. It has no effect.")),
+    },
+    one_of=VERSION_KEYS,
+    rule=_refuse_agent_with_agents,
+)
+
+
+def json_schema() -> dict[str, Any]:
+    """The suite file's JSON Schema, for editors. `validate` checks more than it can express."""
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "trialrun suite",
+        **SUITE.schema(),
+    }

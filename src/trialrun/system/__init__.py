@@ -1,0 +1,1 @@
+"""What touches the operating system: the network, processes, the event loop and threads."""

@@ -1,0 +1,97 @@
+"""Starts a child process. However its use ends, neither it nor its children are left running."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from trialrun.system import child_warden
+
+STDIN, STDOUT, STDERR = 0, 1, 2
+
+_REAP_SECONDS = 1.0
+
+
+class Child(asyncio.SubprocessProtocol):
+    """A subclass takes the output. `drained` is set once no more of it can come."""
+
+    def __init__(self) -> None:
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+        self._open_pipes = {STDOUT, STDERR}
+
+    @asynccontextmanager
+    async def started(
+        self, argv: Sequence[str], *, cwd: str | None, env: Mapping[str, str]
+    ) -> AsyncIterator[asyncio.SubprocessTransport]:
+        """May raise `OSError`."""
+        child_warden.start()
+        loop = asyncio.get_running_loop()
+        starting = loop.create_task(
+            loop.subprocess_exec(lambda: self, *argv, cwd=cwd, env=env, start_new_session=True)
+        )
+        try:
+            # If this were cancelled, asyncio would end the child and miss its children.
+            transport, _ = await asyncio.shield(starting)
+            child_warden.watch(transport.get_pid())
+            yield transport
+        finally:
+            if not starting.done():
+                await asyncio.wait([starting])
+            if not starting.cancelled() and starting.exception() is None:
+                await self._end(starting.result()[0])
+
+    async def _end(self, transport: asyncio.SubprocessTransport) -> None:
+        pid, running = transport.get_pid(), transport.get_returncode() is None
+        try:
+            if running:
+                _kill_descendants(pid)
+            signal_group(pid, force=True)
+            child_warden.forget(pid)
+            if running:
+                await wait_for(self.exited, _REAP_SECONDS)
+        finally:
+            transport.close()
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._open_pipes.discard(fd)
+        if not self._open_pipes:
+            self.drained.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+
+def stdin_of(transport: asyncio.SubprocessTransport) -> asyncio.WriteTransport:
+    pipe = transport.get_pipe_transport(STDIN)
+    assert isinstance(pipe, asyncio.WriteTransport)
+    return pipe
+
+
+async def wait_for(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+def signal_group(leader: int, *, force: bool) -> None:
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def _kill_descendants(pid: int) -> None:
+    """Some may have left the process group, and Windows has none."""
+    import psutil
+
+    family = []
+    with suppress(psutil.Error):
+        leader = psutil.Process(pid)
+        if leader.ppid() == os.getpid():
+            family = [leader, *leader.children(recursive=True)]
+    for process in family:
+        with suppress(psutil.Error):
+            process.kill()
