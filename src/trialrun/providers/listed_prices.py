@@ -40,8 +40,12 @@ _OWN_RATES = {
     "output_audio_tokens": "output_audio_mtok",
     "output_image_tokens": "output_image_mtok",
 }
-# Terms that cost more than the standard rate, which is an upper bound for all others.
-_PREMIUM = frozenset({"priority", "fast", "ultrafast", "performance", "optimized", "us"})
+# Terms that cost no more than the standard rate. Any other needs a price of its own.
+_AT_MOST_STANDARD = frozenset(
+    {"", "standard", "default", "auto", "flex", "batch", "scale", "reserved", "on_demand"}
+    | {"provisioned", "provisioned_throughput", "offpeak", "global", "not_available"}
+    | {"unspecified", "traffic_type_unspecified"}
+)
 
 
 class _Listing(NamedTuple):
@@ -104,7 +108,7 @@ def _flat_rates(listing: _Listing, terms: tuple[tuple[str, str], ...], minute: i
     standard = _calculate(listing.vendor, listing.model, nothing).model_price
     for key, value in terms:
         with_term = _calculate(listing.vendor, listing.model, nothing, {key: value}).model_price
-        if value in _PREMIUM and with_term == standard:
+        if value not in _AT_MOST_STANDARD and with_term == standard:
             raise NoPrice(f"'{listing.model}' with {key} {value}. Give it a `price`")
     found = _calculate(listing.vendor, listing.model, nothing, dict(terms))
     keys = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")

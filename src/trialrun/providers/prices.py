@@ -29,13 +29,15 @@ def price_reply(reply: ModelReply, asked: Asked, prices: Mapping[str, Price]) ->
 
 
 def _cost(reply: ModelReply, asked: Asked, prices: Mapping[str, Price]) -> Cost:
-    if asked.provider_type == "ollama" and asked.model not in prices:
-        return Cost(0.0)
     bill, gaps = (
         reply.bill or Bill([Charge(reply.usage)] if reply.usage else []),
         reply.message.gaps,
     )
     is_open = any("cost" in gap.hides for gap in gaps)
+    # Ollama is free, but other services have its path too.
+    is_ollama = asked.provider_type == "ollama" and (reply.usage is not None or not is_open)
+    if is_ollama and asked.model not in prices:
+        return Cost(0.0)
     # The user's price is for one model's tokens. The vendor's figure covers fees and fallbacks.
     own_price_serves = (
         asked.model in prices
@@ -66,6 +68,8 @@ def _charged(
 ) -> Cost:
     if charge.model is not None and not are_one_model(charge.model, asked.model):
         asked, served_by = asked._replace(model=charge.model), charge.model
+    elif served_by and _fell_back_from_free(asked, served_by, prices):
+        asked = asked._replace(model=served_by)
     if (own := prices.get(asked.model)) is None:
         cost: Cost = _list_prices().cost_of(charge, bill.terms, asked, charge.model or served_by)
         return cost
@@ -74,6 +78,14 @@ def _charged(
         return Cost(tokens)
     listed: Cost = _list_prices().cost_of(Charge(Usage(), units=fees), {}, asked, served_by)
     return listed._replace(usd=tokens + (listed.usd or 0.0))
+
+
+def _fell_back_from_free(asked: Asked, served_by: str, prices: Mapping[str, Price]) -> bool:
+    """A name that no table lists is the user's alias, and its price is for whatever answers."""
+    own = prices.get(asked.model)
+    if own is None or own.input or own.output or are_one_model(served_by, asked.model):
+        return False
+    return asked.model.endswith(":free") or is_listed(asked)
 
 
 @cache

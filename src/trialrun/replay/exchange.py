@@ -97,8 +97,9 @@ class Exchange:
                 events = aws_events.as_sse(response.body) if is_binary else response.body
                 self.whole = wire.join_stream(events)
         except ValueError as error:
-            self.failure = None if abandoned else f"the reply cannot be read: {error}"
-            self.reply = self._unread("has a reply that ends early")
+            if isinstance(error, sse.StreamFailed) or not abandoned:
+                self.failure = f"the reply cannot be read: {error}"
+            self.end_early()
             return
         try:
             outcome = wire.read_reply(self.whole, self.body)
@@ -109,6 +110,10 @@ class Exchange:
             self.failure = outcome.message
         else:
             self.reply, self.is_read = outcome, True
+
+    def end_early(self) -> None:
+        """The model began to answer, so it may have called tools, and will be paid."""
+        self.reply = self._unread("has a reply that ends early")
 
     def _unread(self, why: str) -> ModelReply:
         gap = Gap(

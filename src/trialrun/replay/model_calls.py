@@ -178,6 +178,8 @@ class Tap:
         exchange, head = passage.exchange, passage.head
         if exchange.failure or head is None:
             exchange.failure = exchange.failure or "the agent ended before the reply came"
+            if head and head.status < 300 and exchange.is_for_a_reply:
+                exchange.end_early()
             return
         body = b"".join(passage.chunks)
         exchange.read(HttpResponse(head.status, head.headers, body), abandoned=passage.abandoned)
@@ -220,7 +222,8 @@ class Tap:
                 if other.failure is None and (other.is_for_a_reply or not exchange.is_for_a_reply)
             ]
             if self.tape is not None:
-                later = [other for other in later if other.body == exchange.body]
+                # A reply that broke off leaves a gap, which a recording of the retry would lose.
+                later = [o for o in later if o.body == exchange.body and exchange.reply is None]
             if exchange.failure is not None and not later:
                 message = f"the agent's call to its model failed: {exchange.failure}"
                 self.note_error(MissingEvidence(self.unusable or message, "provider"))

@@ -35,11 +35,16 @@ def observe(
         if reply is None:
             continue
         exchange.settle_cost(prices)
+        if exchange.is_housekeeping:
+            continue
         spends.setdefault(turn, []).append(Spend(exchange.usage(), exchange.cost_usd))
         # The agent may filter or rewrite the model's text before anyone sees it.
         gaps = narrowed(reply.message.gaps, "text", "ending")
         for record in recorder.turns[turn : turn + 1]:
             record.gaps += narrowed(gaps, "usage", "cost") if scripted else gaps
+        if exchange.inside_tool:
+            # A replayed tool does not run, so its run has to keep them.
+            exchange.inside_tool.gaps += gaps
         if exchange.inside_tool or not exchange.is_for_a_reply or exchange.is_superseded:
             continue
         offered.append(seen.tools if seen and exchange.is_read else None)
@@ -58,9 +63,11 @@ def observe(
             ]
         if spends and not scripted:
             total = total_spend(spends.get(turn) or [Spend(Usage(), 0.0)])
-            record.spend.usage = total.usage or record.spend.usage
+            # With only embeddings or the like seen, the agent's own figures may cover its model.
+            own = Spend() if last_replies else record.spend
+            record.spend.usage = own.usage or total.usage or record.spend.usage
             if total.cost_usd is not None:
-                record.spend.cost_usd = total.cost_usd
+                record.spend.cost_usd = max(total.cost_usd, own.cost_usd or 0.0)
     return next((reply.unfinished for reply in last_replies.values() if reply.unfinished), None)
 
 

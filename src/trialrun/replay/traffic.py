@@ -18,12 +18,10 @@ _API_PART = re.compile(
 # What a request is, by its path; the first that fits. `housekeeping` asks no model, and is free.
 # A `plain` reply can hold no tool call. `by_body` serves several formats. A `Wire` reads the rest.
 _APIS = {
-    "housekeeping": (
+    "no_model": (
         r"/(count[_-]tokens|input_tokens|input_items|tokenize|detokenize|moderations|token)$"
         r"|:(countTokens|computeTokens)$|count-tokens:rawPredict$|/api/(tags|show|ps|version)$"
         r"|/threads(/[^/]+(/messages)?)?(?<!/runs)$"
-        r"|/(files|uploads|vector_stores|containers|skills|assistants|cachedContents"
-        r"|fileSearchStores)(/|:|$)|/conversations(/[^/]+(/items.*)?)?$"
     ),
     "chat": r"/(chat|agents)/completions$",
     "responses": r"/responses$",
@@ -41,8 +39,16 @@ _APIS = {
         r"/(embeddings|embed|rerank|completions|generate|ocr|responses/compact)$"
         r"|/(audio|images)/\w+$|:(embedContent|batchEmbedContents)$|/models/[^/]+:predict$"
     ),
+    # Last, since a deployment or a base URL may have one of these words in it.
+    "stored_objects": (
+        r"/(files|uploads|vector_stores|containers|skills|assistants|cachedContents"
+        r"|fileSearchStores)(/|:|$)|/conversations(/[^/]+(/items.*)?)?$"
+    ),
 }
-_PATHS = {api: re.compile(pattern) for api, pattern in _APIS.items()}
+_PATHS = [
+    ("housekeeping" if api in ("no_model", "stored_objects") else api, re.compile(pattern))
+    for api, pattern in _APIS.items()
+]
 _READS_ONLY = re.compile(r"/models(/[^:]+)?$|/operations/")
 _POLL_ANYWHERE = re.compile(r"/responses/resp_[\w-]+(/cancel)?$")
 _NAMES_ITS_MODEL = re.compile(r"/(models|tunedModels|deployments|model)/")
@@ -115,7 +121,7 @@ def route_of(request: HttpRequest) -> Route:
 
 
 def _api_of(request: HttpRequest, path: str) -> str:
-    api = next((api for api, pattern in _PATHS.items() if pattern.search(path)), "other")
+    api = next((api for api, pattern in _PATHS if pattern.search(path)), "other")
     if request.method == "DELETE" or (request.method == "GET" and _READS_ONLY.search(path)):
         return "housekeeping"
     if request.method != "POST":

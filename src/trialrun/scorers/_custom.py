@@ -7,42 +7,14 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, ClassVar
 
-from msgspec import structs
-
 from trialrun.core.case import Case
 from trialrun.core.code import Code, NamedCode, code_name, is_async, load_code
 from trialrun.core.errors import ConfigError
-from trialrun.core.gaps import Gap, Needed
-from trialrun.core.score import ScoreLike, Scorer, ScoringContext, require_read
+from trialrun.core.gaps import Needed
+from trialrun.core.score import ScoreLike, Scorer, ScoringContext
 from trialrun.core.transcript import Transcript
 from trialrun.core.values.text import shorten
-
-_NEEDS: dict[str, tuple[Needed, ...]] = {
-    "output": ("answer",),
-    "structured": ("answer",),
-    "turns": ("text",),
-    "messages": ("text", "tool_calls"),
-    "tool_calls": ("tool_calls",),
-}
-
-
-class _Watched(Transcript, dict=True):
-    """A transcript that notes which fields are read, to learn what a function depends on."""
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in _NEEDS:
-            vars(self).setdefault("needs", {}).update(dict.fromkeys(_NEEDS[name]))
-        return super().__getattribute__(name)
-
-    def __post_init__(self) -> None:
-        """The fields come from a transcript that is already made."""
-
-    def gap_hiding(self, needed: Needed) -> Gap | None:
-        return Transcript(*structs.astuple(self)).gap_hiding(needed)
-
-    @property
-    def gaps(self) -> list[Gap]:
-        return Transcript(*structs.astuple(self)).gaps
+from trialrun.scorers._watching import call_watching
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +43,7 @@ class Custom(Scorer):
         # A copy, so that what it does to the lists reaches neither other checks nor the store.
         transcript = copy.deepcopy(transcript)
         call = partial(function, ctx=ctx) if self._takes_ctx(function) else function
-        if transcript.gaps:
-            call = partial(_call_watching, call)
+        call = partial(call_watching, call)
         if ctx is not None and not is_async(function):
             return _off_the_loop(ctx, call, transcript, case)
         result: ScoreLike | Awaitable[ScoreLike] = call(transcript, case)
@@ -102,23 +73,6 @@ def _read_signature(function: Callable[..., Any]) -> bool:
 
 
 _remembered = lru_cache(maxsize=1024)(_read_signature)
-
-
-def _call_watching(function: Callable[..., Any], transcript: Transcript, case: Case) -> Any:
-    """The function's result, unless it read a field that a gap may have left incomplete."""
-    watched = _Watched(*structs.astuple(transcript))
-    # The function may change its copy, so the gaps are looked up in another.
-    whole = copy.deepcopy(transcript)
-
-    def settled(result: Any) -> Any:
-        require_read(whole, *vars(watched).get("needs", ()))
-        return result
-
-    async def settled_later(pending: Awaitable[Any]) -> Any:
-        return settled(await pending)
-
-    result = function(watched, case)
-    return settled_later(result) if inspect.isawaitable(result) else settled(result)
 
 
 async def _off_the_loop(ctx: ScoringContext, call: Callable[..., Any], *args: Any) -> Any:

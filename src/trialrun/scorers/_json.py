@@ -13,6 +13,7 @@ from trialrun.core.values import jsondata
 from trialrun.core.values.jsondata import show
 from trialrun.scorers._base import Check, Comparison, bullets, freeze, is_blank, require_text
 from trialrun.scorers._schemas import require_schema, violations
+from trialrun.scorers._watching import call_watching
 
 Selector = str | Callable[[Transcript], Any]
 
@@ -52,7 +53,10 @@ def compare_json(
     *,
     from_case: bool = False,
 ) -> Score:
-    actual = jsondata.plain(select(transcript)) if callable(select) else _answer(transcript)
+    if callable(select):
+        actual = jsondata.plain(call_watching(select, transcript))
+    else:
+        actual = _answer(transcript)
     if isinstance(actual, Score):
         return actual
     path = select if isinstance(select, str) else ""

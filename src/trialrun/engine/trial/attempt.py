@@ -175,8 +175,10 @@ class Take:
         if self.kind == "replay":
             for turn, recorded in zip(self.recorder.turns, self.old.turns, strict=False):
                 turn.spend.latency_ms = recorded.latency_ms
-                turn.spend.usage = recorded.usage or turn.spend.usage
-                if turn.spend.cost_usd is None or (tap and recorded.cost_usd is not None):
+                if recorded.usage or any("usage" in gap.hides for gap in turn.gaps):
+                    turn.spend.usage = recorded.usage
+                # Only a model that we call ourselves is priced anew.
+                if turn.spend.cost_usd is None or not self.agent.is_a_model:
                     turn.spend.cost_usd = recorded.cost_usd
         return tap.error if tap else None
 
@@ -195,6 +197,11 @@ class Take:
     def saw_requests(self) -> bool:
         own = self._link is not None and self._link.tap is not None and self._link.tap.exchanges
         return bool(own or self.calls.costs["agent"] or (self.script and self.script.has_begun))
+
+    @property
+    def saw_paid_requests(self) -> bool:
+        exchanges = self._link.tap.exchanges if self._link and self._link.tap else ()
+        return bool(self.calls.costs["agent"]) or any(not e.is_housekeeping for e in exchanges)
 
     @property
     def tools_run(self) -> list[str]:

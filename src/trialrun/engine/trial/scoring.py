@@ -170,7 +170,7 @@ class Scoring:
         if (
             self._played.fresh
             and self._take.kind in ("live", "record")
-            and not self._take.saw_requests
+            and not self._take.saw_paid_requests
         ):
             spent = [*spent, agent_cost if self._played.evidence == "live" else 0.0]
         return None if None in spent else sum(filter(None, spent), 0.0)

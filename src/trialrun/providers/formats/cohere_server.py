@@ -25,7 +25,7 @@ class CohereWire(Wire):
             delta = object_at(event, "delta")
             if event.get("type") == "message-end":
                 if error := text_at(delta, "error"):
-                    raise ValueError(f"the stream failed: {error}")
+                    raise sse.StreamFailed(error)
                 joined = {key: [parts[at] for at in sorted(parts)] for key, parts in lists.items()}
                 return {**delta, "message": message | joined}
             for key, value in object_at(delta, "message").items():

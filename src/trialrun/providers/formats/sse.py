@@ -16,6 +16,13 @@ _BLANK_LINES = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}[\r\n]*")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
+class StreamFailed(ValueError):
+    """The vendor ended the stream with an error of its own."""
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"the stream failed: {cause}")
+
+
 def frames(data: bytes) -> list[bytes]:
     """The events with their separators, then whatever follows the last one."""
     ends = [match.end() for match in _BLANK_LINES.finditer(data)]
@@ -28,7 +35,7 @@ def objects(data: bytes) -> Iterator[Fields | None]:
     for frame in frames(data.removeprefix(_BYTE_ORDER_MARK)):
         for name, payload in _events(frame):
             if name == b"error":
-                raise ValueError(f"the stream failed: {_explain(payload)}")
+                raise StreamFailed(_explain(payload))
             if payload == DONE:
                 yield None
             elif payload and name != b"ping":
@@ -67,7 +74,7 @@ def parse(payload: bytes) -> Any:
 def unless_error(event: Any) -> Fields:
     fields = shapes.need_fields(event, "each event of the stream")
     if fields.get("error") or fields.get("type") == "error":
-        raise ValueError(f"the stream failed: {error_message(fields)}")
+        raise StreamFailed(error_message(fields))
     return fields
 
 

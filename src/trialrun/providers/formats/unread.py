@@ -62,11 +62,13 @@ def unknown_counts(usage: Any, known: Collection[str], *, has_total: bool) -> li
     """A gap for each amount above zero that is not at or below one of the `known` dotted paths.
 
     It may be billed. If it counts tokens, and no total includes it, the token count is open too.
+    If its name speaks of tools, it may count calls.
     """
     gaps = []
     for path in _amounts(usage, known, ""):
         is_extra = not has_total and "token" in path.lower() and "." not in path
         hides: tuple[Hidden, ...] = ("usage", "cost") if is_extra else ("cost",)
+        hides += ("tool_calls",) if _ABOUT_TOOLS.search(path) else ()
         gaps.append(
             Gap(hides, f"the reply's usage counts {show(path, 80)}, which trialrun does not know")
         )

@@ -14,6 +14,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.gaps import Gap
 from trialrun.core.transcript import Spend
 from trialrun.core.values import jsondata
 from trialrun.core.values.reply_limits import is_too_deep, over_limit
@@ -72,6 +73,8 @@ class ToolRun(Struct, omit_defaults=True):
     inner: "list[ToolRun]" = []
     # False for an inner call that a model asked for, and that was not seen to run.
     ran: bool = True
+    # What could not be read of the tool's own calls to a model.
+    gaps: list[Gap] = []
 
 
 class Recording(Struct, omit_defaults=True):

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from trialrun.core.case import SimulatedTool
 from trialrun.core.errors import MissingEvidence
+from trialrun.core.gaps import Gap
 from trialrun.core.recorder import Recorder
 from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
@@ -116,6 +117,8 @@ class ToolDesk:
         raise miss
 
     def _replay(self, call: ToolCall, run: ToolRun) -> None:
+        for turn in self._recorder.turns[-1:]:
+            turn.gaps += [gap for each in _flatten([run]) for gap in each.gaps]
         for inner in _flatten(run.inner):
             failed = inner.raised is not None
             self._recorder.add_wrapped_call(
@@ -153,9 +156,9 @@ class ToolDesk:
                 run.raised, message=tape.secrets.redact(run.raised.message)
             )
             arguments, result = redacted([run.arguments, run.result], tape.secrets)
-            return ToolRun(
-                run.name, arguments, result, raised, list(map(store, run.inner)), run.ran
-            )
+            gaps = [Gap(gap.hides, tape.secrets.redact(gap.note)) for gap in run.gaps]
+            inner = list(map(store, run.inner))
+            return ToolRun(run.name, arguments, result, raised, inner, run.ran, gaps)
 
         return list(map(store, self.runs))
 

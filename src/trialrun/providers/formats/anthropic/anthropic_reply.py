@@ -3,7 +3,7 @@
 from typing import Any
 
 from trialrun.core.model import Bill, Charge, ModelReply
-from trialrun.core.transcript import Message, Spend, Usage
+from trialrun.core.transcript import Message, Spend, ToolCall, Usage
 from trialrun.providers.formats import server_shared, shapes, unread
 from trialrun.providers.formats.openai import chat_reply
 from trialrun.providers.formats.shapes import Fields, list_at, object_at, text_at, token_count
@@ -49,6 +49,11 @@ def read_reply(body: Fields) -> ModelReply:
     kinds = [block["type"] for block in blocks + cut_off if is_call(block)]
     message.tool_calls = [c for c, kind in zip(calls, kinds, strict=True) if kind == "tool_use"]
     message.native = blocks
+    # A request may ask that the blocks of nested searches be left out. They are still counted.
+    for name in ("web_search", "web_fetch"):
+        counted = token_count(body, "usage", "server_tool_use", f"{name}_requests") or 0
+        unshown = min(counted, 100) - sum(call.name == name for call in calls)
+        calls += [ToolCall(name, unread.ARGUMENTS_NOT_SHOWN, executed=True) for _ in range(unshown)]
     message.gaps += unread.unknown_fields(body, (), "the reply", is_envelope=True)
     reply = ModelReply(message, model_id=shapes.id_at(body, "model"), all_calls=calls)
     _add_spend(reply, object_at(body, "usage"))
@@ -64,7 +69,7 @@ def _add_spend(reply: ModelReply, usage: Fields) -> None:
     for step in steps:
         if (counted := read_usage(step)) is None:
             return
-        is_other = fell_back or step.get("type") == "advisor_message"
+        is_other = fell_back or step.get("type") not in (None, "message", "compaction")
         charges.append(Charge(counted, shapes.id_at(step, "model") if is_other else None))
         if token_count(step, "cache_creation", "ephemeral_1h_input_tokens"):
             charges[-1].breakdown = ("anthropic", "default", {"usage": step})

@@ -36,7 +36,7 @@ def _events(data: bytes) -> Iterator[Fields]:
         payload = shapes.need_fields(sse.parse(frame[body_at:-4] or b"{}"), "an event")
         if headers.get(":message-type", "event") != "event":
             cause = headers.get(":error-message") or error_message(payload)
-            raise ValueError(f"the stream failed: {cause}")
+            raise sse.StreamFailed(cause)
         if (kind := headers.get(":event-type", "")) == "chunk":
             # InvokeModel wraps each of the model's own events.
             inner = sse.parse(base64.b64decode(shapes.text_at(payload, "bytes")))

@@ -60,7 +60,7 @@ class ResponsesWire(Wire):
             if kind == "response.output_item.done":
                 finished.append(object_at(event, "item"))
             elif kind == "response.failed":
-                raise ValueError(f"the stream failed: {error_message(response)}")
+                raise sse.StreamFailed(error_message(response))
             elif kind in ("response.completed", "response.incomplete") and response:
                 # Some servers do not repeat the items at the end.
                 return {**response, "output": max(list_at(response, "output"), finished, key=len)}
