@@ -52,7 +52,9 @@ def read_reply(body: Fields) -> ModelReply:
     # A request may ask that the blocks of nested searches be left out. They are still counted.
     for name in ("web_search", "web_fetch"):
         counted = token_count(body, "usage", "server_tool_use", f"{name}_requests") or 0
-        unshown = min(counted, 100) - sum(call.name == name for call in calls)
+        # After `pause_turn`, a search is counted beside its result, and its call came earlier.
+        results = sum(block.get("type") == f"{name}_tool_result" for block in blocks)
+        unshown = min(counted, 100) - max(results, sum(call.name == name for call in calls))
         calls += [ToolCall(name, unread.ARGUMENTS_NOT_SHOWN, executed=True) for _ in range(unshown)]
     message.gaps += unread.unknown_fields(body, (), "the reply", is_envelope=True)
     reply = ModelReply(message, model_id=shapes.id_at(body, "model"), all_calls=calls)
