@@ -19,7 +19,7 @@ SUITE = """
     import subprocess
     from trialrun import Case, Model, Provider, Suite
     from trialrun.agents import CommandAgent, ModelAgent
-    from trialrun.cli import descendants
+    from trialrun.system import descendants
     from trialrun.core.model import McpTool
     from trialrun.providers import mcp_stdio
 

@@ -18,7 +18,7 @@ from support.commands import ROOT, trialrun, write
 from support.processes import assert_ended, is_running, wait_until
 from support.servers import chat_reply
 
-from trialrun.cluster.parcel import unpack
+from trialrun.cluster.archive import unpack
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals and shell scripts")
 slow = pytest.mark.opt_in("TRIALRUN_TEST_CLUSTER")

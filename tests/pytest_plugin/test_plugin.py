@@ -67,7 +67,7 @@ def test_other_projects_pay_nothing_and_keep_their_files():
         "import sys\ndef test_light():\n"
         "    assert {m for m in sys.modules if m.startswith(('trialrun', 'msgspec'))} == {\n"
         "        'trialrun', 'trialrun.core', 'trialrun.core.lazy', 'trialrun.core.version',\n"
-        "        'trialrun.pytest_plugin'}",
+        "        'trialrun.pytest_plugin', 'trialrun.pytest_plugin.properties'}",
     )
     done = run_pytest()
     assert (done.returncode, done.items) == (0, {"test_light": "pass"}), done.stdout

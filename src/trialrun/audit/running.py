@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TextIO
 
-from trialrun.audit.bench import status_of, why_not_audited
 from trialrun.audit.budget import Budget, BudgetSpent
 from trialrun.audit.edits import emptied
 from trialrun.audit.findings import CaseFindings, Findings, Survivor
 from trialrun.audit.mutations import Answer, Mutant, mutants
 from trialrun.audit.privacy import Privacy
 from trialrun.audit.progress import Progress
+from trialrun.audit.scoring import status_of, why_not_audited
 from trialrun.audit.suggestions import Suggester, Trial
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.report import Report, Run
@@ -24,8 +24,8 @@ from trialrun.core.values.secrets import Secrets
 from trialrun.engine.planning.checks import Check
 from trialrun.engine.planning.plan import Job, Plan, PlannedCase
 from trialrun.engine.planning.selection import entered
-from trialrun.engine.trial.agent_step import Played
-from trialrun.engine.trial.attempt import Stage, Take
+from trialrun.engine.trial.agent_step import AgentResult
+from trialrun.engine.trial.attempt import Attempt, SuiteContext
 from trialrun.engine.trial.executor import send_unwatched
 from trialrun.engine.trial.rescoring import StoredSource
 from trialrun.providers.client import ModelClient, has_price, setup_problems
@@ -105,10 +105,12 @@ async def _audit(
     try:
         for plan, report in pairs:
             client = ModelClient(http, plan.suite.env)
-            with entered(plan) as board:
-                stage = Stage(plan=plan, client=client, board=board, secrets=secrets, http=http)
+            with entered(plan) as router:
+                context = SuiteContext(
+                    plan=plan, client=client, router=router, secrets=secrets, http=http
+                )
                 try:
-                    found += await _SuiteAudit(stage, report, terms, stop).cases()
+                    found += await _SuiteAudit(context, report, terms, stop).cases()
                 finally:
                     await client.close()
     finally:
@@ -117,8 +119,10 @@ async def _audit(
 
 
 class _SuiteAudit:
-    def __init__(self, stage: Stage, report: Report, terms: _Terms, stop: asyncio.Event) -> None:
-        self._stage, self._stop = stage, stop
+    def __init__(
+        self, context: SuiteContext, report: Report, terms: _Terms, stop: asyncio.Event
+    ) -> None:
+        self._context, self._stop = context, stop
         self._source, self._live, self._budget, self._progress = terms
         self._outcomes = {(o.case, o.variant, o.repeat): o for o in report.outcomes}
         # The cases' distinct answers, and by each case's position where the next one is.
@@ -126,7 +130,7 @@ class _SuiteAudit:
         self._next_answer: dict[int, int] = {}
 
     async def cases(self) -> list[CaseFindings]:
-        plan = self._stage.plan
+        plan = self._context.plan
         await self._collect_answers()
         self._progress.begin(f"Auditing {plan.suite.name}", len(plan.cases))
         waiting = enumerate(plan.cases)
@@ -146,22 +150,22 @@ class _SuiteAudit:
         await asyncio.sleep(0)
         return not self._stop.is_set()
 
-    async def _played(self, job: Job) -> Played:
-        return await self._source(Take(self._stage, job, "live", None), TrialThread())
+    async def _stored_result(self, job: Job) -> AgentResult:
+        return await self._source(Attempt(self._context, job, "live", None), TrialThread())
 
     async def _status(self, job: Job, checks: Sequence[Check], transcript: Transcript) -> Status:
-        return await status_of(self._stage, job, checks, transcript, self._budget)
+        return await status_of(self._context, job, checks, transcript, self._budget)
 
     async def _collect_answers(self) -> None:
         distinct: dict[str, Answer] = {}
-        plan = self._stage.plan
+        plan = self._context.plan
         self._progress.begin(f"Reading {plan.suite.name}", len(plan.cases))
         for position, planned in enumerate(plan.cases):
             if not await self._goes_on():
                 return
             for job in () if planned.case.split in SEALED_SPLITS else _jobs(position, planned):
-                if (played := await self._played(job)).error is None:
-                    if (answer := Answer.of(played.transcript)).text.strip():
+                if (result := await self._stored_result(job)).error is None:
+                    if (answer := Answer.of(result.transcript)).text.strip():
                         distinct.setdefault(answer.gist(), answer)
                     break
             self._next_answer[position] = len(distinct)
@@ -176,13 +180,13 @@ class _SuiteAudit:
 
     async def _case(self, position: int, planned: PlannedCase) -> CaseFindings:
         case, jobs = planned.case, list(_jobs(position, planned))
-        found = CaseFindings(suite=self._stage.plan.suite.name, case=case.name)
+        found = CaseFindings(suite=self._context.plan.suite.name, case=case.name)
         if case.split in SEALED_SPLITS:
             # Even a check's name may tell of the case.
             found.unaudited_checks["every check"] = "sealed"
             found.unaudited_trials["sealed"] = len(jobs)
             return found
-        found.case = self._stage.secrets.redact(case.name)
+        found.case = self._context.secrets.redact(case.name)
         found.location = f"{case.file}:{case.line}" if case.file and case.line else case.file
         for check in planned.checks:
             if reason := why_not_audited(check.scorer, live=self._live):
@@ -232,18 +236,18 @@ class _SuiteAudit:
         """Those that have a whole transcript, and those of them that pass."""
         finished, passing = [], []
         for job in jobs:
-            if (played := await self._played(job)).error is not None:
-                reason = "did not finish" if played.ran else "no transcript fits the case"
+            if (result := await self._stored_result(job)).error is not None:
+                reason = "did not finish" if result.ran else "no transcript fits the case"
                 found.unaudited_trials[reason] += 1
                 continue
-            finished.append(trial := (replace(job, extra=played.extra), played.transcript))
+            finished.append(trial := (replace(job, extra=result.extra), result.transcript))
             stored = self._outcomes[job.planned.case.name, job.variant, job.repeat].scores
-            stop = played.transcript.stop_reason
+            stop = result.transcript.stop_reason
             status = "fail"
             if all(s.status == "pass" for s in stored if s.scorer in found.unaudited_checks) and (
                 not stop or any(check.scorer.accepts(stop) for check in job.planned.checks)
             ):
-                status = await self._status(job, checks, played.transcript)
+                status = await self._status(job, checks, result.transcript)
             if status == "pass":
                 passing.append(trial)
             else:
@@ -259,8 +263,8 @@ class _SuiteAudit:
     ) -> None:
         transcripts = [transcript for _, transcript in passing]
         used = {call.name for transcript in transcripts for call in transcript.tool_calls}
-        privacy = Privacy(self._stage.secrets, checks, transcripts)
-        suggester = Suggester(self._stage, passing, privacy)
+        privacy = Privacy(self._context.secrets, checks, transcripts)
+        suggester = Suggester(self._context, passing, privacy)
         survived: list[tuple[Trial, Mutant, bool]] = []
         for trial in passing:
             job, transcript = trial

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trialrun.audit.bench import status_of
 from trialrun.audit.candidates import Candidates
 from trialrun.audit.expect_text import scorers_from, to_yaml
 from trialrun.audit.mutations import Mutant
 from trialrun.audit.privacy import Privacy
+from trialrun.audit.scoring import status_of
 from trialrun.core.case import Case
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.checks import Check, checks_for
 from trialrun.engine.planning.plan import Job
-from trialrun.engine.trial.attempt import Stage
+from trialrun.engine.trial.attempt import SuiteContext
 
 Trial = tuple[Job, Transcript]
 
@@ -20,8 +20,8 @@ Trial = tuple[Job, Transcript]
 class Suggester:
     """Builds one block of checks for a case, so that its suggestions also hold together."""
 
-    def __init__(self, stage: Stage, passing: Sequence[Trial], privacy: Privacy) -> None:
-        self._stage = stage
+    def __init__(self, context: SuiteContext, passing: Sequence[Trial], privacy: Privacy) -> None:
+        self._context = context
         self._passing = passing
         self._planned = passing[0][0].planned
         self._candidates = Candidates(self._planned.case, [t for _, t in passing], privacy)
@@ -44,14 +44,14 @@ class Suggester:
             return
         for key, value in self._candidates.of(mutant, original):
             checks = await self._verified(key, value)
-            if checks and await status_of(self._stage, job, checks, mutant.transcript) == "fail":
+            if checks and await status_of(self._context, job, checks, mutant.transcript) == "fail":
                 self._candidates.draft[key], self._taken[key] = value, checks
                 return
 
     async def catcher(self, job: Job, mutant: Mutant) -> str | None:
         """The key of the block that fails the mutant."""
         for key, checks in self._taken.items():
-            if await status_of(self._stage, job, checks, mutant.transcript) == "fail":
+            if await status_of(self._context, job, checks, mutant.transcript) == "fail":
                 return key
         return None
 
@@ -68,6 +68,6 @@ class Suggester:
             if any(check.scorer.problems(case, offered) for check in checks):
                 return False
         for job, transcript in self._passing:
-            if await status_of(self._stage, job, checks, transcript) != "pass":
+            if await status_of(self._context, job, checks, transcript) != "pass":
                 return False
         return True

@@ -16,7 +16,7 @@ from trialrun.replay.context import REPLAYING
 from trialrun.replay.intercept.vendors import withheld_keys
 from trialrun.reports.screen import Screen
 from trialrun.suite.facade import Suite
-from trialrun.suite.running import VenueMaker, run_suites
+from trialrun.suite.running import ExecutorMaker, run_suites
 from trialrun.system import streams
 
 if TYPE_CHECKING:
@@ -97,12 +97,12 @@ class Request:
             to_plan=True,
         )
 
-    def _cluster(self) -> VenueMaker | None:
+    def _cluster(self) -> ExecutorMaker | None:
         if self._options.cluster is None:
             return None
-        from trialrun.cluster.executor import venue_maker
+        from trialrun.cluster.executor import executor_maker
 
-        return venue_maker(self._options.cluster)
+        return executor_maker(self._options.cluster)
 
 
 def _tell(message: str) -> None:

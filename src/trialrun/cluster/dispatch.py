@@ -11,11 +11,11 @@ import msgspec
 
 from trialrun.cluster.links import Fleet, Link, Lost
 from trialrun.cluster.messages import Call, Reply
-from trialrun.cluster.tickets import Ticket, describe_exit, judge_death
+from trialrun.cluster.pending import PendingTrial, describe_exit, judge_death
 from trialrun.core.errors import ConfigError, Problem, describe_exception
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.plan import Job, Plan
-from trialrun.engine.trial.executor import Performed
+from trialrun.engine.trial.executor import ExecutedTrial
 
 # How long a cluster may have no worker: at the start, and once the run is under way.
 FIRST_WORKER_SECONDS = 10.0
@@ -30,24 +30,24 @@ class _Worker:
     def __init__(self, name: str, link: Link) -> None:
         self.name, self.link = name, link
         self.is_ready = False
-        self.tickets: dict[int, Ticket] = {}
+        self.pending_trials: dict[int, PendingTrial] = {}
         self.batch: list[bytes] = []
         self.has_batch = asyncio.Event()
         self.is_reserved = False
 
-    def take(self, ticket: Ticket) -> None:
-        job = ticket.job
+    def take(self, pending: PendingTrial) -> None:
+        job = pending.job
         call = Call(
-            ticket.id, ticket.suite, job.planned.case.name, job.variant, job.repeat, job.extra
+            pending.id, pending.suite, job.planned.case.name, job.variant, job.repeat, job.extra
         )
-        self.tickets[ticket.id], self.is_reserved = ticket, ticket.runs_alone
+        self.pending_trials[pending.id], self.is_reserved = pending, pending.runs_alone
         self.batch.append(jsondata.encode_exact(call) + b"\n")
         self.has_batch.set()
 
-    def give_up(self) -> list[Ticket]:
-        tickets = list(self.tickets.values())
-        self.is_ready, self.is_reserved, self.tickets, self.batch = False, False, {}, []
-        return tickets
+    def give_up(self) -> list[PendingTrial]:
+        pending_trials = list(self.pending_trials.values())
+        self.is_ready, self.is_reserved, self.pending_trials, self.batch = False, False, {}, []
+        return pending_trials
 
     async def send_batches(self) -> None:
         """Trials that come while one batch is on its way make up the next."""
@@ -70,8 +70,8 @@ class Dispatcher:
         self._watching: asyncio.Task[None] | None = None
         self._refused: dict[str, list[Problem]] = {}
         self._fruitless: Counter[str] = Counter()
-        self._waiting: deque[Ticket] = deque()
-        self._waiting_alone: deque[Ticket] = deque()
+        self._waiting: deque[PendingTrial] = deque()
+        self._waiting_alone: deque[PendingTrial] = deque()
         self._changed = asyncio.Event()
         self._has_begun = False
         # Why no more trials can run.
@@ -91,9 +91,9 @@ class Dispatcher:
             self._changed.clear()
         raise ConfigError(self._failure)
 
-    async def perform(self, suite: int, plan: Plan, job: Job) -> Performed:
-        result: asyncio.Future[Performed] = asyncio.get_running_loop().create_future()
-        self._queue([Ticket(next(self._ids), suite, plan, job, result)])
+    async def execute(self, suite: int, plan: Plan, job: Job) -> ExecutedTrial:
+        result: asyncio.Future[ExecutedTrial] = asyncio.get_running_loop().create_future()
+        self._queue([PendingTrial(next(self._ids), suite, plan, job, result)])
         if result.done():
             # So that Ctrl-C is heard while a large run is given up.
             await asyncio.sleep(0)
@@ -106,22 +106,22 @@ class Dispatcher:
         await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.gather(*self._closing, return_exceptions=True)
 
-    def _queue(self, tickets: Iterable[Ticket]) -> None:
-        for ticket in tickets:
+    def _queue(self, pending_trials: Iterable[PendingTrial]) -> None:
+        for pending in pending_trials:
             if self._failure is not None:
-                ticket.abandon(self._failure)
-            elif not ticket.result.done():
-                (self._waiting_alone if ticket.runs_alone else self._waiting).append(ticket)
+                pending.abandon(self._failure)
+            elif not pending.result.done():
+                (self._waiting_alone if pending.runs_alone else self._waiting).append(pending)
         self._hand_out()
 
     def _hand_out(self) -> None:
         ready = [worker for worker in self._workers.values() if worker.is_ready]
         for worker in ready:
-            if self._waiting_alone and not worker.tickets:
+            if self._waiting_alone and not worker.pending_trials:
                 worker.take(self._waiting_alone.popleft())
-        free = [worker for worker in ready if not (worker.is_reserved and worker.tickets)]
+        free = [worker for worker in ready if not (worker.is_reserved and worker.pending_trials)]
         while free and self._waiting:
-            min(free, key=lambda worker: len(worker.tickets)).take(self._waiting.popleft())
+            min(free, key=lambda worker: len(worker.pending_trials)).take(self._waiting.popleft())
 
     async def _watch(self) -> None:
         try:
@@ -131,13 +131,13 @@ class Dispatcher:
         except Exception as error:
             reason = f"the cluster failed: {describe_exception(error)}"
         self._failure = reason
-        tickets = [*self._waiting, *self._waiting_alone]
+        pending_trials = [*self._waiting, *self._waiting_alone]
         self._waiting.clear()
         self._waiting_alone.clear()
         for name, worker in self._workers.items():
-            tickets += worker.give_up()
+            pending_trials += worker.give_up()
             self._serving[name].cancel()
-        self._queue(tickets)
+        self._queue(pending_trials)
         self._changed.set()
 
     async def _call_the_roll(self) -> str:
@@ -171,10 +171,10 @@ class Dispatcher:
             self._refused[worker.name] = problems or [Problem(describe_exception(error))]
             if self._has_begun:
                 self._tell(f"Worker {worker.name} is left out: {self._refused[worker.name][0]}")
-        tickets = worker.give_up()
-        for ticket in tickets:
-            ticket.note_loss()
-        self._queue(tickets)
+        pending_trials = worker.give_up()
+        for pending in pending_trials:
+            pending.note_loss()
+        self._queue(pending_trials)
         self._closing.add(closing := asyncio.create_task(worker.link.close()))
         closing.add_done_callback(self._closing.discard)
         self._changed.set()
@@ -219,23 +219,23 @@ class Dispatcher:
         while exit_code is None:
             lines, exit_code = await worker.link.receive()
             for reply in map(_read, lines):
-                if reply.id is None or (ticket := worker.tickets.get(reply.id)) is None:
+                if reply.id is None or (pending := worker.pending_trials.get(reply.id)) is None:
                     continue
                 if reply.exits:
-                    culprit = culprit or ticket
+                    culprit = culprit or pending
                     continue
-                del worker.tickets[reply.id]
+                del worker.pending_trials[reply.id]
                 self._fruitless[worker.name] = 0
-                if reply.performed is not None:
-                    ticket.finish(reply.performed)
+                if reply.executed is not None:
+                    pending.finish(reply.executed)
                 else:
-                    ticket.abandon(f"worker {worker.name} could not run it: {reply.problems[0]}")
+                    pending.abandon(f"worker {worker.name} could not run it: {reply.problems[0]}")
             if exit_code is None:
                 self._hand_out()
-        if tickets := worker.give_up():
+        if pending_trials := worker.give_up():
             self._fruitless[worker.name] = 0
-        judge_death(tickets, exit_code, culprit)
-        self._queue(tickets)
+        judge_death(pending_trials, exit_code, culprit)
+        self._queue(pending_trials)
 
 
 def _read(line: bytes) -> Reply:

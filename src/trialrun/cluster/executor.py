@@ -10,29 +10,29 @@ from functools import partial
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+from trialrun.cluster.archive import pack, portable
 from trialrun.cluster.contents import files_to_send, import_path
 from trialrun.cluster.dispatch import Dispatcher
 from trialrun.cluster.links import Fleet
 from trialrun.cluster.loading import models_of
 from trialrun.cluster.local import LocalFleet
 from trialrun.cluster.messages import Order, SuiteOrder
-from trialrun.cluster.parcel import pack, portable
 from trialrun.core.errors import ConfigError
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import visible
 from trialrun.core.version import __version__
 from trialrun.engine.planning.definition import Options
 from trialrun.engine.planning.plan import Plan
-from trialrun.engine.trial.executor import Perform, Venue
+from trialrun.engine.trial.executor import Execute, Executor
 from trialrun.inputs.digests import hash_file
-from trialrun.suite.running import VenueMaker
+from trialrun.suite.running import ExecutorMaker
 
 LOCAL = "local"
 
 _SCHEMES = ("tcp", "tls", "ws", "wss")
 
 
-def venue_maker(address: str) -> VenueMaker:
+def executor_maker(address: str) -> ExecutorMaker:
     if address != LOCAL:
         _check_address(address)
         if find_spec("distributed") is None:
@@ -57,14 +57,14 @@ class _Cluster:
         self._dispatcher = dispatcher
 
     @asynccontextmanager
-    async def open(self, plan: Plan) -> AsyncIterator[Perform]:
-        yield partial(self._dispatcher.perform, self._places[id(plan)], plan)
+    async def open(self, plan: Plan) -> AsyncIterator[Execute]:
+        yield partial(self._dispatcher.execute, self._places[id(plan)], plan)
 
 
 @asynccontextmanager
 async def _opened(
     address: str, plans: Sequence[Plan], options: Options, stop: asyncio.Event
-) -> AsyncIterator[Venue]:
+) -> AsyncIterator[Executor]:
     async with AsyncExitStack() as stack:
 
         async def begin() -> Dispatcher:
@@ -74,8 +74,8 @@ async def _opened(
             else:
                 from trialrun.cluster.remote import connected
 
-                parcel = pack(files_to_send(plans, options.env_file, _tell))
-                fleet = await stack.enter_async_context(connected(address, parcel))
+                zipped = pack(files_to_send(plans, options.env_file, _tell))
+                fleet = await stack.enter_async_context(connected(address, zipped))
             order = _order(plans, options, str if address == LOCAL else portable)
             dispatcher = Dispatcher(fleet, jsondata.encode_exact(order) + b"\n", _tell)
             stack.push_async_callback(dispatcher.close)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from typing import Any
 
-from trialrun.cluster.parcel import unpack
+from trialrun.cluster.archive import unpack
 from trialrun.cluster.process import TrialProcess
 
 OPERATION = "trialrun"
@@ -58,10 +58,10 @@ class _Host:
             return {"lines": lines, "exit_code": exit_code}
         return {}
 
-    async def _admit(self, key: str, parcel: bytes) -> None:
+    async def _admit(self, key: str, zipped: bytes) -> None:
         root = os.path.realpath(tempfile.mkdtemp(prefix="trialrun-", dir=self._folder))
         try:
-            await asyncio.to_thread(unpack, parcel, root)
+            await asyncio.to_thread(unpack, zipped, root)
         except BaseException:
             shutil.rmtree(root, ignore_errors=True)
             raise

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from trialrun.cluster.archive import portable
 from trialrun.cluster.messages import Order, SuiteOrder
-from trialrun.cluster.parcel import portable
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.version import __version__
 from trialrun.engine.planning.definition import Definition, Options

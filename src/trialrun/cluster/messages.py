@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from trialrun.core.report import Mode
 from trialrun.engine.planning.definition import Options
-from trialrun.engine.trial.executor import Performed
+from trialrun.engine.trial.executor import ExecutedTrial
 
 
 class SuiteOrder(Struct, kw_only=True):
@@ -48,6 +48,6 @@ class Reply(Struct, omit_defaults=True, kw_only=True):
 
     id: int | None = None
     problems: list[str] = []
-    performed: Performed | None = None
+    executed: ExecutedTrial | None = None
     # This trial is about to end the process.
     exits: bool = False

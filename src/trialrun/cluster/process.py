@@ -10,7 +10,7 @@ from contextlib import suppress
 import psutil
 
 from trialrun.cluster.links import Output
-from trialrun.system import child_warden
+from trialrun.system import child_watchdog
 from trialrun.system.child_process import signal_group, wait_for
 
 # Starts each of its messages, since Python's start-up may print too.
@@ -32,14 +32,14 @@ class TrialProcess:
         self._lines: list[bytes] = []
         self._has_news, self._ended = asyncio.Event(), asyncio.Event()
         self._input: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        child_warden.start()
+        child_watchdog.start()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", "trialrun.cluster.trials", root],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
-        child_warden.watch(self._process.pid)
+        child_watchdog.watch(self._process.pid)
         for serve in (self._write, self._read):
             threading.Thread(target=serve, daemon=True).start()
 
@@ -90,7 +90,7 @@ class TrialProcess:
             self._process.wait(GRACE_SECONDS)
         self._process.kill()
         signal_group(self._process.pid, force=True)
-        child_warden.forget(self._process.pid)
+        child_watchdog.forget(self._process.pid)
         self._process.wait()
         self._input.put(None)
         self._tell(None)

@@ -26,7 +26,7 @@ _UPLOADS_AT_ONCE = 4
 
 
 @asynccontextmanager
-async def connected(address: str, parcel: bytes) -> AsyncIterator["DaskFleet"]:
+async def connected(address: str, zipped: bytes) -> AsyncIterator["DaskFleet"]:
     _silence_dask()
     make_client: Any = distributed.Client
     client = None
@@ -43,7 +43,7 @@ async def connected(address: str, parcel: bytes) -> AsyncIterator["DaskFleet"]:
                 f"no Dask scheduler answers at {address} ({str(cause) or 'it timed out'}). "
                 "Check the address, or use --cluster local."
             ) from None
-        yield DaskFleet(client, parcel)
+        yield DaskFleet(client, zipped)
     finally:
         if client is not None:
             with suppress(Lost):
@@ -69,8 +69,8 @@ async def _answer(ask: Callable[[], Awaitable[Any]], seconds: float = ANSWER_SEC
 class DaskFleet:
     can_grow = True
 
-    def __init__(self, client: Any, parcel: bytes) -> None:
-        self.client, self.parcel = client, parcel
+    def __init__(self, client: Any, zipped: bytes) -> None:
+        self.client, self.zipped = client, zipped
         self.uploads = asyncio.Semaphore(_UPLOADS_AT_ONCE)
         self.present: list[str] = []
 
@@ -97,7 +97,7 @@ class _DaskLink:
             await self._install()
             self._is_installed = True
             async with self._fleet.uploads:
-                await self._ask("unpack", self._fleet.parcel, _UPLOAD_SECONDS)
+                await self._ask("unpack", self._fleet.zipped, _UPLOAD_SECONDS)
         await self._ask("start")
 
     async def send(self, lines: bytes) -> None:

@@ -21,7 +21,7 @@ from trialrun.core.errors import ConfigError, describe_exception
 from trialrun.core.values import jsondata
 from trialrun.core.values.secrets import Secrets
 from trialrun.engine.planning.plan import Job, Plan
-from trialrun.engine.trial.executor import Here, Perform
+from trialrun.engine.trial.executor import Execute, LocalExecutor
 from trialrun.replay.context import REPLAYING
 from trialrun.suite.running import secrets_in_plans
 from trialrun.system.event_loop import run_blocking
@@ -77,7 +77,7 @@ class _Pipes:
         threading.Thread(target=forward_all, daemon=True).start()
 
     def send(self, reply: Reply) -> None:
-        if (done := reply.performed) is not None:
+        if (done := reply.executed) is not None:
             # A recording has had the suite's patterns applied, where they cannot break it.
             done.outcome = self._redacted(done.outcome)
             done.transcript = self._redacted(done.transcript)
@@ -113,17 +113,20 @@ class _Server:
         async def next_call() -> Call | None:
             return jsondata.decode_exact(line, Call) if (line := await lines.get()) else None
 
-        here, call = Here(transport, self._pipes.secrets, watches_imports=True), await next_call()
+        here, call = (
+            LocalExecutor(transport, self._pipes.secrets, watches_imports=True),
+            await next_call(),
+        )
         while call is not None:
             plan = self._plans[suite := call.suite]
             places = {planned.case.name: at for at, planned in enumerate(plan.cases)}
             async with AsyncExitStack() as stack:
-                perform = await stack.enter_async_context(here.open(plan))
+                execute = await stack.enter_async_context(here.open(plan))
                 stack.push_async_callback(self._cancel_all)
                 while call is not None and call.suite == suite:
                     at = places[call.case]
                     job = Job(at, plan.cases[at], call.variant, call.repeat, call.extra)
-                    self._running.add(task := loop.create_task(self._run(perform, call.id, job)))
+                    self._running.add(task := loop.create_task(self._run(execute, call.id, job)))
                     task.add_done_callback(self._running.discard)
                     call = await next_call()
         if any(plan.mode == "replay" for plan in self._plans.values()):
@@ -131,10 +134,10 @@ class _Server:
             os.environ[REPLAYING] = "1"
         await transport.close()
 
-    async def _run(self, perform: Perform, call: int, job: Job) -> None:
+    async def _run(self, execute: Execute, call: int, job: Job) -> None:
         _current_call.set(call)
         try:
-            self._pipes.send(Reply(id=call, performed=await perform(job)))
+            self._pipes.send(Reply(id=call, executed=await execute(job)))
         except GeneratorExit:
             raise
         except BaseException as error:

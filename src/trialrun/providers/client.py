@@ -67,7 +67,7 @@ class BilledFailure(MissingEvidence):
 
 
 @dataclass(slots=True)
-class _Line:
+class _ProviderState:
     """All that calls to one provider share."""
 
     provider: Provider
@@ -85,7 +85,7 @@ class ModelClient:
         # Replies come so quickly that we set the pace. Trials then pause between steps, to take
         # each in a row while its code is in the processor's cache. That saves a sixth of the time.
         self.is_rushed = False
-        self._lines: list[_Line] = []
+        self._states: list[_ProviderState] = []
         self._rejects_temperature: set[str] = set()
 
     def call(self, model: Model, request: ModelRequest) -> Awaitable[ModelCall]:
@@ -140,15 +140,15 @@ class ModelClient:
         raise BilledFailure(f"model '{model.name}' failed: {cause}", "provider", call)
 
     async def close(self) -> None:
-        lines, self._lines = self._lines, []
-        for line in lines:
-            await line.connection.close()
+        states, self._states = self._states, []
+        for state in states:
+            await state.connection.close()
 
     async def _call(self, model: Model, request: ModelRequest) -> ModelCall:
         try:
             codec = codec_for(model.provider)
             http_request = codec.encode(model, request, self._env)
-            line = self._line(codec, model)
+            state = self._state_of(codec, model)
         except SettingError as error:
             raise MissingEvidence(f"model '{model.name}': {error}", "provider") from None
         attempts = 0
@@ -156,11 +156,11 @@ class ModelClient:
             attempts += 1
             if self.is_rushed:
                 await asyncio.sleep(0)
-            sent_at = await line.throttle.wait_turn()
-            if line.unusable:
-                raise ProviderUnusable(line.unusable, "provider")
+            sent_at = await state.throttle.wait_turn()
+            if state.unusable:
+                raise ProviderUnusable(state.unusable, "provider")
             started = time.perf_counter()
-            response = await _send(line.connection, http_request, model.timeout)
+            response = await _send(state.connection, http_request, model.timeout)
             latency_ms = (time.perf_counter() - started) * 1000
             self.is_rushed = latency_ms < _QUICK_REPLY_MS
             if self.is_rushed:
@@ -171,16 +171,16 @@ class ModelClient:
                 else _read(codec, model, request, response)
             )
             if isinstance(outcome, ModelCall):
-                line.throttle.succeeded()
+                state.throttle.succeeded()
                 outcome.spend.latency_ms = latency_ms
                 _price(outcome, model, http_request.url)
                 return self._finished(model, outcome)
             too_long = (outcome.delay or 0) > LONGEST_WAIT_SECONDS
             status = response.status if isinstance(response, HttpResponse) else None
             if status == 429 and outcome.retryable and not too_long:
-                line.throttle.limited(sent_at, outcome.delay)
+                state.throttle.limited(sent_at, outcome.delay)
             if too_long or not outcome.retryable or attempts > model.max_retries:
-                final = self._give_up(model, line, outcome, attempts)
+                final = self._give_up(model, state, outcome, attempts)
                 if isinstance(final, ProviderUnusable):
                     raise final
                 if isinstance(response, HttpResponse) and status in (400, 422):
@@ -189,30 +189,32 @@ class ModelClient:
                 raise BilledFailure(final.message, final.kind) if billed else final
             await sleep(_backoff(attempts, outcome.delay))
 
-    def _line(self, codec: Codec, model: Model) -> _Line:
+    def _state_of(self, codec: Codec, model: Model) -> _ProviderState:
         provider = model.provider
-        for line in self._lines:
-            if line.provider is provider or line.provider == provider:
-                return line
+        for state in self._states:
+            if state.provider is provider or state.provider == provider:
+                return state
         if model.price is None and provider.type != "ollama":
             # Once the first requests are on their way.
             asyncio.get_running_loop().call_later(0.05, load_meanwhile)
-        self._lines.append(_Line(provider, codec.connect(provider, self._env, self._http)))
-        return self._lines[-1]
+        self._states.append(
+            _ProviderState(provider, codec.connect(provider, self._env, self._http))
+        )
+        return self._states[-1]
 
     def _give_up(
-        self, model: Model, line: _Line, failure: Failure, attempts: int
+        self, model: Model, state: _ProviderState, failure: Failure, attempts: int
     ) -> MissingEvidence:
         secrets = secrets_of(model, self._env)
         cause = shorten(hide_secrets(failure.message, secrets), 1000)
         if failure.fatal:
             # Every trial gets the same words, so that a report shows them once.
             names = f" in {' or '.join(secrets)}" if secrets else ""
-            line.unusable = line.unusable or (
+            state.unusable = state.unusable or (
                 f"model '{model.name}' cannot be used: {cause}\n"
                 f"Check the key{names}, and its account's quota."
             )
-            return ProviderUnusable(line.unusable, "provider")
+            return ProviderUnusable(state.unusable, "provider")
         tries = f" after {attempts} attempts" if attempts > 1 else ""
         if (failure.delay or 0) > LONGEST_WAIT_SECONDS:
             cause += f" (the server asks for a wait of {failure.delay:.0f} s)"

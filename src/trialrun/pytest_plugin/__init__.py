@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from trialrun.pytest_plugin.properties import HELD_BACK, MEETING_PLACE, RAN
+from trialrun.pytest_plugin.properties import HELD_BACK, RAN, SHARED_FOLDER
 
 if TYPE_CHECKING:
     from trialrun.pytest_plugin.checker import Checker
@@ -107,17 +107,17 @@ class _Session:
     def __init__(self) -> None:
         self._notes: dict[str, str] = {}
         self._any_ran = False
-        self._meeting_place: str | None = None
+        self._shared_folder: str | None = None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         """Only a name: the first worker to run a suite makes the folder."""
         import tempfile
 
-        if self._meeting_place is None:
+        if self._shared_folder is None:
             name = f"trialrun-{os.urandom(16).hex()}"
-            self._meeting_place = os.path.join(tempfile.gettempdir(), name)
-        node.workerinput[MEETING_PLACE] = self._meeting_place
+            self._shared_folder = os.path.join(tempfile.gettempdir(), name)
+        node.workerinput[SHARED_FOLDER] = self._shared_folder
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._any_ran = self._any_ran or report.when == "call"
@@ -137,10 +137,10 @@ class _Session:
             terminalreporter.line(note, yellow=name == HELD_BACK)
 
     def pytest_unconfigure(self) -> None:
-        if self._meeting_place is not None:
+        if self._shared_folder is not None:
             import shutil
 
-            shutil.rmtree(self._meeting_place, ignore_errors=True)
+            shutil.rmtree(self._shared_folder, ignore_errors=True)
 
 
 if not TYPE_CHECKING:

@@ -20,7 +20,7 @@ from trialrun.engine.store.run_format import StoreError
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, headline, one_line
 from trialrun.pytest_plugin.once import CUT_SHORT, run_once
-from trialrun.pytest_plugin.properties import HELD_BACK, MEETING_PLACE, RAN
+from trialrun.pytest_plugin.properties import HELD_BACK, RAN, SHARED_FOLDER
 from trialrun.reports.explain import Explainer
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite
@@ -81,7 +81,7 @@ class CollectedSuite:
         return self._results
 
     def _run(self) -> Run:
-        folder = getattr(self._config, "workerinput", {}).get(MEETING_PLACE)
+        folder = getattr(self._config, "workerinput", {}).get(SHARED_FOLDER)
         run = run_once(folder, self._key, self._start) if folder else self._start()
         if run.interrupted:
             raise KeyboardInterrupt

@@ -1,5 +1,5 @@
 """The names under which xdist's workers and their controller tell each other of suites."""
 
-MEETING_PLACE = "trialrun_meeting_place"
+SHARED_FOLDER = "trialrun_meeting_place"
 RAN = "trialrun"
 HELD_BACK = "trialrun_not_run"

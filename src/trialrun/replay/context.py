@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from trialrun.replay.cassettes.cassette import ToolRun
-    from trialrun.replay.model_calls import Tap
-    from trialrun.replay.tools.tool_calls import ToolDesk
+    from trialrun.replay.model_calls import ModelCalls
+    from trialrun.replay.tools.tool_calls import ToolCalls
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
     """Where the code's model calls and wrapped tools go. `inside` is the tool that is running."""
 
-    tap: "Tap | None" = None
-    tools: "ToolDesk | None" = None
+    models: "ModelCalls | None" = None
+    tools: "ToolCalls | None" = None
     inside: "ToolRun | None" = None
 
 

@@ -22,7 +22,7 @@ from trialrun.providers.formats.sse import frames
 from trialrun.providers.formats.wire import wire_for
 from trialrun.replay.cassettes import stored_forms
 from trialrun.replay.cassettes.cassette import Call, StoredRequest, ToolRun
-from trialrun.replay.cassettes.player import Tape
+from trialrun.replay.cassettes.player import CassettePlayer
 from trialrun.replay.exchange import Exchange
 from trialrun.replay.observer import observe
 from trialrun.replay.scripts import ScriptPlayer
@@ -30,7 +30,7 @@ from trialrun.replay.traffic import Route, json_or_none
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class LocalResponse:
     """A response of ours. Each chunk is one event."""
 
     status: int
@@ -38,16 +38,16 @@ class Answer:
     chunks: list[bytes]
 
 
-def refusal(message: str) -> Answer:
+def refusal(message: str) -> LocalResponse:
     """An error that each vendor's SDK reads, and none retries."""
     error = {"type": "trialrun", "code": 400, "status": "FAILED_PRECONDITION"}
     body = {"type": "error", "error": error | {"message": f"trialrun: {message}"}}
     headers = {"content-type": "application/json", "x-should-retry": "false"}
-    return Answer(400, headers, [jsondata.encode(body)])
+    return LocalResponse(400, headers, [jsondata.encode(body)])
 
 
 @dataclass(slots=True)
-class Passage:
+class Forwarded:
     """A request on its way to the model. Whoever sends it tells what comes back."""
 
     exchange: Exchange
@@ -71,40 +71,44 @@ class Passage:
         self.exchange.failure = f"no whole reply came ({type(error).__name__})"
 
 
-class Tap:
+class ModelCalls:
     """With no tape and no script, requests go through and are only watched."""
 
     def __init__(
-        self, recorder: Recorder, secrets: Secrets, tape: Tape | None, script: ScriptPlayer | None
+        self,
+        recorder: Recorder,
+        secrets: Secrets,
+        player: CassettePlayer | None,
+        script: ScriptPlayer | None,
     ) -> None:
         self.error: MissingEvidence | None = None
         # Set where the provider refused the key, which no later trial can get past.
         self.unusable: str | None = None
         self.exchanges: list[Exchange] = []
-        self.tape = tape
+        self.player = player
         self._recorder = recorder
         self._secrets = secrets
         self._script = script
-        self._passages: list[Passage] = []
+        self._forwarded: list[Forwarded] = []
         self.is_closed = False
         self._lock = threading.Lock()
 
     @property
     def is_offline(self) -> bool:
-        return self.tape is not None and not self.tape.records
+        return self.player is not None and not self.player.records
 
     def note_error(self, error: MissingEvidence) -> None:
         self.error = self.error or error
 
     def begin(
         self, request: HttpRequest, route: Route, inside_tool: ToolRun | None = None
-    ) -> Answer | Passage:
+    ) -> LocalResponse | Forwarded:
         body = json_or_none(request.body)
         exchange = Exchange(self._recorder.turn, route, body, request.url, inside_tool)
         with self._lock:
             if self.is_closed:
                 late = "this request came after its trial had ended."
-                return refusal(late) if self.is_offline else Passage(exchange)
+                return refusal(late) if self.is_offline else Forwarded(exchange)
             self.exchanges.append(exchange)
             try:
                 return self._decide(request, exchange)
@@ -112,27 +116,27 @@ class Tap:
                 self.note_error(error)
                 return refusal(error.message)
 
-    def _decide(self, request: HttpRequest, exchange: Exchange) -> Answer | Passage:
+    def _decide(self, request: HttpRequest, exchange: Exchange) -> LocalResponse | Forwarded:
         stored = None
         if self._script is not None and not exchange.inside_tool:
             return self._play_script(self._script, exchange)
         # A replayed tool does not run, so what it asked a model is not recorded.
-        if self.tape is not None and (self.is_offline or not exchange.inside_tool):
+        if self.player is not None and (self.is_offline or not exchange.inside_tool):
             stored = stored_forms.store_request(request, exchange.route, self._secrets)
-            if call := self.tape.take(stored):
+            if call := self.player.answer(stored):
                 response = stored_forms.response_of(call.response)
                 exchange.read(response, abandoned=True)
                 exchange.cost_usd = call.cost_usd
-                return Answer(
+                return LocalResponse(
                     response.status, response.headers, stored_forms.chunks_of(call.response)
                 )
         else:
             stored_forms.note_credentials(request, exchange.body, self._secrets)
         exchange.is_live = True
-        self._passages.append(Passage(exchange, stored))
-        return self._passages[-1]
+        self._forwarded.append(Forwarded(exchange, stored))
+        return self._forwarded[-1]
 
-    def _play_script(self, script: ScriptPlayer, exchange: Exchange) -> Answer:
+    def _play_script(self, script: ScriptPlayer, exchange: Exchange) -> LocalResponse:
         path = exchange.route.path
         try:
             if (wire := wire_for(exchange.route.api)) is None:
@@ -147,42 +151,42 @@ class Tap:
         exchange.read(response)
         streamed = "event-stream" in response.headers.get("content-type", "")
         chunks = frames(response.body) if streamed else [response.body]
-        return Answer(response.status, response.headers, chunks)
+        return LocalResponse(response.status, response.headers, chunks)
 
     def calls_asked_inside(self, run: ToolRun) -> list[ToolCall]:
         calls = []
-        for passage in list(self._passages):
-            if passage.exchange.inside_tool is run:
-                self._read(passage)
-                calls += passage.exchange.reply.calls if passage.exchange.reply else []
+        for forwarded in list(self._forwarded):
+            if forwarded.exchange.inside_tool is run:
+                self._read(forwarded)
+                calls += forwarded.exchange.reply.calls if forwarded.exchange.reply else []
         return calls
 
     def settle(self, prices: Mapping[str, Price]) -> None:
         """Call once the code has ended: reads the replies, fills the transcript and the tape."""
         with self._lock:
             self.is_closed = True
-        for passage in self._passages:
-            self._read(passage)
+        for forwarded in self._forwarded:
+            self._read(forwarded)
         scripted = self._script is not None
         unfinished = observe(self.exchanges, self._recorder, prices, scripted=scripted)
-        for passage in self._passages:
-            if self.tape and passage.request and passage.exchange.failure is None:
-                self._keep(self.tape, passage.request, passage)
+        for forwarded in self._forwarded:
+            if self.player and forwarded.request and forwarded.exchange.failure is None:
+                self._keep(self.player, forwarded.request, forwarded)
         self._note_lasting_failure()
         if unfinished is not None:
             cause = shorten(self._secrets.redact(unfinished), 500)
             message = f"the agent's last call to its model failed: {cause}"
             self.note_error(MissingEvidence(message, "provider"))
 
-    def _read(self, passage: Passage) -> None:
-        exchange, head = passage.exchange, passage.head
+    def _read(self, forwarded: Forwarded) -> None:
+        exchange, head = forwarded.exchange, forwarded.head
         if exchange.failure or head is None:
             exchange.failure = exchange.failure or "the agent ended before the reply came"
             if head and head.status < 300 and exchange.is_for_a_reply:
                 exchange.end_early()
             return
-        body = b"".join(passage.chunks)
-        exchange.read(HttpResponse(head.status, head.headers, body), abandoned=passage.abandoned)
+        body = b"".join(forwarded.chunks)
+        exchange.read(HttpResponse(head.status, head.headers, body), abandoned=forwarded.abandoned)
         verdict = failure_by_status(head.status, "")
         # A 400 is the request's own fault, and will come again. The rest say nothing of the agent.
         if verdict.retryable or verdict.fatal or head.status == 403:
@@ -191,8 +195,8 @@ class Tap:
             if verdict.fatal or b"insufficient_quota" in body:
                 self.unusable = f"the agent's model cannot be used: {exchange.failure}"
 
-    def _keep(self, tape: Tape, request: StoredRequest, passage: Passage) -> None:
-        exchange = passage.exchange
+    def _keep(self, player: CassettePlayer, request: StoredRequest, forwarded: Forwarded) -> None:
+        exchange = forwarded.exchange
         assert exchange.response is not None
         stored = stored_forms.store_response(exchange.response, self._secrets)
         if stored.events is not None and exchange.is_read:
@@ -205,7 +209,7 @@ class Tap:
                 )
                 self.note_error(MissingEvidence(message, "provider"))
                 return
-        tape.calls.append(Call(request, stored, passage.latency_ms, exchange.cost_usd))
+        player.calls.append(Call(request, stored, forwarded.latency_ms, exchange.cost_usd))
 
     def _note_lasting_failure(self) -> None:
         """An agent that apologises for an outage has not been tested.
@@ -214,14 +218,14 @@ class Tap:
         """
         # Live, a file that could not be deleted is the agent's own affair.
         asked = [e for e in self.exchanges if not e.is_housekeeping]
-        exchanges = self.exchanges if self.tape is not None else asked
+        exchanges = self.exchanges if self.player is not None else asked
         for at, exchange in enumerate(exchanges):
             later = [
                 other
                 for other in exchanges[at + 1 :]
                 if other.failure is None and (other.is_for_a_reply or not exchange.is_for_a_reply)
             ]
-            if self.tape is not None:
+            if self.player is not None:
                 # A reply that broke off leaves a gap, which a recording of the retry would lose.
                 later = [o for o in later if o.body == exchange.body and exchange.reply is None]
             if exchange.failure is not None and not later:

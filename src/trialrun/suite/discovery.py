@@ -13,7 +13,7 @@ from trialrun.inputs.usercode.code_files import is_skipped
 from trialrun.inputs.usercode.modules import import_file
 from trialrun.replay.cassettes.cassette import file_name
 from trialrun.replay.cassettes.folder import default_folder
-from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.router import TrafficRouter
 from trialrun.replay.intercept.vendors import missing_keys, variables_set
 from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_for_planning, load_suite
@@ -110,8 +110,8 @@ def _offline_if_replaying(file: str, mode: Mode | None) -> Iterator[None]:
         return
     from trialrun.replay.intercept.patching import intercepting
 
-    board = Switchboard(offline=True, one_at_a_time=False, env=os.environ)
-    with variables_set(missing_keys(os.environ)), intercepting(board), closing(board):
+    router = TrafficRouter(offline=True, one_at_a_time=False, env=os.environ)
+    with variables_set(missing_keys(os.environ)), intercepting(router), closing(router):
         yield
-    if board.stray:
-        raise ConfigError(Problem(board.stray, file))
+    if router.unattributed:
+        raise ConfigError(Problem(router.unattributed, file))

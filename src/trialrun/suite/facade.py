@@ -19,7 +19,7 @@ from trialrun.engine.planning.baseline_file import default_path
 from trialrun.engine.planning.definition import Definition, Options, check_settings
 from trialrun.engine.planning.definition import Origin as Origin
 from trialrun.engine.planning.plan import Plan, Planner
-from trialrun.engine.store.homes import StoreOption
+from trialrun.engine.store.locations import StoreOption
 from trialrun.gates import policies
 from trialrun.gates.lookup import regression_in
 from trialrun.replay.cassettes.matching import Rules

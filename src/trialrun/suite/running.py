@@ -19,12 +19,12 @@ from trialrun.engine.planning.provenance import Tracker
 from trialrun.engine.planning.selection import plan_suites, prepare
 from trialrun.engine.run.listener import Listener
 from trialrun.engine.run.runner import Runner
-from trialrun.engine.store.homes import StoreOption, file_for
+from trialrun.engine.store.locations import StoreOption, file_for
 from trialrun.engine.store.reader import RunFile
 from trialrun.engine.store.settings import options_of, selection_of, settings_of
 from trialrun.engine.store.writer import RunWriter, new_header
-from trialrun.engine.trial.agent_step import play
-from trialrun.engine.trial.executor import Here, Venue
+from trialrun.engine.trial.agent_step import run_agent
+from trialrun.engine.trial.executor import Executor, LocalExecutor
 from trialrun.providers.client import secrets_of
 from trialrun.reports.page_data import digest_of
 from trialrun.system.event_loop import run_blocking
@@ -36,7 +36,9 @@ if TYPE_CHECKING:
     from trialrun.suite.facade import Suite
 
 # Connects to other processes, before anything is stored. The event is set by Ctrl-C.
-VenueMaker = Callable[[Sequence[Plan], Options, asyncio.Event], AbstractAsyncContextManager[Venue]]
+ExecutorMaker = Callable[
+    [Sequence[Plan], Options, asyncio.Event], AbstractAsyncContextManager[Executor]
+]
 
 _DEFAULTS = Options()
 
@@ -49,7 +51,7 @@ def run_suites(
     http: Http | None = None,
     listener: Listener | None = None,
     resumed: "Resumed | None" = None,
-    elsewhere: VenueMaker | None = None,
+    elsewhere: ExecutorMaker | None = None,
 ) -> Run:
     """Raises `ConfigError` before anything runs. After Ctrl-C, the run is `interrupted`."""
     # Before the loop starts, since an agent's module may run a loop of its own at import.
@@ -81,7 +83,7 @@ class _Request:
     paths: Sequence[str | None] = (None,)
     rescored: "StoredSource | None" = None
     resumed: "Resumed | None" = None
-    elsewhere: VenueMaker | None = None
+    elsewhere: ExecutorMaker | None = None
 
     async def run(self, stop: asyncio.Event) -> Run:
         options = self.options
@@ -94,18 +96,18 @@ class _Request:
             self.resumed.require_unchanged(tracker)
         transport = Transport()
         here = nullcontext(
-            Here(
+            LocalExecutor(
                 self.http or transport,
                 secrets,
-                self.rescored or play,
+                self.rescored or run_agent,
                 watches_imports=tracker is not None,
             )
         )
         try:
-            async with self.elsewhere(plans, options, stop) if self.elsewhere else here as venue:
+            async with self.elsewhere(plans, options, stop) if self.elsewhere else here as executor:
                 runner = Runner(
                     writer=self._writer(plans, secrets, tracker),
-                    venue=venue,
+                    executor=executor,
                     limits=Limits(options.max_cost_usd),
                     listener=self.listener,
                     stop=stop,

@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from trialrun.system import child_warden
+from trialrun.system import child_watchdog
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 
@@ -27,7 +27,7 @@ class Child(asyncio.SubprocessProtocol):
         self, argv: Sequence[str], *, cwd: str | None, env: Mapping[str, str]
     ) -> AsyncIterator[asyncio.SubprocessTransport]:
         """May raise `OSError`."""
-        child_warden.start()
+        child_watchdog.start()
         loop = asyncio.get_running_loop()
         starting = loop.create_task(
             loop.subprocess_exec(lambda: self, *argv, cwd=cwd, env=env, start_new_session=True)
@@ -35,7 +35,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             # If this were cancelled, asyncio would end the child and miss its children.
             transport, _ = await asyncio.shield(starting)
-            child_warden.watch(transport.get_pid())
+            child_watchdog.watch(transport.get_pid())
             yield transport
         finally:
             if not starting.done():
@@ -49,7 +49,7 @@ class Child(asyncio.SubprocessProtocol):
             if running:
                 _kill_descendants(pid)
             signal_group(pid, force=True)
-            child_warden.forget(pid)
+            child_watchdog.forget(pid)
             if running:
                 await wait_for(self.exited, _REAP_SECONDS)
         finally:

@@ -11,7 +11,7 @@ import pytest
 from support.commands import trialrun, write
 from support.servers import chat_reply
 
-from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.router import TrafficRouter
 
 AGENT = """
     import json, os, signal, sys, urllib.request
@@ -107,7 +107,10 @@ def test_only_a_running_trials_own_paths_lead_anywhere():
     from trialrun.replay.context import Link
     from trialrun.replay.intercept.gateway import Gateway
 
-    gateway, link = Gateway({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, Switchboard.route), Link()
+    gateway, link = (
+        Gateway({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, TrafficRouter.route),
+        Link(),
+    )
     path = gateway.base_url(link, "openai").removeprefix(gateway.origin)
     assert gateway.resolve(f"{path}/responses?a=1") == (link, "http://127.0.0.1:1/v1/responses?a=1")
     assert gateway.resolve(f"{path}@other/x")[1].startswith("http://127.0.0.1:1/v1/")

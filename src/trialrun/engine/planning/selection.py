@@ -21,7 +21,7 @@ from trialrun.inputs.usercode.imports import imported_files
 from trialrun.providers.client import setup_problems
 from trialrun.replay.context import REPLAYING
 from trialrun.replay.intercept import vendors
-from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.router import TrafficRouter
 
 
 def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
@@ -91,7 +91,7 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             from trialrun.providers.embeddings.local import local_embedder
 
             steps += [partial(local_embedder, name, plan.suite.origin.folder) for name in embedders]
-        with entered(plan) as board:
+        with entered(plan) as router:
             for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
                 try:
                     step()
@@ -104,8 +104,8 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             except ConfigError as error:
                 problems += error.problems
             plan.imported = imported_files() if path else ()
-        if board.offline and board.stray:
-            problems.append(Problem(board.stray, path))
+        if router.offline and router.unattributed:
+            problems.append(Problem(router.unattributed, path))
         if plan.cassettes is not None:
             problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
         elif plan.mode in ("record", "rerecord"):
@@ -139,15 +139,15 @@ def _warn_of_shared_cassettes(plans: Sequence[Plan]) -> None:
 
 
 @contextmanager
-def entered(plan: Plan) -> Iterator[Switchboard]:
+def entered(plan: Plan) -> Iterator[TrafficRouter]:
     """While the suite's own code is imported or runs."""
     if plan.suite.origin.path is not None:
         # Another suite may have modules of the same names.
         activate_folder(plan.suite.origin.folder)
     offline = plan.mode == "replay"
-    board = Switchboard(offline=offline, one_at_a_time=plan.concurrency == 1, env=os.environ)
+    router = TrafficRouter(offline=offline, one_at_a_time=plan.concurrency == 1, env=os.environ)
     with ExitStack() as stack:
-        stack.callback(board.close)
+        stack.callback(router.close)
         if plan.runs_user_code():
             from trialrun.replay.intercept.patching import intercepting
 
@@ -155,8 +155,8 @@ def entered(plan: Plan) -> Iterator[Switchboard]:
             stack.enter_context(
                 vendors.variables_set(keys | vendors.loopback_unproxied(os.environ))
             )
-            stack.enter_context(intercepting(board))
-        yield board
+            stack.enter_context(intercepting(router))
+        yield router
 
 
 def _setup_problems(plan: Plan) -> Iterable[str]:

@@ -19,7 +19,7 @@ from trialrun.engine.planning import provenance
 from trialrun.engine.planning.provenance import Provenance, difference
 from trialrun.engine.run import shards
 from trialrun.engine.run.shards import Terms
-from trialrun.engine.store.homes import file_for
+from trialrun.engine.store.locations import file_for
 from trialrun.engine.store.reader import (
     Entry,
     RunFile,

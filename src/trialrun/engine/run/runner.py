@@ -9,7 +9,8 @@ from trialrun.engine.planning.limits import Limits
 from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.planning.provenance import Tracker
 from trialrun.engine.run.listener import Listener
-from trialrun.engine.run.suite_run import SuiteRun, not_started, prune
+from trialrun.engine.run.suite_trials import SuiteTrials, not_started, prune
+from trialrun.engine.store.interning import Interner
 from trialrun.engine.store.reader import (
     Entry,
     RunFile,
@@ -20,10 +21,9 @@ from trialrun.engine.store.reader import (
     resume_command,
 )
 from trialrun.engine.store.run_format import NEVER_RAN
-from trialrun.engine.store.sharing import Sharer
 from trialrun.engine.store.summary import conclude, incomplete
 from trialrun.engine.store.writer import RunWriter
-from trialrun.engine.trial.executor import Venue
+from trialrun.engine.trial.executor import Executor
 
 
 class Runner:
@@ -33,7 +33,7 @@ class Runner:
         self,
         *,
         writer: RunWriter,
-        venue: Venue,
+        executor: Executor,
         limits: Limits,
         listener: Listener | None,
         stop: asyncio.Event,
@@ -41,13 +41,13 @@ class Runner:
         attempts: Sequence[Sequence[Entry]] = (),
     ) -> None:
         self._writer = writer
-        self._venue = venue
+        self._executor = executor
         self._limits = limits
         self._listener = listener or Listener()
         self._stop = stop
         self._tracker = tracker
         self._attempts = attempts
-        self._sharer = Sharer()
+        self._interner = Interner()
         self._interrupted = False
 
     async def run(self, plans: Sequence[Plan]) -> Run:
@@ -101,8 +101,8 @@ class Runner:
         """Whether they all ran, and the run was not stopped first."""
         due = plan.trial_count - progress.count_kept(plan.jobs())
         self._listener.suite_started(info, due)
-        async with self._venue.open(plan) as perform:
-            trials = SuiteRun(plan, perform, self._limits, self._note_imports, self._stop)
+        async with self._executor.open(plan) as execute:
+            trials = SuiteTrials(plan, execute, self._limits, self._note_imports, self._stop)
 
             async def run_job(job: Job) -> None:
                 if progress.keeps(job):
@@ -113,7 +113,7 @@ class Runner:
                     return
                 entry = self._writer.add_trial(suite, job.position, outcome, transcript)
                 progress.add(entry)
-                self._listener.trial_finished(self._sharer.share(entry[2]))
+                self._listener.trial_finished(self._interner.intern(entry[2]))
 
             jobs, count = plan.jobs(), plan.trial_count
             while count:

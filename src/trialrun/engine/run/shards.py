@@ -11,7 +11,7 @@ from trialrun.core.report import SuiteInfo
 from trialrun.core.results import GateResult, Outcome
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.plan import Job, Plan
-from trialrun.engine.run.suite_run import not_started
+from trialrun.engine.run.suite_trials import not_started
 from trialrun.engine.store.run_format import NEVER_RAN, CasePlan
 from trialrun.engine.store.writer import case_plan
 from trialrun.gates.recipes import Recipe, describe

@@ -21,7 +21,8 @@ from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata
 from trialrun.core.values.commands import command_line
 from trialrun.engine.store import run_format
-from trialrun.engine.store.homes import runs_folder
+from trialrun.engine.store.interning import Interner
+from trialrun.engine.store.locations import runs_folder
 from trialrun.engine.store.run_format import (
     CaseContent,
     CasePlan,
@@ -30,7 +31,6 @@ from trialrun.engine.store.run_format import (
     SuiteResult,
     TrialKey,
 )
-from trialrun.engine.store.sharing import Sharer
 from trialrun.engine.store.summary import LazyTrials, build_report, incomplete
 
 T = TypeVar("T")
@@ -115,19 +115,19 @@ class RunFile:
 
     def attempts(self, suite: int) -> Iterator[Entry]:
         """Oldest first. A trial of a resumed run may have several."""
-        sharer = Sharer()
+        interner = Interner()
         with self._reading():
             query = "SELECT id, position, outcome FROM trials WHERE suite = ? ORDER BY id"
             for row, position, text in self._connection.execute(query, [suite]):
-                yield position, row, sharer.share(_decode(text, Outcome))
+                yield position, row, interner.intern(_decode(text, Outcome))
 
     def trial_rows(self, suite: int) -> Iterator[tuple[int, Outcome, str, str]]:
         """Each attempt's position and outcome, then the outcome and transcript as stored."""
-        sharer = Sharer()
+        interner = Interner()
         with self._reading():
             query = "SELECT position, outcome, transcript FROM trials WHERE suite = ? ORDER BY id"
             for position, text, transcript in self._connection.execute(query, [suite]):
-                yield position, sharer.share(_decode(text, Outcome)), text, transcript
+                yield position, interner.intern(_decode(text, Outcome)), text, transcript
 
     def case_plans(self, suite: int) -> Iterator[CasePlan]:
         with self._reading():

@@ -6,7 +6,7 @@ from pathlib import Path
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
 from trialrun.core.results import Verdict, combine
-from trialrun.engine.store.homes import runs_folder
+from trialrun.engine.store.locations import runs_folder
 from trialrun.engine.store.reader import RunFile
 from trialrun.engine.store.run_format import SUFFIX
 

@@ -18,8 +18,8 @@ from trialrun.core.values.secrets import Secrets
 from trialrun.core.version import __version__
 from trialrun.engine.planning.plan import Plan, PlannedCase
 from trialrun.engine.store import run_format
-from trialrun.engine.store.homes import make_folder_for
 from trialrun.engine.store.journal import Journal
+from trialrun.engine.store.locations import make_folder_for
 from trialrun.engine.store.reader import Entry, grid_rows, stored_tags
 from trialrun.engine.store.run_format import (
     CaseContent,

@@ -15,14 +15,14 @@ from trialrun.core.errors import MissingEvidence, describe_exception
 from trialrun.core.results import Evidence, TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.core.trial import Trial
-from trialrun.engine.trial.attempt import Take
+from trialrun.engine.trial.attempt import Attempt
 from trialrun.replay.cassettes.player import Miss
 from trialrun.system.containment import TimedOut, TrialThread, contain
 from trialrun.system.deadlines import Deadline
 
 
 @dataclass(slots=True)
-class Played:
+class AgentResult:
     """What the agent did, before any scoring. With an error, the transcript is unfinished."""
 
     transcript: Transcript
@@ -37,30 +37,30 @@ class Played:
     extra: bool = False
 
 
-async def play(take: Take, thread: TrialThread) -> Played:
-    plan, job, agent = take.stage.plan, take.job, take.agent
-    case, recorder = job.planned.case, take.recorder
+async def run_agent(attempt: Attempt, thread: TrialThread) -> AgentResult:
+    plan, job, agent = attempt.context.plan, attempt.job, attempt.agent
+    case, recorder = job.planned.case, attempt.recorder
     session = Session(
         trial=Trial(
-            take.stage.new_trial_id(),
+            attempt.context.new_trial_id(),
             as_written(case),
             job.variant,
             job.repeat,
             recorder,
-            take.base_url,
+            attempt.base_url,
         ),
         recorder=recorder,
         scope=scope_of(case, plan.suite.env),
-        scripted=take.script is not None,
-        http=take.stage.http,
-        ask=take.ask_agent,
+        scripted=attempt.script is not None,
+        http=attempt.context.http,
+        ask=attempt.ask_agent,
         run_sync=thread.run,
-        child_environment=take.child_environment,
+        child_environment=attempt.child_environment,
     )
     # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.
     crashes: list[BaseException] = []
     raised: BaseException | None = None
-    if take.stage.runs_only_our_code(agent):
+    if attempt.context.runs_only_our_code(agent):
         # It ends when it is cancelled, and so needs no task of its own.
         deadline = Deadline(plan.timeout)
         try:
@@ -71,14 +71,14 @@ async def play(take: Take, thread: TrialThread) -> Played:
                 raise
             raised = TimedOut() if deadline.has_passed else crash
             crashes.append(raised)
-        if take.stage.client.is_rushed:
+        if attempt.context.client.is_rushed:
             await asyncio.sleep(0)
     else:
-        with take.watching():
-            _, raised = await contain(partial(_in_fixture, take, session, crashes), plan.timeout)
+        with attempt.watching():
+            _, raised = await contain(partial(_in_fixture, attempt, session, crashes), plan.timeout)
     # What went wrong with the model comes first: the agent's exception is only its echo.
-    fault: BaseException | None = take.end_agent()
-    agent.note_traffic(session, take.own_calls())
+    fault: BaseException | None = attempt.end_agent()
+    agent.note_traffic(session, attempt.own_calls())
     if isinstance(raised, TimedOut) and not isinstance(fault, Miss):
         message = (
             f"the trial took more than {plan.timeout:g} s, and was stopped. "
@@ -87,19 +87,21 @@ async def play(take: Take, thread: TrialThread) -> Played:
         fault = MissingEvidence(message, "timeout")
     fault = fault or (crashes[0] if crashes else None)
     prefix = "the fixture raised " if fault is None else ""
-    fault = fault or raised or take.leftovers()
+    fault = fault or raised or attempt.leftovers()
     missed = isinstance(fault, Miss)
     error = None if fault is None else _as_error(fault, prefix)
-    evidence = take.evidence(missed=missed)
-    return Played(recorder.transcript(), evidence, error, missed=missed, sample=take.sample())
+    evidence = attempt.evidence(missed=missed)
+    return AgentResult(
+        recorder.transcript(), evidence, error, missed=missed, sample=attempt.sample()
+    )
 
 
-async def _in_fixture(take: Take, session: Session, crashes: list[BaseException]) -> None:
+async def _in_fixture(attempt: Attempt, session: Session, crashes: list[BaseException]) -> None:
     async with AsyncExitStack() as stack:
-        if (fixture := take.stage.plan.suite.fixture) is not None:
+        if (fixture := attempt.context.plan.suite.fixture) is not None:
             await _enter(load_code(fixture), session, stack)
         try:
-            await take.agent.play(session)
+            await attempt.agent.play(session)
         except BaseException as crash:
             crashes.append(crash)
             raise

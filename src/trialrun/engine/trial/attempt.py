@@ -21,30 +21,30 @@ from trialrun.core.values.commands import command_line, typeable
 from trialrun.core.values.secrets import Secrets
 from trialrun.core.values.text import count
 from trialrun.engine.planning.plan import Job, Plan
-from trialrun.engine.trial.calls import TrialCalls
+from trialrun.engine.trial.calls import OwnCalls
 from trialrun.engine.trial.warnings import NO_REQUEST_SEEN
 from trialrun.providers.client import ModelClient
 from trialrun.providers.registry import PLAIN_HTTP_TYPES
 from trialrun.replay.cassettes.cassette import Call, Recording, file_name
-from trialrun.replay.cassettes.player import Tape
+from trialrun.replay.cassettes.player import CassettePlayer
 from trialrun.replay.context import Link, linked
-from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.router import TrafficRouter
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.tools.wrapped import WRAPPED
 
 if TYPE_CHECKING:
-    from trialrun.replay.model_calls import Tap
+    from trialrun.replay.model_calls import ModelCalls
 
 Kind = Literal["live", "record", "replay", "script"]
 
 
 @dataclass(slots=True, kw_only=True)
-class Stage:
+class SuiteContext:
     """All that one suite's trials share."""
 
     plan: Plan
     client: ModelClient
-    board: Switchboard
+    router: TrafficRouter
     secrets: Secrets
     http: Http
     # Whether `http` is ours, and not a caller's function.
@@ -73,29 +73,29 @@ def first_kind(plan: Plan, job: Job, old: Recording | None) -> Kind:
     return "replay" if plan.mode == "record" and has_recording else "record"
 
 
-class Take:
-    def __init__(self, stage: Stage, job: Job, kind: Kind, old: Recording | None) -> None:
-        self.stage, self.job, self.kind = stage, job, kind
+class Attempt:
+    def __init__(self, context: SuiteContext, job: Job, kind: Kind, old: Recording | None) -> None:
+        self.context, self.job, self.kind = context, job, kind
         self.old = old = old or Recording(job.variant, job.repeat)
-        case, mode = job.planned.case, stage.plan.mode
+        case, mode = job.planned.case, context.plan.mode
         self.agent = job.planned.agents[job.variant]
         self.recorder = Recorder()
-        self.calls = TrialCalls(stage.client, keep_artifacts=stage.plan.artifacts)
+        self.calls = OwnCalls(context.client, keep_artifacts=context.plan.artifacts)
         self.script = ScriptPlayer(case.script) if kind == "script" and case.script else None
-        self._tape: Tape | None = None
-        self._judge_tape: Tape | None = None
+        self._player: CassettePlayer | None = None
+        self._judge_player: CassettePlayer | None = None
         if kind != "live":
-            self._tape = self._new_tape(old.calls if kind == "replay" else (), kind == "record")
+            self._player = self._new_player(old.calls if kind == "replay" else (), kind == "record")
             judged = () if mode == "rerecord" else old.judge_calls
-            self._judge_tape = self._new_tape(judged, mode != "replay")
+            self._judge_player = self._new_player(judged, mode != "replay")
         self._link: Link | None = None
 
-    def _new_tape(self, recorded: Sequence[Call], records: bool) -> Tape:
-        return Tape(
+    def _new_player(self, recorded: Sequence[Call], records: bool) -> CassettePlayer:
+        return CassettePlayer(
             recorded,
             records=records,
-            rules=self.stage.plan.suite.replay,
-            secrets=self.stage.secrets,
+            rules=self.context.plan.suite.replay,
+            secrets=self.context.secrets,
             advise=self._advise,
         )
 
@@ -103,27 +103,27 @@ class Take:
     def link(self) -> Link:
         """Where the agent's own code sends its model calls and wrapped tools."""
         if self._link is None:
-            from trialrun.replay.model_calls import Tap
-            from trialrun.replay.tools.tool_calls import ToolDesk
+            from trialrun.replay.model_calls import ModelCalls
+            from trialrun.replay.tools.tool_calls import ToolCalls
 
-            tap = Tap(self.recorder, self.stage.secrets, self._tape, self.script)
+            models = ModelCalls(self.recorder, self.context.secrets, self._player, self.script)
             recorded = self.old.tools if self.kind == "replay" else None
             self._link = Link(
-                tap, ToolDesk(self.recorder, tap, self.job.planned.case.tools, recorded)
+                models, ToolCalls(self.recorder, models, self.job.planned.case.tools, recorded)
             )
         return self._link
 
     def base_url(self, provider: str) -> str:
-        return self.stage.board.gateway.base_url(self.link, provider)
+        return self.context.router.gateway.base_url(self.link, provider)
 
     def child_environment(self) -> dict[str, str]:
-        return self.stage.board.gateway.environment(self.link)
+        return self.context.router.gateway.environment(self.link)
 
     def ask_agent(
         self, model: Model | None, request: ModelRequest
     ) -> Awaitable[tuple[ModelReply, Spend]]:
         if self.script is None and model is not None:
-            return self.calls.ask("agent", self._tape, model, request)
+            return self.calls.ask("agent", self._player, model, request)
         return self._ask_script()
 
     async def _ask_script(self) -> tuple[ModelReply, Spend]:
@@ -133,44 +133,44 @@ class Take:
         return ModelReply(self.script.next_reply(self.recorder.turn)), Spend()
 
     async def ask_judge(self, model: Model, request: ModelRequest) -> ModelReply:
-        return (await self.calls.ask("judge", self._judge_tape, model, request))[0]
+        return (await self.calls.ask("judge", self._judge_player, model, request))[0]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         """While the agent runs. A model that we call ourselves needs no watching."""
-        if self.agent.is_a_model and self.stage.plan.suite.fixture is None:
+        if self.agent.is_a_model and self.context.plan.suite.fixture is None:
             yield
             return
-        with self.stage.board.connect(self.link), linked(self.link):
+        with self.context.router.connect(self.link), linked(self.link):
             yield
 
     @contextmanager
     def judging(self) -> Iterator[None]:
         """While a user's scorer runs: a model that it calls for itself is a judge too."""
-        from trialrun.replay.model_calls import Tap
+        from trialrun.replay.model_calls import ModelCalls
 
-        tap = Tap(Recorder(), self.stage.secrets, self._judge_tape, None)
-        link = Link(tap)
+        models = ModelCalls(Recorder(), self.context.secrets, self._judge_player, None)
+        link = Link(models)
         try:
-            with self.stage.board.connect(link), linked(link):
+            with self.context.router.connect(link), linked(link):
                 yield
         finally:
-            self._settle(tap)
-            self.calls.costs["judge"] += [e.cost_usd for e in tap.exchanges if e.succeeded]
-        if tap.error is not None:
-            raise tap.error
+            self._settle(models)
+            self.calls.costs["judge"] += [e.cost_usd for e in models.exchanges if e.succeeded]
+        if models.error is not None:
+            raise models.error
 
-    def _settle(self, tap: "Tap") -> None:
-        tap.settle(self.stage.plan.suite.origin.prices)
-        self.calls.spent += [e.cost_usd for e in tap.exchanges if e.is_live and e.succeeded]
-        self.calls.price_warnings |= {e.price_warning for e in tap.exchanges if e.price_warning}
-        self.calls.unusable = self.calls.unusable or tap.unusable
+    def _settle(self, models: "ModelCalls") -> None:
+        models.settle(self.context.plan.suite.origin.prices)
+        self.calls.spent += [e.cost_usd for e in models.exchanges if e.is_live and e.succeeded]
+        self.calls.price_warnings |= {e.price_warning for e in models.exchanges if e.price_warning}
+        self.calls.unusable = self.calls.unusable or models.unusable
 
     def end_agent(self) -> MissingEvidence | None:
         """Finish the transcript. Returns what went wrong with the model, even if it was hidden."""
-        tap = self._link.tap if self._link else None
-        if tap is not None:
-            self._settle(tap)
+        models = self._link.models if self._link else None
+        if models is not None:
+            self._settle(models)
             self.recorder.also_offer(WRAPPED if self.agent.runs_in_process else ())
         if self.kind == "replay":
             for turn, recorded in zip(self.recorder.turns, self.old.turns, strict=False):
@@ -180,11 +180,11 @@ class Take:
                 # Only a model that we call ourselves is priced anew.
                 if turn.spend.cost_usd is None or not self.agent.is_a_model:
                     turn.spend.cost_usd = recorded.cost_usd
-        return tap.error if tap else None
+        return models.error if models else None
 
     def own_calls(self) -> Iterator[tuple[object, Usage | None]]:
         """The requests for a reply that the agent's own code made, and that a model answered."""
-        for exchange in self._link.tap.exchanges if self._link and self._link.tap else ():
+        for exchange in self._link.models.exchanges if self._link and self._link.models else ():
             if (
                 exchange.succeeded
                 and exchange.is_read
@@ -195,12 +195,14 @@ class Take:
 
     @property
     def saw_requests(self) -> bool:
-        own = self._link is not None and self._link.tap is not None and self._link.tap.exchanges
+        own = (
+            self._link is not None and self._link.models is not None and self._link.models.exchanges
+        )
         return bool(own or self.calls.costs["agent"] or (self.script and self.script.has_begun))
 
     @property
     def saw_paid_requests(self) -> bool:
-        exchanges = self._link.tap.exchanges if self._link and self._link.tap else ()
+        exchanges = self._link.models.exchanges if self._link and self._link.models else ()
         return bool(self.calls.costs["agent"]) or any(not e.is_housekeeping for e in exchanges)
 
     @property
@@ -222,10 +224,10 @@ class Take:
         try:
             if self.script is not None and self.recorder.stop_reason != "max_turns":
                 self.script.finish()
-            if self.kind == "replay" and self._tape is not None:
-                self._tape.require_all_used()
+            if self.kind == "replay" and self._player is not None:
+                self._player.require_all_used()
                 if self._link and self._link.tools and (left := self._link.tools.unused):
-                    return self._tape.miss(
+                    return self._player.miss(
                         f"the agent did not call {left[0].name}, as it was recorded to."
                     )
         except MissingEvidence as error:
@@ -243,14 +245,14 @@ class Take:
     def recording(self, *, judged: bool) -> Recording:
         """What the cassette should hold now. Without `judged`, the judges' part stays as it was."""
         new = self.old
-        if self.kind == "record" and self._tape is not None:
-            desk = self._link.tools if self._link else None
-            tools = desk.stored_runs(self._tape) if desk else []
+        if self.kind == "record" and self._player is not None:
+            tool_calls = self._link.tools if self._link else None
+            tools = tool_calls.stored_runs(self._player) if tool_calls else []
             turns = [_rounded(turn.spend) for turn in self.recorder.turns]
-            turns = turns if tools or self._tape.calls else []
-            new = structs.replace(new, turns=turns, calls=self._tape.calls, tools=tools)
-        if judged and self._judge_tape is not None:
-            new = structs.replace(new, judge_calls=self._judge_tape.calls)
+            turns = turns if tools or self._player.calls else []
+            new = structs.replace(new, turns=turns, calls=self._player.calls, tools=tools)
+        if judged and self._judge_player is not None:
+            new = structs.replace(new, judge_calls=self._judge_player.calls)
         return new
 
     def sample(self) -> str | None:
@@ -263,10 +265,10 @@ class Take:
 
     @property
     def judge_calls(self) -> list[Call]:
-        return self._judge_tape.calls if self._judge_tape else []
+        return self._judge_player.calls if self._judge_player else []
 
     def _advise(self) -> str:
-        plan, job = self.stage.plan, self.job
+        plan, job = self.context.plan, self.job
         name, folder = job.planned.case.name, plan.cassettes
         lines = []
         if folder and self.old.has_agent:

@@ -18,14 +18,14 @@ from trialrun.providers.client import (
 from trialrun.replay import traffic
 from trialrun.replay.cassettes import stored_forms
 from trialrun.replay.cassettes.cassette import Call, StoredRequest
-from trialrun.replay.cassettes.player import Tape
+from trialrun.replay.cassettes.player import CassettePlayer
 from trialrun.replay.context import UNWATCHED, linked
 from trialrun.replay.intercept import vendors
 
 Role = Literal["agent", "judge"]
 
 
-class TrialCalls:
+class OwnCalls:
     """`costs` has every call's, and `spent` only those of the calls that were really made."""
 
     def __init__(self, client: ModelClient, *, keep_artifacts: bool) -> None:
@@ -46,11 +46,13 @@ class TrialCalls:
         return None if None in costs else sum(filter(None, costs), 0.0)
 
     async def ask(
-        self, role: Role, tape: Tape | None, model: Model, request: ModelRequest
+        self, role: Role, player: CassettePlayer | None, model: Model, request: ModelRequest
     ) -> tuple[ModelReply, Spend]:
         try:
             call = await (
-                self._taped(role, tape, model, request) if tape else self._live(model, request)
+                self._through_player(role, player, model, request)
+                if player
+                else self._live(model, request)
             )
         except BilledFailure as failure:
             self.costs[role].append(failure.cost_usd)
@@ -77,13 +79,13 @@ class TrialCalls:
             self.price_warnings.add(call.price_warning)
         return call
 
-    async def _taped(
-        self, role: Role, tape: Tape, model: Model, request: ModelRequest
+    async def _through_player(
+        self, role: Role, player: CassettePlayer, model: Model, request: ModelRequest
     ) -> ModelCall:
-        stand_ins = None if tape.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
+        stand_ins = None if player.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
         encoded = self._client.encode(model, request, stand_ins)
-        stored = self._stored_request(tape, encoded)
-        if recorded := tape.take(stored, f"the {role}"):
+        stored = self._stored_request(player, encoded)
+        if recorded := player.answer(stored, f"the {role}"):
             response = stored_forms.response_of(recorded.response)
             spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
             return self._client.reread(model, request, encoded.url, response, spend)
@@ -91,13 +93,13 @@ class TrialCalls:
             call = await self._live(model, request)
         except Rejected as rejected:
             # The caller may go on to ask in another way, and must get that far in replay too.
-            self._keep(tape, stored, rejected.response, Spend())
+            self._keep(player, stored, rejected.response, Spend())
             raise
-        self._keep(tape, stored, call.response, call.spend)
+        self._keep(player, stored, call.response, call.spend)
         return call
 
-    def _stored_request(self, tape: Tape, encoded: HttpRequest) -> StoredRequest:
-        stored = stored_forms.store_request(encoded, traffic.route_of(encoded), tape.secrets)
+    def _stored_request(self, player: CassettePlayer, encoded: HttpRequest) -> StoredRequest:
+        stored = stored_forms.store_request(encoded, traffic.route_of(encoded), player.secrets)
         # We choose between two names for the limit by the host, which a recording does not keep.
         if isinstance(body := stored.body, dict) and "max_completion_tokens" in body:
             renamed = {k.replace("max_completion_tokens", "max_tokens"): v for k, v in body.items()}
@@ -105,8 +107,8 @@ class TrialCalls:
         return stored
 
     def _keep(
-        self, tape: Tape, request: StoredRequest, response: HttpResponse, spend: Spend
+        self, player: CassettePlayer, request: StoredRequest, response: HttpResponse, spend: Spend
     ) -> None:
         latency = None if spend.latency_ms is None else round(spend.latency_ms, 1)
-        stored = stored_forms.store_response(response, tape.secrets)
-        tape.calls.append(Call(request, stored, latency, spend.cost_usd))
+        stored = stored_forms.store_response(response, player.secrets)
+        player.calls.append(Call(request, stored, latency, spend.cost_usd))

@@ -15,8 +15,8 @@ from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata
 from trialrun.core.values.secrets import Secrets
 from trialrun.engine.planning.plan import Plan
-from trialrun.engine.trial.agent_step import Played
-from trialrun.engine.trial.attempt import Take
+from trialrun.engine.trial.agent_step import AgentResult
+from trialrun.engine.trial.attempt import Attempt
 from trialrun.system.containment import TrialThread
 
 
@@ -40,8 +40,8 @@ class StoredSource:
                 }
                 plan.cases[position] = replace(planned, repeats=repeats)
 
-    async def __call__(self, take: Take, thread: TrialThread) -> Played:
-        plan, job = take.stage.plan, take.job
+    async def __call__(self, attempt: Attempt, thread: TrialThread) -> AgentResult:
+        plan, job = attempt.context.plan, attempt.job
         case = job.planned.case
         index = self._places.get((id(plan), case.name, job.variant), {}).get(job.repeat)
         if index is None:
@@ -50,17 +50,19 @@ class StoredSource:
         trial = (report := self._reports[id(plan)]).trials[index]
         if trial.split in SEALED_SPLITS and not report.suite.unsealed:
             return _missing("a sealed case's transcript is not stored", trial.evidence)
-        transcript = _with_secrets(trial.transcript, take.stage.secrets)
-        played = Played(transcript, trial.evidence, ran=trial.ran, fresh=False, sample=trial.sample)
-        played.extra = trial.extra
+        transcript = _with_secrets(trial.transcript, attempt.context.secrets)
+        result = AgentResult(
+            transcript, trial.evidence, ran=trial.ran, fresh=False, sample=trial.sample
+        )
+        result.extra = trial.extra
         if not trial.completed:
-            return replace(played, error=trial.error)
+            return replace(result, error=trial.error)
         if trial.evidence != "logged":
             now = user_messages(case, scope_of(case, plan.suite.env))
             same_vars = _same_vars(trial, case, job.planned.agents[job.variant])
             if not (same_vars and _was_sent(transcript, list(map(jsondata.as_text, now)))):
                 return _missing("the case's input has changed since the run", trial.evidence)
-        return played
+        return result
 
 
 def _with_secrets(transcript: Transcript, secrets: Secrets) -> Transcript:
@@ -90,6 +92,6 @@ def _was_sent(transcript: Transcript, messages: list[str]) -> bool:
     return list(sent.values()) == (messages[: len(sent)] if cut_short else messages)
 
 
-def _missing(reason: str, evidence: Evidence) -> Played:
+def _missing(reason: str, evidence: Evidence) -> AgentResult:
     error = TrialError("replay_miss", f"{reason}. Run it with `trialrun test`.")
-    return Played(Transcript(), evidence, error, ran=False, fresh=False)
+    return AgentResult(Transcript(), evidence, error, ran=False, fresh=False)

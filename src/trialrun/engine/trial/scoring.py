@@ -18,8 +18,8 @@ from trialrun.core.transcript import Message, StopReason, Transcript
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.checks import NO_JUDGE, Check
 from trialrun.engine.planning.plan import Job, Plan
-from trialrun.engine.trial.agent_step import Played
-from trialrun.engine.trial.attempt import Take
+from trialrun.engine.trial.agent_step import AgentResult
+from trialrun.engine.trial.attempt import Attempt
 from trialrun.gates.evidence import ROUNDING
 from trialrun.providers.embeddings.vectors import Vector, for_embedding, is_local
 from trialrun.replay.cassettes.cassette import Call, Recording
@@ -46,21 +46,21 @@ NOT_SCORED = "not scored, because the agent did not finish"
 class Scoring:
     """One trial's scoring, and the `ctx` that its scorers are handed."""
 
-    def __init__(self, take: Take, played: Played, thread: TrialThread) -> None:
-        self._take = take
-        self._job = take.job
-        self._played = played
+    def __init__(self, attempt: Attempt, agent_result: AgentResult, thread: TrialThread) -> None:
+        self._attempt = attempt
+        self._job = attempt.job
+        self._agent_result = agent_result
         self._thread = thread
-        self._calls = take.calls
-        self._judge = take.stage.plan.suite.judge
-        self._timeout = take.stage.plan.timeout
-        self._error = played.error
+        self._calls = attempt.calls
+        self._judge = attempt.context.plan.suite.judge
+        self._timeout = attempt.context.plan.timeout
+        self._error = agent_result.error
         # What the check that is running sees, and its threshold.
-        self._seen, self._bar = played.transcript, 1.0
+        self._seen, self._bar = agent_result.transcript, 1.0
 
     @property
     def baseline(self) -> Reference | None:
-        return self._take.stage.plan.reference(self._job.planned.case.name, self._job.variant)
+        return self._attempt.context.plan.reference(self._job.planned.case.name, self._job.variant)
 
     async def run_sync(self, function: Callable[..., Any], *args: Any) -> Any:
         return await self._thread.run(function, *args)
@@ -68,7 +68,7 @@ class Scoring:
     async def ask_judge(self, model: Model | None, request: ModelRequest) -> ModelReply:
         if (model := model or self._judge) is None:
             raise MissingEvidence(NO_JUDGE)
-        return await self._take.ask_judge(model, request)
+        return await self._attempt.ask_judge(model, request)
 
     async def judge(
         self,
@@ -92,42 +92,42 @@ class Scoring:
         try:
             if isinstance(model, Model):
                 request = ModelRequest([Message("user", text) for text in texts])
-                return (await self._take.ask_judge(for_embedding(model), request)).vectors
+                return (await self._attempt.ask_judge(for_embedding(model), request)).vectors
             if not isinstance(model, str) or not is_local(model):
                 raise ConfigError("ctx.embed's model is a Model, local or local:NAME_OR_FOLDER.")
             from trialrun.providers.embeddings.local import local_embedder
 
-            folder = self._take.stage.plan.suite.origin.folder
+            folder = self._attempt.context.plan.suite.origin.folder
             embedder = await self.run_sync(local_embedder, model, folder)
             return list(await self.run_sync(embedder.embed, texts))
         except ConfigError as error:
             raise MissingEvidence(str(error)) from None
 
     async def outcome(self) -> Outcome:
-        job, played = self._job, self._played
-        case, transcript = job.planned.case, played.transcript
-        completed = played.error is None
+        job, agent_result = self._job, self._agent_result
+        case, transcript = job.planned.case, agent_result.transcript
+        completed = agent_result.error is None
         scores = []
         verdicts: list[Call] = []
         # A fresh, whole transcript needs none of the care in `_score`.
         is_plain = (
             completed
-            and played.fresh
-            and played.evidence != "replayed"
+            and agent_result.fresh
+            and agent_result.evidence != "replayed"
             and not transcript.doubtful
             and not transcript.gaps
         )
-        shown = self._take.agent.shown_to_scorers(transcript) if is_plain else None
+        shown = self._attempt.agent.shown_to_scorers(transcript) if is_plain else None
         written = as_written(case)
         for check in job.planned.checks:
             if shown is not None and check.scorer.is_instant and check.part is None:
                 scores.append(self._at_once(check, shown, written))
                 continue
-            before = len(self._take.judge_calls)
+            before = len(self._attempt.judge_calls)
             scores.append(await self._result(check))
-            verdicts += self._take.judge_calls[before:] if check.scorer.kind != "drift" else []
-        sample = played.sample
-        if sample and verdicts and played.fresh and played.evidence != "scripted":
+            verdicts += self._attempt.judge_calls[before:] if check.scorer.kind != "drift" else []
+        sample = agent_result.sample
+        if sample and verdicts and agent_result.fresh and agent_result.evidence != "scripted":
             # A judge that was asked anew is a new draw, even of the same answer.
             sample += Recording("", 0, calls=verdicts).digest()
         stop = transcript.stop_reason
@@ -146,7 +146,7 @@ class Scoring:
             variant=job.variant,
             repeat=job.repeat,
             status=trial_status(scores, self._error),
-            evidence=played.evidence,
+            evidence=agent_result.evidence,
             scores=tuple(scores),
             error=self._error,
             cost_usd=None if own is None or judged is None else own + judged,
@@ -155,10 +155,10 @@ class Scoring:
             latency_ms=transcript.latency_ms if completed else None,
             split=case.split,
             completed=completed,
-            ran=played.ran,
+            ran=agent_result.ran,
             spent_usd=self._spent(own),
             sample=sample,
-            extra=job.extra or played.extra,
+            extra=job.extra or agent_result.extra,
             tools=tuple(map(_NAME, transcript.tool_calls))
             if completed and transcript.tools_visible
             else None,
@@ -168,21 +168,23 @@ class Scoring:
         """An agent that calls its model unseen may have reported the cost, or not."""
         spent = self._calls.spent
         if (
-            self._played.fresh
-            and self._take.kind in ("live", "record")
-            and not self._take.saw_paid_requests
+            self._agent_result.fresh
+            and self._attempt.kind in ("live", "record")
+            and not self._attempt.saw_paid_requests
         ):
-            spent = [*spent, agent_cost if self._played.evidence == "live" else 0.0]
+            spent = [*spent, agent_cost if self._agent_result.evidence == "live" else 0.0]
         return None if None in spent else sum(filter(None, spent), 0.0)
 
     async def _result(self, check: Check) -> ScoreResult:
-        if self._played.error is None:
+        if self._agent_result.error is None:
             try:
                 return _scored(check, await self._score(check))
             except MissingEvidence as missing:
                 return self._missing(check, missing)
         # A turn that a later one followed is whole, so what it failed stays failed.
-        is_over = check.part is not None and check.part[0] < len(self._played.transcript.turns) - 1
+        is_over = (
+            check.part is not None and check.part[0] < len(self._agent_result.transcript.turns) - 1
+        )
         is_final = check.scorer.failure_is_final or (is_over and not check.scorer.may_call_model)
         if is_final and self._seen_by(check) is not None:
             try:
@@ -209,16 +211,16 @@ class Scoring:
         return structs.replace(result, details=jsondata.plain(missing.details))
 
     def _seen_by(self, check: Check) -> Transcript | None:
-        transcript = self._take.agent.shown_to_scorers(self._played.transcript)
+        transcript = self._attempt.agent.shown_to_scorers(self._agent_result.transcript)
         return transcript if check.part is None else transcript.part(*check.part)
 
     async def _score(self, check: Check) -> Score:
         transcript = self._seen_by(check)
         if transcript is None:
             return Score(0.0, reason="the conversation ended before this turn")
-        with self._take.judging() if check.scorer.runs_user_code else nullcontext():
+        with self._attempt.judging() if check.scorer.runs_user_code else nullcontext():
             score = await self._apply(check, transcript)
-        from_storage = self._played.evidence == "replayed" or not self._played.fresh
+        from_storage = self._agent_result.evidence == "replayed" or not self._agent_result.fresh
         if from_storage and score.value and _is_redacted(check.scorer.searched(transcript)):
             raise MissingEvidence(_REDACTED)
         if transcript.doubtful and not check.scorer.judge_calls():

@@ -18,7 +18,7 @@ class Miss(MissingEvidence):
         super().__init__(message, "replay_miss")
 
 
-class Tape:
+class CassettePlayer:
     """With `records`, what is not on it may go to the model. `calls` is all that was used or added.
 
     `advise` gives the end of a miss's message: where the recording is, and how to make it anew.
@@ -41,7 +41,7 @@ class Tape:
         self._total = len(recorded)
         self._advise = advise
 
-    def take(self, request: StoredRequest, who: str = "the agent") -> Call | None:
+    def answer(self, request: StoredRequest, who: str = "the agent") -> Call | None:
         """The recorded call, or `None` if a new one is to be made. Raises `Miss`."""
         present = self._comparable(request) if self.unused else None
         for number, call in self.unused.items():

@@ -10,17 +10,19 @@ from trialrun.core.http import HttpRequest
 from trialrun.core.values import jsondata
 from trialrun.replay import traffic
 from trialrun.replay.context import CURRENT, UNWATCHED
-from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.router import TrafficRouter
 
 Send = Callable[..., Awaitable[Any]]
 
 
-def detour_model_requests(send: Send) -> Send:
+def redirect_model_requests(send: Send) -> Send:
     async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
-        if Switchboard.active and CURRENT.get() is not UNWATCHED:
+        if TrafficRouter.active and CURRENT.get() is not UNWATCHED:
             url = str(session._build_url(str_or_url))
-            if not Switchboard.is_gateway(url) and _is_for_a_model(session, method, url, options):
-                str_or_url = Switchboard.active[-1].gateway.detour(Switchboard.caller(), url)
+            if not TrafficRouter.is_gateway(url) and _is_for_a_model(session, method, url, options):
+                str_or_url = TrafficRouter.active[-1].gateway.address_for(
+                    TrafficRouter.caller(), url
+                )
                 options = {k: v for k, v in options.items() if not k.startswith("proxy")}
         return await send(session, method, str_or_url, **options)
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(slots=True)
-class _Door:
+class _TrialAddress:
     """One trial's way in. `upstreams` goes by the second part of the path."""
 
     link: Link | None
@@ -34,7 +34,7 @@ class Gateway:
     def __init__(self, env: Mapping[str, str], decide: "Decide") -> None:
         self._decide = decide
         self._upstreams = {name: vendor.upstream(env) for name, vendor in VENDORS.items()}
-        self._doors: dict[str, _Door] = {}
+        self._addresses: dict[str, _TrialAddress] = {}
         self._tokens: dict[tuple[int, int], str] = {}
         self._lock = threading.Lock()
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
@@ -52,7 +52,7 @@ class Gateway:
 
     def environment(self, link: Link) -> dict[str, str]:
         """The variables that send a command's SDKs here."""
-        offline = link.tap is not None and link.tap.is_offline
+        offline = link.models is not None and link.models.is_offline
         variables = {
             variable: self.base_url(link, name)
             for name, vendor in VENDORS.items()
@@ -62,44 +62,44 @@ class Gateway:
         keys = withheld_keys(os.environ) | {REPLAYING: "1"} if offline else {}
         return variables | keys | loopback_unproxied(os.environ)
 
-    def detour(self, link: Link | None, url: str) -> str:
+    def address_for(self, link: Link | None, url: str) -> str:
         """The address here that stands for one which code in this process has asked for."""
         parts, token = urlsplit(url), self._token(link)
         origin = f"{parts.scheme}://{parts.netloc}"
         name = f"to-{origin.encode().hex()}"
-        self._doors[token].upstreams[name] = origin
+        self._addresses[token].upstreams[name] = origin
         return f"{self.origin}/{token}/{name}{url[len(origin) :]}"
 
     def resolve(self, target: str) -> tuple[Link | None, str | None] | None:
         """A request's trial and its upstream URL, or `None` if the path is not one that we gave."""
         path, _, query = target.partition("?")
         _, token, name, rest = [*path.split("/", 3), "", "", ""][:4]
-        door = self._doors.get(token)
-        if door is None or name not in door.upstreams or ".." in unquote(rest).split("/"):
+        address = self._addresses.get(token)
+        if address is None or name not in address.upstreams or ".." in unquote(rest).split("/"):
             return None
-        if (upstream := door.upstreams[name]) is None:
-            return door.link, None
+        if (upstream := address.upstreams[name]) is None:
+            return address.link, None
         base, _, own_query = upstream.partition("?")
         rest = f"/{rest}".removeprefix(VENDORS[name].suffix if name in VENDORS else "")
         rest = rest if rest.startswith("/") else f"/{rest}"
         query = "&".join(filter(None, (own_query, query)))
-        return door.link, f"{base.rstrip('/')}{rest}{query and '?'}{query}"
+        return address.link, f"{base.rstrip('/')}{rest}{query and '?'}{query}"
 
     def release(self, link: Link) -> None:
         with self._lock:
-            for key in [key for key in self._tokens if key[0] == id(link.tap)]:
-                del self._doors[self._tokens.pop(key)]
+            for key in [key for key in self._tokens if key[0] == id(link.models)]:
+                del self._addresses[self._tokens.pop(key)]
 
     def close(self) -> None:
         self._stop_sender.close()
         self._thread.join(5)
 
     def _token(self, link: Link | None) -> str:
-        key = (id(link and link.tap), id(link and link.inside))
+        key = (id(link and link.models), id(link and link.inside))
         with self._lock:
             if key not in self._tokens:
                 self._tokens[key] = token = os.urandom(16).hex()
-                self._doors[token] = _Door(link, dict(self._upstreams))
+                self._addresses[token] = _TrialAddress(link, dict(self._upstreams))
             return self._tokens[key]
 
     def _serve_when_called(self) -> None:

@@ -14,12 +14,12 @@ from trialrun.replay import traffic
 from trialrun.replay.context import Link
 from trialrun.replay.exchange import Exchange
 from trialrun.replay.intercept.vendors import DUMMY_ADDRESS
-from trialrun.replay.model_calls import Answer, Passage, refusal
+from trialrun.replay.model_calls import Forwarded, LocalResponse, refusal
 from trialrun.system.transport import Transport
 
 # A request's target gives its trial and its upstream URL, if the gateway issued that address.
 Resolve = Callable[[str], tuple[Link | None, str | None] | None]
-Decide = Callable[[Link | None, HttpRequest, traffic.Route], Answer | Passage | None]
+Decide = Callable[[Link | None, HttpRequest, traffic.Route], LocalResponse | Forwarded | None]
 
 # These describe one connection or one encoding, and would be wrong on the next.
 _NOT_PASSED_ON = frozenset(
@@ -61,16 +61,16 @@ async def _handle(
     asked = f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
     request = HttpRequest(got.method, url or asked, headers, await got.read())
     route = traffic.route_of(HttpRequest(got.method, asked, body=request.body))
-    fate = decide(link, request, route) or Passage(Exchange(0, route, None))
-    if isinstance(fate, Answer):
-        return await _send(got, fate)
+    decision = decide(link, request, route) or Forwarded(Exchange(0, route, None))
+    if isinstance(decision, LocalResponse):
+        return await _send(got, decision)
     if url is None:
-        fate.exchange.failure = "there is no address to forward to. Set AZURE_OPENAI_ENDPOINT."
-        return await _send(got, refusal(fate.exchange.failure))
-    return await _forward(got, request, fate, transport)
+        decision.exchange.failure = "there is no address to forward to. Set AZURE_OPENAI_ENDPOINT."
+        return await _send(got, refusal(decision.exchange.failure))
+    return await _forward(got, request, decision, transport)
 
 
-async def _send(got: web.Request, answer: Answer) -> web.StreamResponse:
+async def _send(got: web.Request, answer: LocalResponse) -> web.StreamResponse:
     if len(answer.chunks) == 1:
         return web.Response(status=answer.status, headers=answer.headers, body=answer.chunks[0])
     response = web.StreamResponse(status=answer.status, headers=answer.headers)
@@ -82,12 +82,12 @@ async def _send(got: web.Request, answer: Answer) -> web.StreamResponse:
 
 
 async def _forward(
-    got: web.Request, request: HttpRequest, passage: Passage, transport: Transport
+    got: web.Request, request: HttpRequest, forwarded: Forwarded, transport: Transport
 ) -> web.StreamResponse:
     response = web.StreamResponse()
     try:
         async with transport.stream(request) as (head, chunks):
-            passage.begin_response(head.status, head.headers.items())
+            forwarded.begin_response(head.status, head.headers.items())
             response.set_status(head.status)
             response.headers.extend(
                 [line for line in header_lines(head.headers) if line[0] not in _NOT_PASSED_ON]
@@ -95,14 +95,14 @@ async def _forward(
             with suppress(ConnectionError):
                 await response.prepare(got)
             async for chunk in chunks:
-                passage.chunks.append(chunk)
+                forwarded.chunks.append(chunk)
                 # An agent that has read enough hangs up, which is no fault of the model's.
                 with suppress(ConnectionError):
                     await response.write(chunk)
-        passage.end(whole=True)
+        forwarded.end(whole=True)
     except OSError as error:
-        passage.exchange.failure = str(error)
-        passage.chunks.clear()
+        forwarded.exchange.failure = str(error)
+        forwarded.chunks.clear()
         if not response.prepared:
             body = {"error": {"message": f"trialrun: {error}"}}
             return web.json_response(body, status=502)
@@ -110,5 +110,5 @@ async def _forward(
         if got.transport is not None:
             got.transport.abort()
     finally:
-        passage.end(whole=False)
+        forwarded.end(whole=False)
     return response

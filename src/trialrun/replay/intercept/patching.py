@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from trialrun.replay.context import CURRENT, Link, linked
-from trialrun.replay.intercept.router import Switchboard
+from trialrun.replay.intercept.router import TrafficRouter
 
 _LIBRARIES = ("httpx", "httpx2", "aiohttp")
 
@@ -24,17 +24,17 @@ _originals: list[tuple[type, str, Any, Any]] = []
 
 
 @contextmanager
-def intercepting(board: Switchboard) -> Iterator[None]:
+def intercepting(router: TrafficRouter) -> Iterator[None]:
     with _lock:
-        if not Switchboard.active:
+        if not TrafficRouter.active:
             _install()
-        Switchboard.active.append(board)
+        TrafficRouter.active.append(router)
     try:
         yield
     finally:
         with _lock:
-            Switchboard.active.remove(board)
-            if not Switchboard.active:
+            TrafficRouter.active.remove(router)
+            if not TrafficRouter.active:
                 _uninstall()
 
 
@@ -67,9 +67,9 @@ def _patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
 
 def _patch_library(module: ModuleType) -> None:
     if module.__name__ == "aiohttp":
-        from trialrun.replay.intercept.aiohttp_hook import detour_model_requests
+        from trialrun.replay.intercept.aiohttp_hook import redirect_model_requests
 
-        _patch(module.ClientSession, "_request", detour_model_requests)
+        _patch(module.ClientSession, "_request", redirect_model_requests)
         return
     from trialrun.replay.intercept.httpx_hook import wrap_transport_lookup
 
@@ -99,7 +99,7 @@ class _PatchOnImport:
                 del loader.exec_module
                 execute(module)
                 with _lock:
-                    if Switchboard.active:
+                    if TrafficRouter.active:
                         _patch_library(module)
 
             loader.exec_module = execute_and_patch  # type: ignore[method-assign]
@@ -120,7 +120,7 @@ def _start_in_trial(start: Callable[..., None]) -> Callable[..., None]:
     """A thread belongs to the trial that starts it."""
 
     def start_thread(thread: threading.Thread) -> None:
-        if (link := CURRENT.get()) is not None and link.tap is not None:
+        if (link := CURRENT.get()) is not None and link.models is not None:
             run = thread.run
             thread.run = lambda: _run_linked(link, run)  # type: ignore[method-assign]
         start(thread)

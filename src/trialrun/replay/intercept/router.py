@@ -10,7 +10,7 @@ from trialrun.replay.context import CURRENT, Link
 
 if TYPE_CHECKING:
     from trialrun.replay.intercept.gateway import Gateway
-    from trialrun.replay.model_calls import Answer, Passage
+    from trialrun.replay.model_calls import Forwarded, LocalResponse
     from trialrun.replay.traffic import Route
 
 _UNATTRIBUTED = (
@@ -20,14 +20,14 @@ _UNATTRIBUTED = (
 )
 
 
-class Switchboard:
+class TrafficRouter:
     # Those of the suites that are running now, in any thread.
-    active: ClassVar[list["Switchboard"]] = []
+    active: ClassVar[list["TrafficRouter"]] = []
 
     def __init__(self, *, offline: bool, one_at_a_time: bool, env: Mapping[str, str]) -> None:
         self.offline = offline
         # Why the first call that belonged to no trial was wrong.
-        self.stray: str | None = None
+        self.unattributed: str | None = None
         self._one_at_a_time = one_at_a_time
         self._env = env
         self._in_flight: dict[int, Link] = {}
@@ -58,46 +58,46 @@ class Switchboard:
 
     @classmethod
     def is_gateway(cls, url: str) -> bool:
-        gateways = (board._gateway for board in list(cls.active))
+        gateways = (router._gateway for router in list(cls.active))
         return any(gateway and url.startswith(f"{gateway.origin}/") for gateway in gateways)
 
     @classmethod
     def caller(cls) -> Link | None:
         """The running code's trial. Where trials run one at a time, there is no doubt."""
         # A worker that one trial started may live on to serve the next.
-        if (link := CURRENT.get()) is not None and not (link.tap and link.tap.is_closed):
+        if (link := CURRENT.get()) is not None and not (link.models and link.models.is_closed):
             return link
-        boards, links = list(cls.active), cls._links()
-        return links[0] if len(boards) == len(links) == 1 and boards[0]._one_at_a_time else None
+        routers, links = list(cls.active), cls._links()
+        return links[0] if len(routers) == len(links) == 1 and routers[0]._one_at_a_time else None
 
     @classmethod
     def has_trials(cls) -> bool:
         return bool(cls._links())
 
     @classmethod
-    def blame_all(cls, message: str) -> bool:
+    def note_unattributed(cls, message: str) -> bool:
         """Any trial in flight may be the caller. Returns whether the call must be refused."""
         offline = False
-        for board in list(cls.active):
-            board.stray = board.stray or message
-            offline = offline or board.offline
+        for router in list(cls.active):
+            router.unattributed = router.unattributed or message
+            offline = offline or router.offline
         for link in cls._links():
-            if link.tap is not None:
-                link.tap.note_error(MissingEvidence(message, "agent"))
-                offline = offline or link.tap.is_offline
+            if link.models is not None:
+                link.models.note_error(MissingEvidence(message, "agent"))
+                offline = offline or link.models.is_offline
         return offline
 
     @classmethod
     def route(
         cls, link: Link | None, request: HttpRequest, route: "Route"
-    ) -> "Answer | Passage | None":
+    ) -> "LocalResponse | Forwarded | None":
         """`None` lets the request pass, unwatched."""
         if link is None:
             from trialrun.replay.model_calls import refusal
 
-            return refusal(_UNATTRIBUTED) if cls.blame_all(_UNATTRIBUTED) else None
-        return link.tap.begin(request, route, link.inside) if link.tap else None
+            return refusal(_UNATTRIBUTED) if cls.note_unattributed(_UNATTRIBUTED) else None
+        return link.models.begin(request, route, link.inside) if link.models else None
 
     @classmethod
     def _links(cls) -> list[Link]:
-        return [link for board in list(cls.active) for link in list(board._in_flight.values())]
+        return [link for router in list(cls.active) for link in list(router._in_flight.values())]

@@ -17,21 +17,21 @@ from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
 from trialrun.replay.cassettes import matching
 from trialrun.replay.cassettes.cassette import ToolRun
-from trialrun.replay.cassettes.player import Tape
+from trialrun.replay.cassettes.player import CassettePlayer
 from trialrun.replay.cassettes.stored_forms import redacted
 from trialrun.replay.context import Link, linked
-from trialrun.replay.intercept.router import Switchboard
-from trialrun.replay.model_calls import Tap
+from trialrun.replay.intercept.router import TrafficRouter
+from trialrun.replay.model_calls import ModelCalls
 from trialrun.replay.tools import tool_values
 from trialrun.replay.tools.simulated import simulate
 from trialrun.replay.tools.wrapped import ToolError
 
 
 @dataclass(slots=True)
-class ToolVisit:
+class WrappedCall:
     """One call. Unless it `must_run`, `result` is already its answer."""
 
-    desk: "ToolDesk"
+    calls: "ToolCalls"
     link: Link
     function: Callable[..., Any]
     call: ToolCall
@@ -41,7 +41,7 @@ class ToolVisit:
     @contextmanager
     def running(self) -> Iterator[None]:
         call, run = self.call, ToolRun(self.call.name, self.call.arguments)
-        (self.link.inside.inner if self.link.inside else self.desk.runs).append(run)
+        (self.link.inside.inner if self.link.inside else self.calls.runs).append(run)
         try:
             with linked(replace(self.link, inside=run)):
                 yield
@@ -50,19 +50,19 @@ class ToolVisit:
             call.result, call.is_error = run.raised.message, True
             raise
         finally:
-            self.desk.note_asked_inside(run)
+            self.calls.note_asked_inside(run)
         call.result = run.result = jsondata.plain(self.result)
         if self.link.inside is None:
-            self.desk.check_storable(self)
+            self.calls.check_storable(self)
 
 
-class ToolDesk:
+class ToolCalls:
     """`recorded` is `None` where tools really run. `runs` is what a new recording would hold."""
 
     def __init__(
         self,
         recorder: Recorder,
-        tap: Tap,
+        models: ModelCalls,
         simulated: Sequence[SimulatedTool],
         recorded: Sequence[ToolRun] | None,
     ) -> None:
@@ -70,12 +70,12 @@ class ToolDesk:
         self.process = os.getpid()
         self.unused = list(recorded or ())
         self._recorder = recorder
-        self._tap = tap
+        self._models = models
         self._simulated = simulated
         self._replays = recorded is not None
         self._lock = threading.Lock()
 
-    def begin(self, this: ToolVisit) -> None:
+    def begin(self, this: WrappedCall) -> None:
         call = this.call
         # First, so that a forbidden call counts whatever comes of it.
         self._recorder.add_wrapped_call(call)
@@ -86,26 +86,28 @@ class ToolDesk:
                 this.link.inside.inner.append(ToolRun(call.name, call.arguments, call.result))
             if call.is_error:
                 raise ToolError(call.result["error"])
-        elif self._replays and self._tap.tape is not None:
-            self._replay(call, self._take(call, self._tap.tape))
+        elif self._replays and self._models.player is not None:
+            self._replay(call, self._take(call, self._models.player))
         else:
             this.must_run = True
             return
         this.result = tool_values.rebuild_result(this.function, call.result)
 
-    def _take(self, call: ToolCall, tape: Tape) -> ToolRun:
-        present = tape.rules.comparable(redacted(call.arguments, tape.secrets))
+    def _take(self, call: ToolCall, player: CassettePlayer) -> ToolRun:
+        present = player.rules.comparable(redacted(call.arguments, player.secrets))
         with self._lock:
             named = [run for run in self.unused if run.name == call.name]
             for run in named:
-                if matching.are_same(tape.rules.comparable(run.arguments), present, tape.secrets):
+                if matching.are_same(
+                    player.rules.comparable(run.arguments), present, player.secrets
+                ):
                     self.unused.remove(run)
                     return run
         message = f"the tool {call.name} was called, and there is no recording of that."
         if named:
             difference = next(
                 matching.differences(
-                    tape.rules.comparable(named[0].arguments), present, tape.secrets
+                    player.rules.comparable(named[0].arguments), present, player.secrets
                 )
             )
             message = (
@@ -113,7 +115,7 @@ class ToolDesk:
                 + matching.describe(difference)
             )
         message += "\nRecording would really run it, so check first that the call is meant."
-        self._tap.note_error(miss := tape.miss(message))
+        self._models.note_error(miss := player.miss(message))
         raise miss
 
     def _replay(self, call: ToolCall, run: ToolRun) -> None:
@@ -132,15 +134,15 @@ class ToolDesk:
     def note_asked_inside(self, run: ToolRun) -> None:
         """A tool may be an agent itself. What its model asks for is part of the trial."""
         ran = [inner.name for inner in run.inner]
-        for call in self._tap.calls_asked_inside(run):
+        for call in self._models.calls_asked_inside(run):
             if call.name in ran:
                 ran.remove(call.name)
             else:
                 run.inner.append(ToolRun(call.name, call.arguments, ran=False))
                 self._recorder.add_wrapped_call(ToolCall(call.name, call.arguments))
 
-    def check_storable(self, this: ToolVisit) -> None:
-        if self._tap.tape is None or not self._tap.tape.records:
+    def check_storable(self, this: WrappedCall) -> None:
+        if self._models.player is None or not self._models.player.records:
             return
         if not tool_values.survives_storage(this.function, this.result):
             message = (
@@ -148,15 +150,15 @@ class ToolDesk:
                 "not come back the same from a cassette. Return JSON values, or annotate its "
                 "return type with a dataclass, a tuple or a Pydantic model."
             )
-            self._tap.note_error(MissingEvidence(message, "agent"))
+            self._models.note_error(MissingEvidence(message, "agent"))
 
-    def stored_runs(self, tape: Tape) -> list[ToolRun]:
+    def stored_runs(self, player: CassettePlayer) -> list[ToolRun]:
         def store(run: ToolRun) -> ToolRun:
             raised = run.raised and structs.replace(
-                run.raised, message=tape.secrets.redact(run.raised.message)
+                run.raised, message=player.secrets.redact(run.raised.message)
             )
-            arguments, result = redacted([run.arguments, run.result], tape.secrets)
-            gaps = [Gap(gap.hides, tape.secrets.redact(gap.note)) for gap in run.gaps]
+            arguments, result = redacted([run.arguments, run.result], player.secrets)
+            gaps = [Gap(gap.hides, player.secrets.redact(gap.note)) for gap in run.gaps]
             inner = list(map(store, run.inner))
             return ToolRun(run.name, arguments, result, raised, inner, run.ran, gaps)
 
@@ -169,26 +171,26 @@ def _flatten(runs: Sequence[ToolRun]) -> Iterator[ToolRun]:
         yield from _flatten(run.inner)
 
 
-def visit(
+def begin_call(
     name: str,
     function: Callable[..., Any],
     ignored: Collection[str],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-) -> ToolVisit | None:
+) -> WrappedCall | None:
     """`None` outside a trial."""
-    link = Switchboard.caller()
-    if link is None and Switchboard.has_trials():
+    link = TrafficRouter.caller()
+    if link is None and TrafficRouter.has_trials():
         message = (
             f"the tool {name} was called from no trial, by a thread or task that its trial did not "
             "start. Call it from the trial's own, or run with --concurrency 1."
         )
-        if Switchboard.blame_all(message):
+        if TrafficRouter.note_unattributed(message):
             raise ToolError(message)
     # A forked child has a copy of the desk, which its parent would never see.
     if link is None or link.tools is None or link.tools.process != os.getpid():
         return None
     arguments = tool_values.arguments_of(function, ignored, args, kwargs)
-    this = ToolVisit(link.tools, link, function, ToolCall(name, arguments, executed=True))
+    this = WrappedCall(link.tools, link, function, ToolCall(name, arguments, executed=True))
     link.tools.begin(this)
     return this

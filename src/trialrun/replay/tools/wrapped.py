@@ -13,7 +13,7 @@ from trialrun.core.errors import ConfigError
 from trialrun.replay.context import REPLAYING
 
 if TYPE_CHECKING:
-    from trialrun.replay.tools.tool_calls import ToolVisit
+    from trialrun.replay.tools.tool_calls import WrappedCall
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,12 +55,12 @@ def _wrap(function: F, name: str | None, ignore: Collection[str]) -> F:
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     WRAPPED.add(tool_name)
 
-    def visit(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ToolVisit | None":
+    def begin_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "WrappedCall | None":
         # No run has started unless this is loaded.
-        desk = sys.modules.get("trialrun.replay.tools.tool_calls")
-        this: ToolVisit | None = None
-        if desk is not None:
-            this = desk.visit(tool_name, function, ignored, args, kwargs)
+        calls = sys.modules.get("trialrun.replay.tools.tool_calls")
+        this: WrappedCall | None = None
+        if calls is not None:
+            this = calls.begin_call(tool_name, function, ignored, args, kwargs)
         if this is None and os.environ.get(REPLAYING):
             raise ToolError(
                 f"the tool {tool_name} was called during a replay, but outside the agent's trial, "
@@ -70,7 +70,7 @@ def _wrap(function: F, name: str | None, ignore: Collection[str]) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (this := visit(args, kwargs)) is None:
+        if (this := begin_call(args, kwargs)) is None:
             return function(*args, **kwargs)
         if this.must_run:
             with this.running():
@@ -79,7 +79,7 @@ def _wrap(function: F, name: str | None, ignore: Collection[str]) -> F:
 
     @functools.wraps(function)
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        if (this := visit(args, kwargs)) is None:
+        if (this := begin_call(args, kwargs)) is None:
             return await function(*args, **kwargs)
         if this.must_run:
             with this.running():

@@ -10,7 +10,7 @@ from msgspec import structs
 from trialrun.core.results import TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.plan import Job, Plan
-from trialrun.engine.trial.executor import Performed
+from trialrun.engine.trial.executor import ExecutedTrial
 from trialrun.engine.trial.scoring import never_ran
 
 # How often a trial's worker may be lost, before the trial is taken for the cause.
@@ -31,32 +31,32 @@ class _Crash:
 
 
 @dataclass(slots=True, eq=False)
-class Ticket:
+class PendingTrial:
     """A trial that the runner is waiting for."""
 
     id: int
     suite: int
     plan: Plan
     job: Job
-    result: "asyncio.Future[Performed]"
+    result: "asyncio.Future[ExecutedTrial]"
     runs_alone: bool = False
     losses: int = 0
     crash: _Crash | None = None
 
-    def finish(self, performed: Performed) -> None:
+    def finish(self, executed: ExecutedTrial) -> None:
         if (crash := self.crash) is not None:
             crash.unheard -= 1
-            if not (crash.unheard or crash.is_explained or performed.outcome.status == "fail"):
+            if not (crash.unheard or crash.is_explained or executed.outcome.status == "fail"):
                 self._crashed(
                     f"the agent's process {crash.ending} while this and {crash.suspects - 1} more "
                     "were running, and did not when each ran alone. Any of them may be the cause.",
-                    performed,
+                    executed,
                 )
                 return
         # A name may have lost a part to redaction, and a cassette is found by it.
-        outcome, case = performed.outcome, self.job.planned.case
+        outcome, case = executed.outcome, self.job.planned.case
         outcome.case, outcome.variant, outcome.split = case.name, self.job.variant, case.split
-        self._settle(performed)
+        self._settle(executed)
 
     def abandon(self, reason: str) -> None:
         """It says nothing of the agent, so `--resume` runs it."""
@@ -68,7 +68,7 @@ class Ticket:
             )
             return
         outcome = never_ran(self.plan, self.job, TrialError("timeout", reason))
-        self._settle(Performed(outcome, Transcript()))
+        self._settle(ExecutedTrial(outcome, Transcript()))
 
     def blame(self, ending: str) -> None:
         if self.crash is not None:
@@ -81,31 +81,37 @@ class Ticket:
         if self.losses >= MAX_LOSSES:
             self.abandon(f"{self.losses} workers in a row were lost while they ran this trial.")
 
-    def _crashed(self, message: str, rerun: Performed | None = None) -> None:
+    def _crashed(self, message: str, rerun: ExecutedTrial | None = None) -> None:
         outcome = never_ran(self.plan, self.job, TrialError("agent", message))
         spent = 0.0 if self.plan.mode == "replay" else rerun.outcome.spent_usd if rerun else None
-        self._settle(Performed(structs.replace(outcome, ran=True, spent_usd=spent), Transcript()))
+        self._settle(
+            ExecutedTrial(structs.replace(outcome, ran=True, spent_usd=spent), Transcript())
+        )
 
-    def _settle(self, performed: Performed) -> None:
+    def _settle(self, executed: ExecutedTrial) -> None:
         if not self.result.done():
-            self.result.set_result(performed)
+            self.result.set_result(executed)
 
 
-def judge_death(tickets: Sequence[Ticket], exit_code: int, culprit: Ticket | None) -> None:
-    """`tickets` were in the process. Those that are not settled after this are to run again."""
+def judge_death(
+    pending_trials: Sequence[PendingTrial], exit_code: int, culprit: PendingTrial | None
+) -> None:
+    """Settle the trials of a process that died. Those left unsettled are to run again."""
     ending = describe_exit(exit_code)
     if culprit is not None:
         culprit.blame(ending)
-    elif len(tickets) == 1 and (tickets[0].runs_alone or exit_code not in _FROM_OUTSIDE):
-        tickets[0].blame(ending)
+    elif len(pending_trials) == 1 and (
+        pending_trials[0].runs_alone or exit_code not in _FROM_OUTSIDE
+    ):
+        pending_trials[0].blame(ending)
     elif exit_code in _FROM_OUTSIDE:
-        for ticket in tickets:
-            ticket.runs_alone |= ticket.losses > 0
-            ticket.losses += 1
+        for pending in pending_trials:
+            pending.runs_alone |= pending.losses > 0
+            pending.losses += 1
     else:
-        crash = _Crash(ending, len(tickets), len(tickets))
-        for ticket in tickets:
-            ticket.runs_alone, ticket.crash = True, crash
+        crash = _Crash(ending, len(pending_trials), len(pending_trials))
+        for pending in pending_trials:
+            pending.runs_alone, pending.crash = True, crash
 
 
 def describe_exit(code: int) -> str:

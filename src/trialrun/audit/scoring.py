@@ -9,8 +9,8 @@ from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.checks import Check
 from trialrun.engine.planning.plan import Job
-from trialrun.engine.trial.agent_step import Played
-from trialrun.engine.trial.attempt import Stage, Take
+from trialrun.engine.trial.agent_step import AgentResult
+from trialrun.engine.trial.attempt import Attempt, SuiteContext
 from trialrun.engine.trial.scoring import Scoring
 from trialrun.system.containment import TrialThread
 
@@ -30,7 +30,7 @@ def why_not_audited(scorer: Scorer, *, live: bool) -> str | None:
 
 
 async def status_of(
-    stage: Stage,
+    context: SuiteContext,
     job: Job,
     checks: Sequence[Check],
     transcript: Transcript,
@@ -47,14 +47,18 @@ async def status_of(
             continue
         if paid and budget:
             budget.require_room()
-        take = Take(stage, replace(job, planned=replace(job.planned, checks=group)), "live", None)
+        attempt = Attempt(
+            context, replace(job, planned=replace(job.planned, checks=group)), "live", None
+        )
         thread = TrialThread()
         try:
-            outcome = await Scoring(take, Played(transcript, "live", fresh=False), thread).outcome()
+            outcome = await Scoring(
+                attempt, AgentResult(transcript, "live", fresh=False), thread
+            ).outcome()
         finally:
             thread.close()
         if budget:
-            budget.add(take.calls.spent)
+            budget.add(attempt.calls.spent)
         # Whether the agent finished is no check of the suite's, and no mutation alters it.
         status = trial_status((s for s in outcome.scores if s.kind != "finish"), outcome.error)
         if status == "fail":

@@ -7,11 +7,11 @@ from trialrun.core.results import NO_NOTES, Outcome
 _MAX_KEPT = 4096
 
 
-class Sharer:
+class Interner:
     def __init__(self) -> None:
         self._kept: dict[Any, Any] = {}
 
-    def share(self, outcome: Outcome) -> Outcome:
+    def intern(self, outcome: Outcome) -> Outcome:
         """The same outcome, with each part replaced by an equal one that is already held."""
         find = self._kept.setdefault if len(self._kept) < _MAX_KEPT else self._kept.get
         try:

@@ -44,10 +44,10 @@ def pack(paths: Iterable[str]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(parcel: bytes, root: str) -> None:
+def unpack(zipped: bytes, root: str) -> None:
     """Into an empty folder. It makes no links. Raises `OSError` or `ValueError`."""
     try:
-        with zipfile.ZipFile(io.BytesIO(parcel)) as archive:
+        with zipfile.ZipFile(io.BytesIO(zipped)) as archive:
             for entry in archive.infolist():
                 name = (PureWindowsPath if os.name == "nt" else PurePosixPath)(entry.filename)
                 if name.anchor or ".." in name.parts:

@@ -9,24 +9,24 @@ from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.limits import Limits
 from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.store.run_format import StoreError
-from trialrun.engine.trial.executor import Perform, Performed
+from trialrun.engine.trial.executor import Execute, ExecutedTrial
 from trialrun.engine.trial.scoring import never_ran
 from trialrun.replay.cassettes.cassette import Recording
 
 _TAMPERED = TrialError("scorer", "a sealed case has changed since it was sealed")
 
 
-class SuiteRun:
+class SuiteTrials:
     def __init__(
         self,
         plan: Plan,
-        perform: Perform,
+        execute: Execute,
         limits: Limits,
         note_imports: Callable[[Mapping[str, str]], None],
         stop: asyncio.Event,
     ) -> None:
         self._plan = plan
-        self._perform = perform
+        self._execute = execute
         self._limits = limits
         self._note_imports = note_imports
         self._stop = stop
@@ -38,7 +38,7 @@ class SuiteRun:
             return not_started(plan, job, error), Transcript()
         if case.name in plan.tampered:
             return not_started(plan, job, _TAMPERED), Transcript()
-        done = await self._perform(job)
+        done = await self._execute(job)
         if done.imported:
             self._note_imports(done.imported)
         if done.recording is not None and not self._stop.is_set():
@@ -50,7 +50,7 @@ class SuiteRun:
             return sealed_outcome(done.outcome), sealed_transcript(done.transcript)
         return done.outcome, done.transcript
 
-    def _save(self, done: Performed) -> None:
+    def _save(self, done: ExecutedTrial) -> None:
         if (folder := self._plan.cassettes) is None or done.recording is None:
             return
         try:
