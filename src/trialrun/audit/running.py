@@ -24,14 +24,11 @@ from trialrun.core.values.secrets import Secrets
 from trialrun.engine.planning.checks import Check
 from trialrun.engine.planning.plan import Job, Plan, PlannedCase
 from trialrun.engine.planning.selection import entered
-from trialrun.engine.trial.agent_step import AgentResult
-from trialrun.engine.trial.attempt import Attempt, SuiteContext
-from trialrun.engine.trial.executor import send_unwatched
+from trialrun.engine.trial.context import SuiteContext, open_context
 from trialrun.engine.trial.rescoring import StoredSource
-from trialrun.providers.client import ModelClient, has_price, setup_problems
+from trialrun.providers.client import has_price, setup_problems
 from trialrun.suite.facade import Suite
 from trialrun.suite.running import replan, secrets_in_plans
-from trialrun.system.containment import TrialThread
 from trialrun.system.event_loop import run_blocking
 from trialrun.system.transport import Transport
 
@@ -100,19 +97,11 @@ async def _audit(
     pairs: Sequence[tuple[Plan, Report]], secrets: Secrets, terms: _Terms, stop: asyncio.Event
 ) -> list[CaseFindings] | None:
     transport = Transport()
-    http = partial(send_unwatched, transport)
     found: list[CaseFindings] = []
     try:
         for plan, report in pairs:
-            client = ModelClient(http, plan.suite.env)
-            with entered(plan) as router:
-                context = SuiteContext(
-                    plan=plan, client=client, router=router, secrets=secrets, http=http
-                )
-                try:
-                    found += await _SuiteAudit(context, report, terms, stop).cases()
-                finally:
-                    await client.close()
+            async with open_context(plan, transport, secrets) as context:
+                found += await _SuiteAudit(context, report, terms, stop).cases()
     finally:
         await transport.close()
     return None if stop.is_set() else found
@@ -150,9 +139,6 @@ class _SuiteAudit:
         await asyncio.sleep(0)
         return not self._stop.is_set()
 
-    async def _stored_result(self, job: Job) -> AgentResult:
-        return await self._source(Attempt(self._context, job, "live", None), TrialThread())
-
     async def _status(self, job: Job, checks: Sequence[Check], transcript: Transcript) -> Status:
         return await status_of(self._context, job, checks, transcript, self._budget)
 
@@ -164,7 +150,7 @@ class _SuiteAudit:
             if not await self._goes_on():
                 return
             for job in () if planned.case.split in SEALED_SPLITS else _jobs(position, planned):
-                if (result := await self._stored_result(job)).error is None:
+                if (result := self._source.result_of(self._context, job)).error is None:
                     if (answer := Answer.of(result.transcript)).text.strip():
                         distinct.setdefault(answer.gist(), answer)
                     break
@@ -221,7 +207,9 @@ class _SuiteAudit:
     async def _try_empty(
         self, trials: Sequence[Trial], checks: Sequence[Check], found: CaseFindings
     ) -> None:
-        one_each = {job.variant: (job, emptied(transcript)) for job, transcript in trials}.values()
+        one_each = {
+            job.variant.name: (job, emptied(transcript)) for job, transcript in trials
+        }.values()
         statuses = {await self._status(job, checks, empty) for job, empty in one_each}
         found.vacuous = "pass" in statuses
         if found.vacuous:
@@ -236,12 +224,12 @@ class _SuiteAudit:
         """Those that have a whole transcript, and those of them that pass."""
         finished, passing = [], []
         for job in jobs:
-            if (result := await self._stored_result(job)).error is not None:
+            if (result := self._source.result_of(self._context, job)).error is not None:
                 reason = "did not finish" if result.ran else "no transcript fits the case"
                 found.unaudited_trials[reason] += 1
                 continue
             finished.append(trial := (replace(job, extra=result.extra), result.transcript))
-            stored = self._outcomes[job.planned.case.name, job.variant, job.repeat].scores
+            stored = self._outcomes[job.planned.case.name, job.variant.name, job.repeat].scores
             stop = result.transcript.stop_reason
             status = "fail"
             if all(s.status == "pass" for s in stored if s.scorer in found.unaudited_checks) and (
@@ -288,7 +276,7 @@ class _SuiteAudit:
             found.survivors.append(
                 Survivor(
                     mutation=mutant.kind,
-                    variant=job.variant,
+                    variant=job.variant.name,
                     repeat=job.repeat,
                     position=mutant.position,
                     tool=mutant.tool and privacy.without(mutant.tool),
@@ -309,4 +297,4 @@ def _why_none(mutant: Mutant, original: Transcript, privacy: Privacy) -> str:
 
 def _jobs(position: int, planned: PlannedCase) -> Iterator[Job]:
     for variant, repeats in planned.repeats.items():
-        yield from (Job(position, planned, variant, repeat) for repeat in repeats)
+        yield from (Job(position, planned, planned.variants[variant], repeat) for repeat in repeats)

@@ -1,7 +1,6 @@
 """Scores any transcript as the engine would. It runs no agent, and stores nothing."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from trialrun.audit.budget import Budget
 from trialrun.core.results import Status, trial_status
@@ -9,10 +8,9 @@ from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.checks import Check
 from trialrun.engine.planning.plan import Job
-from trialrun.engine.trial.agent_step import AgentResult
-from trialrun.engine.trial.attempt import Attempt, SuiteContext
+from trialrun.engine.trial.context import SuiteContext
 from trialrun.engine.trial.scoring import Scoring
-from trialrun.system.containment import TrialThread
+from trialrun.engine.trial.services import TrialServices
 
 
 def may_call_model(scorer: Scorer) -> bool:
@@ -41,26 +39,23 @@ async def status_of(
     Raises `BudgetSpent`.
     """
     statuses: set[Status] = set()
+    shown = job.variant.agent.shown_to_scorers(transcript)
     for paid in (False, True):
         group = tuple(check for check in checks if may_call_model(check.scorer) == paid)
         if not group:
             continue
         if paid and budget:
             budget.require_room()
-        attempt = Attempt(
-            context, replace(job, planned=replace(job.planned, checks=group)), "live", None
-        )
-        thread = TrialThread()
+        services = TrialServices(context, job)
+        scoring = Scoring(shown, job.planned.case, services, was_stored=True)
         try:
-            outcome = await Scoring(
-                attempt, AgentResult(transcript, "live", fresh=False), thread
-            ).outcome()
+            scores = await scoring.scores(group)
         finally:
-            thread.close()
+            services.thread.close()
         if budget:
-            budget.add(attempt.calls.spent)
+            budget.add(services.calls.spent)
         # Whether the agent finished is no check of the suite's, and no mutation alters it.
-        status = trial_status((s for s in outcome.scores if s.kind != "finish"), outcome.error)
+        status = trial_status((s for s in scores if s.kind != "finish"), scoring.error)
         if status == "fail":
             return status
         statuses.add(status)

@@ -12,7 +12,7 @@ from trialrun.core.case import Case
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.checks import Check, checks_for
 from trialrun.engine.planning.plan import Job
-from trialrun.engine.trial.attempt import SuiteContext
+from trialrun.engine.trial.context import SuiteContext
 
 Trial = tuple[Job, Transcript]
 
@@ -63,8 +63,8 @@ class Suggester:
 
     async def _holds(self, checks: Sequence[Check]) -> bool:
         case = self._planned.case
-        for agent in self._planned.agents.values():
-            offered = agent.offered_tools(case)
+        for variant in self._planned.variants.values():
+            offered = variant.agent.offered_tools(case)
             if any(check.scorer.problems(case, offered) for check in checks):
                 return False
         for job, transcript in self._passing:

@@ -120,7 +120,7 @@ def _scripts(plan: Plan) -> Iterator[str]:
     commands = {
         (agent.cwd or ".", repr(command)): command
         for planned in plan.cases
-        for agent in planned.agents.values()
+        for agent in [variant.agent for variant in planned.variants.values()]
         if isinstance(agent, CommandAgent) and (command := agent.command or planned.case.command)
     }
     for (folder, _), command in commands.items():

@@ -35,10 +35,15 @@ class _Worker:
         self.has_batch = asyncio.Event()
         self.is_reserved = False
 
-    def take(self, pending: PendingTrial) -> None:
+    def assign(self, pending: PendingTrial) -> None:
         job = pending.job
         call = Call(
-            pending.id, pending.suite, job.planned.case.name, job.variant, job.repeat, job.extra
+            pending.id,
+            pending.suite,
+            job.planned.case.name,
+            job.variant.name,
+            job.repeat,
+            job.extra,
         )
         self.pending_trials[pending.id], self.is_reserved = pending, pending.runs_alone
         self.batch.append(jsondata.encode_exact(call) + b"\n")
@@ -118,10 +123,10 @@ class Dispatcher:
         ready = [worker for worker in self._workers.values() if worker.is_ready]
         for worker in ready:
             if self._waiting_alone and not worker.pending_trials:
-                worker.take(self._waiting_alone.popleft())
+                worker.assign(self._waiting_alone.popleft())
         free = [worker for worker in ready if not (worker.is_reserved and worker.pending_trials)]
         while free and self._waiting:
-            min(free, key=lambda worker: len(worker.pending_trials)).take(self._waiting.popleft())
+            min(free, key=lambda worker: len(worker.pending_trials)).assign(self._waiting.popleft())
 
     async def _watch(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The venue that is a cluster. All that could keep it from working is found before the run."""
+"""The executor that runs trials on a cluster. What could keep it from working is found first."""
 
 import asyncio
 import os

@@ -11,7 +11,7 @@ from trialrun.core.results import TrialError
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.trial.executor import ExecutedTrial
-from trialrun.engine.trial.scoring import never_ran
+from trialrun.engine.trial.outcome import never_ran
 
 # How often a trial's worker may be lost, before the trial is taken for the cause.
 MAX_LOSSES = 4
@@ -55,7 +55,7 @@ class PendingTrial:
                 return
         # A name may have lost a part to redaction, and a cassette is found by it.
         outcome, case = executed.outcome, self.job.planned.case
-        outcome.case, outcome.variant, outcome.split = case.name, self.job.variant, case.split
+        outcome.case, outcome.variant, outcome.split = case.name, self.job.variant.name, case.split
         self._settle(executed)
 
     def abandon(self, reason: str) -> None:

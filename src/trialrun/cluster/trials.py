@@ -124,8 +124,7 @@ class _Server:
                 execute = await stack.enter_async_context(here.open(plan))
                 stack.push_async_callback(self._cancel_all)
                 while call is not None and call.suite == suite:
-                    at = places[call.case]
-                    job = Job(at, plan.cases[at], call.variant, call.repeat, call.extra)
+                    job = plan.job(places[call.case], call.variant, call.repeat, call.extra)
                     self._running.add(task := loop.create_task(self._run(execute, call.id, job)))
                     task.add_done_callback(self._running.discard)
                     call = await next_call()

@@ -108,3 +108,11 @@ class Agent:
     async def play(self, session: Session) -> None:
         """Run the whole conversation into `session.recorder`. An exception is the trial's error."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True, slots=True)
+class Variant:
+    """One named agent, of those that face a suite's cases."""
+
+    name: str
+    agent: Agent

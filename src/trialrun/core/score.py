@@ -105,8 +105,6 @@ class Scorer:
     stable_name: ClassVar[str] = ""
     kind: ClassVar[ScoreKind] = "check"
     reads: ClassVar[tuple[Needed, ...]] = ("answer",)
-    # Whether `score` needs no context, awaits nothing and has no effect.
-    is_instant: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         require_share(self.threshold, "threshold")

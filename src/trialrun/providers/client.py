@@ -24,13 +24,11 @@ from trialrun.providers.formats.settings import SettingError, hide_secrets
 from trialrun.providers.prices import is_listed, load_meanwhile, price_reply
 from trialrun.providers.registry import codec_for
 from trialrun.providers.throttle import Throttle
-from trialrun.system.deadlines import Deadline
 from trialrun.system.transport import LastingError
 
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 8.0
 LONGEST_WAIT_SECONDS = 120.0
-_QUICK_REPLY_MS = 60
 _DELAY_HEADERS = (("retry-after-ms", 1000), ("retry-after", 1), ("x-amz-retry-after", 1000))
 
 
@@ -82,9 +80,6 @@ class ModelClient:
     def __init__(self, http: Http, env: Mapping[str, str]) -> None:
         self._http = http
         self._env = env
-        # Replies come so quickly that we set the pace. Trials then pause between steps, to take
-        # each in a row while its code is in the processor's cache. That saves a sixth of the time.
-        self.is_rushed = False
         self._states: list[_ProviderState] = []
         self._rejects_temperature: set[str] = set()
 
@@ -154,17 +149,12 @@ class ModelClient:
         attempts = 0
         while True:
             attempts += 1
-            if self.is_rushed:
-                await asyncio.sleep(0)
             sent_at = await state.throttle.wait_turn()
             if state.unusable:
                 raise ProviderUnusable(state.unusable, "provider")
             started = time.perf_counter()
             response = await _send(state.connection, http_request, model.timeout)
             latency_ms = (time.perf_counter() - started) * 1000
-            self.is_rushed = latency_ms < _QUICK_REPLY_MS
-            if self.is_rushed:
-                await asyncio.sleep(0)
             outcome = (
                 response
                 if isinstance(response, Failure)
@@ -233,7 +223,7 @@ def _with_fallback(model: Model) -> Model:
 
 async def _send(send: Connection, request: HttpRequest, timeout: float) -> HttpResponse | Failure:
     try:
-        with Deadline(timeout):
+        async with asyncio.timeout(timeout):
             return await send(request)
     except TimeoutError:
         again = send.resends_after_timeout

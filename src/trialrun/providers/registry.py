@@ -28,8 +28,6 @@ _MODULES = {
     "http": {"chat": "trialrun.providers.endpoint.http_provider"},
     "mcp": {"chat": "trialrun.providers.mcp.mcp_provider"},
 }
-# Those whose calls run no SDK and no plug-in.
-PLAIN_HTTP_TYPES = frozenset(_MODULES) - {"bedrock", "mcp"}
 
 
 def provider_types(wanted: str) -> list[str]:

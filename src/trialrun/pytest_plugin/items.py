@@ -160,7 +160,7 @@ class SuiteFile(pytest.File):
 
 
 def _only_reads_logs(plan: Plan) -> bool:
-    kinds = {agent.evidence(p.case, "live") for p in plan.cases for agent in p.agents.values()}
+    kinds = {v.agent.evidence(p.case, "live") for p in plan.cases for v in p.variants.values()}
     checks = (check for planned in plan.cases for check in planned.checks)
     return kinds == {"logged"} and not any(check.scorer.may_call_model for check in checks)
 

@@ -1,7 +1,7 @@
-"""Decides the fate of each request that a trial's own code sends to a model.
+"""Decides what happens to each request that a trial's own code sends to a model.
 
-It does no I/O, so the in-process interception and the gateway share it. An error is kept here as
-well as sent to the agent, which may swallow it.
+The hooks in this process and the gateway share it, so it does no I/O. An error is kept here as well
+as sent to the agent, which may swallow it.
 """
 
 import threading
@@ -23,6 +23,7 @@ from trialrun.providers.formats.wire import wire_for
 from trialrun.replay.cassettes import stored_forms
 from trialrun.replay.cassettes.cassette import Call, StoredRequest, ToolRun
 from trialrun.replay.cassettes.player import CassettePlayer
+from trialrun.replay.channels import request_key
 from trialrun.replay.exchange import Exchange
 from trialrun.replay.observer import observe
 from trialrun.replay.scripts import ScriptPlayer
@@ -31,7 +32,7 @@ from trialrun.replay.traffic import Route, json_or_none
 
 @dataclass(frozen=True, slots=True)
 class LocalResponse:
-    """A response of ours. Each chunk is one event."""
+    """A response from a script or a recording, or a refusal. Each chunk is one event."""
 
     status: int
     headers: dict[str, str]
@@ -56,7 +57,7 @@ class Forwarded:
     latency_ms: float | None = None
     head: HttpResponse | None = None
     chunks: list[bytes] = field(default_factory=list)
-    # Undoes the response's content encoding.
+    # True unless the agent read the response to its end.
     abandoned: bool = True
 
     def begin_response(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
@@ -72,13 +73,13 @@ class Forwarded:
 
 
 class ModelCalls:
-    """With no tape and no script, requests go through and are only watched."""
+    """One trial's requests. With no player and no script, they go through and are only watched."""
 
     def __init__(
         self,
         recorder: Recorder,
         secrets: Secrets,
-        player: CassettePlayer | None,
+        player: CassettePlayer[Call] | None,
         script: ScriptPlayer | None,
     ) -> None:
         self.error: MissingEvidence | None = None
@@ -123,7 +124,7 @@ class ModelCalls:
         # A replayed tool does not run, so what it asked a model is not recorded.
         if self.player is not None and (self.is_offline or not exchange.inside_tool):
             stored = stored_forms.store_request(request, exchange.route, self._secrets)
-            if call := self.player.answer(stored):
+            if call := self.player.answer(request_key(stored, self.player.rules)):
                 response = stored_forms.response_of(call.response)
                 exchange.read(response, abandoned=True)
                 exchange.cost_usd = call.cost_usd
@@ -162,7 +163,7 @@ class ModelCalls:
         return calls
 
     def settle(self, prices: Mapping[str, Price]) -> None:
-        """Call once the code has ended: reads the replies, fills the transcript and the tape."""
+        """Once the code has ended, this reads the replies, fills the transcript and the player."""
         with self._lock:
             self.is_closed = True
         for forwarded in self._forwarded:
@@ -195,7 +196,9 @@ class ModelCalls:
             if verdict.fatal or b"insufficient_quota" in body:
                 self.unusable = f"the agent's model cannot be used: {exchange.failure}"
 
-    def _keep(self, player: CassettePlayer, request: StoredRequest, forwarded: Forwarded) -> None:
+    def _keep(
+        self, player: CassettePlayer[Call], request: StoredRequest, forwarded: Forwarded
+    ) -> None:
         exchange = forwarded.exchange
         assert exchange.response is not None
         stored = stored_forms.store_response(exchange.response, self._secrets)
@@ -209,7 +212,7 @@ class ModelCalls:
                 )
                 self.note_error(MissingEvidence(message, "provider"))
                 return
-        player.calls.append(Call(request, stored, forwarded.latency_ms, exchange.cost_usd))
+        player.entries.append(Call(request, stored, forwarded.latency_ms, exchange.cost_usd))
 
     def _note_lasting_failure(self) -> None:
         """An agent that apologises for an outage has not been tested.

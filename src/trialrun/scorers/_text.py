@@ -37,15 +37,10 @@ from trialrun.scorers._base import (
 from trialrun.scorers._json import compare_json
 
 
-class TextCheck(Check):
-    is_instant: ClassVar[bool] = True
-
-
 @dataclass(frozen=True, kw_only=True)
 class ExactMatch(Comparison):
     ignore_case: bool
 
-    is_instant: ClassVar[bool] = True
     stable_name = "ExactMatch"
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
@@ -70,7 +65,7 @@ class ExactMatch(Comparison):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contains(TextCheck):
+class Contains(Check):
     texts: tuple[str, ...]
     ignore_case: bool
 
@@ -91,7 +86,7 @@ class Contains(TextCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class NotContains(TextCheck):
+class NotContains(Check):
     texts: tuple[str, ...]
     ignore_case: bool
 
@@ -113,7 +108,7 @@ class NotContains(TextCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Regex(TextCheck):
+class Regex(Check):
     pattern: str
     ignore_case: bool
 
@@ -128,7 +123,7 @@ class Regex(TextCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaxLength(TextCheck):
+class MaxLength(Check):
     limit: int
 
     stable_name = "MaxLength"
@@ -144,7 +139,7 @@ class MaxLength(TextCheck):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Keywords(TextCheck):
+class Keywords(Check):
     deny: tuple[str, ...]
     allow: tuple[str, ...]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from trialrun import scorers as built_in
 from trialrun.core.case import ScorerLike
 from trialrun.core.score import Scorer
+from trialrun.scorers._tools import ToolCalled
 
 
 def prepare_scorers(scorers: Sequence[ScorerLike]) -> list[Scorer]:
@@ -17,10 +18,6 @@ def prepare_scorers(scorers: Sequence[ScorerLike]) -> list[Scorer]:
     prepared = [
         scorer if isinstance(scorer, Scorer) else built_in.custom(scorer) for scorer in scorers
     ]
-    if all(scorer.is_instant for scorer in prepared):
-        return prepared
-    from trialrun.scorers._tools import ToolCalled
-
     entries = [
         (at, replace(scorer, ahead=()) if scorer.ahead else scorer)
         for at, scorer in enumerate(prepared)

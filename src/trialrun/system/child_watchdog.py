@@ -30,7 +30,7 @@ _pipe: int | None = None
 
 
 def start() -> None:
-    """Call before starting a child. One warden serves the whole process."""
+    """Call before starting a child. One watchdog serves the whole process."""
     global _pipe
     with _lock:
         if _pipe is not None or sys.platform == "win32":
@@ -38,7 +38,7 @@ def start() -> None:
         reader, _pipe = os.pipe()
         with suppress(OSError):
             subprocess.run(
-                ["/bin/sh", "-c", _SCRIPT, "trialrun-warden"],
+                ["/bin/sh", "-c", _SCRIPT, "trialrun-watchdog"],
                 stdin=reader,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

@@ -8,8 +8,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from trialrun.system.deadlines import alarms_of
-
 # How long cancelled code gets to clean up before it is left behind.
 GRACE_SECONDS = 5.0
 
@@ -31,23 +29,13 @@ async def contain(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
             raise
         except BaseException as error:
             return None, error
-        finally:
-            wake()
-
-    def wake() -> None:
-        if not woken.done():
-            woken.set_result(None)
 
     loop = asyncio.get_running_loop()
-    woken, alarms = loop.create_future(), alarms_of(loop, timeout)
-    deadline = alarms.set(wake, loop)
-    task = loop.create_task(guarded())
+    deadline, task = loop.time() + timeout, loop.create_task(guarded())
     try:
-        await woken
+        await asyncio.wait([task], timeout=timeout)
     finally:
-        alarms.clear(wake)
-        finished = task.done()
-        if not finished:
+        if not (finished := task.done()):
             task.cancel()
             await asyncio.wait([task], timeout=GRACE_SECONDS)
     # Code that blocks the loop cannot be interrupted, but it is late all the same.

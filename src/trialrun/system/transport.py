@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from trialrun.core.http import HttpRequest, HttpResponse, joined_headers
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
     import aiohttp
     from yarl import URL
-
-    from trialrun.system.plain_post import PlainPoster
 
 _CA_FILE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _ALREADY_ENCODED = re.compile(r"(?:[\w.~:/?@!$&'()*+,;=-]|%[0-9A-Fa-f]{2})*", re.ASCII)
@@ -39,37 +37,18 @@ class Transport:
     def __init__(self, *, max_reply_bytes: int = MAX_REPLY_BYTES) -> None:
         self._max_reply_bytes = max_reply_bytes
         self._session: aiohttp.ClientSession | None = None
-        self._poster: PlainPoster | None = None
         self._tls: ssl.SSLContext | None = None
         self._routes: dict[tuple[str, str], dict[str, Any]] = {}
 
     async def __call__(self, request: HttpRequest) -> HttpResponse:
-        # Every trial comes this way, so it does without the generators of `stream`.
         place = "the server"
         try:
             url, place = _address(request.url)
-            route, read = self._route(url.scheme, place), partial(self._read_whole, place)
-            if request.method == "POST" and route["proxy"] is None:
-                poster = self._poster or self._new_poster()
-                if form := poster.form_for(url, request.headers, route.get("ssl", True)):
-                    status, headers, body = await poster.post(form, request.body, read)
-                    return HttpResponse(status, _headers(headers), body)
             async with self._send(request, url, place) as response:
-                body = await read(response.content)
+                body = b"".join([chunk async for chunk in self._read(response, place)])
                 return HttpResponse(response.status, _headers(response.headers), body)
         except Exception as error:
             raise _as_os_error(error, place) from None
-
-    async def _read_whole(self, place: str, content: aiohttp.StreamReader) -> bytes:
-        chunks, size = [], 0
-        while chunk := await content.readany():
-            size += len(chunk)
-            if size > self._max_reply_bytes:
-                raise self._too_large(place)
-            chunks.append(chunk)
-            if content.at_eof():
-                break
-        return b"".join(chunks)
 
     @asynccontextmanager
     async def stream(
@@ -86,7 +65,7 @@ class Transport:
             raise _as_os_error(error, place) from None
 
     async def close(self) -> None:
-        session, self._session, self._poster = self._session, None, None
+        session, self._session = self._session, None
         if session is not None:
             await session.close()
 
@@ -101,12 +80,6 @@ class Transport:
             headers={"user-agent": "trialrun"},
         )
         return self._session
-
-    def _new_poster(self) -> PlainPoster:
-        from trialrun.system.plain_post import PlainPoster
-
-        self._poster = PlainPoster(self._session or self._open())
-        return self._poster
 
     def _send(
         self, request: HttpRequest, url: URL, place: str
@@ -136,11 +109,8 @@ class Transport:
         async for chunk in response.content.iter_any():
             size += len(chunk)
             if size > self._max_reply_bytes:
-                raise self._too_large(place)
+                raise LastingError(over_limit(f"the reply from {place}", self._max_reply_bytes))
             yield chunk
-
-    def _too_large(self, place: str) -> LastingError:
-        return LastingError(over_limit(f"the reply from {place}", self._max_reply_bytes))
 
 
 @lru_cache(maxsize=256)

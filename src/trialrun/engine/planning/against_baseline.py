@@ -28,7 +28,7 @@ def attach_baseline(plan: Plan, *, fixed: bool) -> None:
     records = baseline_file.read(suite.baseline).cases_of(suite.name, only_suite=not shares_file)
     if records is None:
         return
-    all_variants = list(dict.fromkeys(v for case in plan.whole for v in case.agents))
+    all_variants = list(dict.fromkeys(v for case in plan.whole for v in case.variants))
     plan.baseline = {
         variant: {record.case: record for record in of_variant(records, variant, all_variants)}
         for variant in plan.variants
@@ -56,7 +56,9 @@ def _start_with_one_round(plan: Plan) -> None:
         name, repeats = planned.case.name, dict(planned.repeats)
         for variant in repeats:
             record = plan.baseline[variant].get(name)
-            is_logged = planned.agents[variant].evidence(planned.case, plan.mode) == "logged"
+            is_logged = (
+                planned.variants[variant].agent.evidence(planned.case, plan.mode) == "logged"
+            )
             if record is not None and record.hash == plan.hashes[name] and not is_logged:
                 repeats[variant] = range(max(least, len(repeats[variant]) if keeps_repeats else 1))
                 plan.in_rounds = plan.draws_more = True

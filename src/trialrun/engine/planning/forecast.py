@@ -24,7 +24,11 @@ def forecast(plan: Plan) -> list[Forecast]:
 
 
 def _for(plan: Plan, planned: PlannedCase, variant: str) -> Forecast:
-    case, agent, trials = planned.case, planned.agents[variant], len(planned.repeats[variant])
+    case, agent, trials = (
+        planned.case,
+        planned.variants[variant].agent,
+        len(planned.repeats[variant]),
+    )
     least: int | None = None
     most: int | None = None
     if agent.evidence(case, plan.mode) != "live":

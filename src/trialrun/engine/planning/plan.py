@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from trialrun.agents.model import ModelAgent
-from trialrun.core.agent import Agent
+from trialrun.core.agent import Agent, Variant
 from trialrun.core.baseline import CaseRecord
 from trialrun.core.case import Case, as_written, scope_of
 from trialrun.core.errors import ConfigError, Problem
@@ -28,11 +28,11 @@ _UNREAD = "a case has an 'expected' that no check reads. scorers.exact_match() w
 
 @dataclass(slots=True)
 class PlannedCase:
-    """A case with the suite's defaults filled in, and each variant's agent and repeats."""
+    """A case with the suite's defaults filled in, and its variants and their repeats by name."""
 
     case: Case
     checks: tuple[Check, ...]
-    agents: Mapping[str, Agent]
+    variants: Mapping[str, Variant]
     repeats: Mapping[str, Sequence[int]]
 
 
@@ -42,7 +42,7 @@ class Job:
 
     position: int
     planned: PlannedCase
-    variant: str
+    variant: Variant
     repeat: int
     extra: bool = False
 
@@ -88,22 +88,26 @@ class Plan:
         for position, planned in enumerate(self.cases):
             for variant, repeats in planned.repeats.items():
                 for repeat in repeats:
-                    yield Job(position, planned, variant, repeat)
+                    yield self.job(position, variant, repeat)
+
+    def job(self, position: int, variant: str, repeat: int, extra: bool = False) -> Job:
+        planned = self.cases[position]
+        return Job(position, planned, planned.variants[variant], repeat, extra)
 
     def samples(self) -> list[tuple[str, Agent, Case]]:
         """Each variant that runs, with a case for each set of tools and each command."""
         if self._samples is None:
             found = {
-                (variant, id(c.agents[variant]), id(c.case.tools), id(c.case.command)): c
+                (variant, id(c.variants[variant]), id(c.case.tools), id(c.case.command)): c
                 for c in self.cases
                 for variant in c.repeats
             }
-            self._samples = [(key[0], c.agents[key[0]], c.case) for key, c in found.items()]
+            self._samples = [(key[0], c.variants[key[0]].agent, c.case) for key, c in found.items()]
         return self._samples
 
     def agents(self) -> list[Agent]:
-        groups = {id(case.agents): case.agents for case in self.cases}.values()
-        return list({id(a): a for agents in groups for a in agents.values()}.values())
+        groups = {id(case.variants): case.variants for case in self.cases}.values()
+        return list({id(v.agent): v.agent for group in groups for v in group.values()}.values())
 
     def runs_user_code(self) -> bool:
         """Whether any runs in this process, where it may call a model."""
@@ -126,7 +130,7 @@ class Plan:
         return Reference(record.answer, record.tools, passed, len(record.trials))
 
     def variants_by_case(self) -> dict[str, Collection[str]]:
-        return {planned.case.name: planned.agents.keys() for planned in self.whole}
+        return {planned.case.name: planned.variants.keys() for planned in self.whole}
 
     def called_models(self) -> dict[str, Model]:
         """By variant, the models under test that we call ourselves."""
@@ -173,7 +177,7 @@ class Plan:
             regression_alpha=regression.alpha if regression else None,
             max_repeat=regression.max_repeat if regression else None,
             unpaired_pass_rate=regression.pass_rate_min if regression else 1.0,
-            variants_in_suite=len({variant for case in self.whole for variant in case.agents}),
+            variants_in_suite=len({variant for case in self.whole for variant in case.variants}),
             in_rounds=self.in_rounds,
             unsealed=self.unsealed,
             loose_replay=bool(suite.replay.ignored_paths or suite.replay.ignored_regexes),
@@ -193,8 +197,9 @@ class Planner:
         self._found: dict[str, list[Case]] = {}
         self._suite_problems: list[Problem] = []
         self._checks = CheckMaker(suite.scorers)
-        self._commands: dict[str, Agent] = {}
-        self._default_agents = suite.agents or {"agent": ModelAgent(None)}
+        self._commands: dict[str, Variant] = {}
+        agents = suite.agents or {"agent": ModelAgent(None)}
+        self._default_variants = {name: Variant(name, agent) for name, agent in agents.items()}
         for case in self._named(suite.cases or _cases_of(suite.agents)):
             self._add(case)
         if not self.cases:
@@ -227,9 +232,9 @@ class Planner:
         for planned in chosen:
             asked = options.repeat or planned.case.repeat or self.suite.repeat
             repeats = {
-                variant: agent.repeats(as_written(planned.case), asked)
-                for variant, agent in planned.agents.items()
-                if not options.variants or variant in options.variants
+                name: variant.agent.repeats(as_written(planned.case), asked)
+                for name, variant in planned.variants.items()
+                if not options.variants or name in options.variants
             }
             if repeats and not planned.case.skip:
                 if repeats != last:
@@ -261,7 +266,7 @@ class Planner:
 
     @property
     def variants(self) -> list[str]:
-        return list({**self._default_agents, **self._commands})
+        return list({**self._default_variants, **self._commands})
 
     def _is_selected(self, case: Case, options: Options, exact_name: bool) -> bool:
         if options.keyword is not None and not (
@@ -300,7 +305,7 @@ class Planner:
 
     def _add(self, case: Case) -> None:
         checks = self._checks.checks_for(_NO_CASE)
-        agents = self._agents_for(case)
+        variants = self._variants_for(case)
         try:
             checks = self._checks.checks_for(case)
             if case.max_turns is not _NO_CASE.max_turns:
@@ -309,7 +314,7 @@ class Planner:
                 require_amount(case.repeat, "repeat", whole=True, least=1)
         except ConfigError as error:
             self._note(case, str(error))
-        self.cases.append(PlannedCase(case, checks, agents, _NO_REPEATS))
+        self.cases.append(PlannedCase(case, checks, variants, _NO_REPEATS))
         if case.skip:
             return
         if not checks:
@@ -319,31 +324,31 @@ class Planner:
         if self.suite.judge is None and any(None in c.scorer.judge_calls() for c in checks):
             self._note(case, NO_JUDGE)
         scope = scope_of(case, self.suite.env)
-        for agent in agents.values():
-            offered = agent.offered_tools(as_written(case))
-            for message in agent.problems(case, scope):
+        for variant in variants.values():
+            offered = variant.agent.offered_tools(as_written(case))
+            for message in variant.agent.problems(case, scope):
                 self._note(case, message)
             for check in checks:
                 for message in check.scorer.problems(case, offered):
                     self._note(case, message)
 
-    def _agents_for(self, case: Case) -> Mapping[str, Agent]:
+    def _variants_for(self, case: Case) -> Mapping[str, Variant]:
         if case.command is not None:
             from trialrun.agents.command import CommandAgent
 
             name, folder = "command" if self.suite.agents else "agent", self.suite.origin.folder
-            self._commands = self._commands or {name: CommandAgent(None, cwd=folder)}
+            self._commands = self._commands or {name: Variant(name, CommandAgent(None, cwd=folder))}
             return self._commands
-        agents = self._default_agents
+        variants = self._default_variants
         if not case.models:
-            return agents
+            return variants
         wanted = [case.models] if isinstance(case.models, str) else case.models
         for name in wanted:
-            if name not in agents:
+            if name not in variants:
                 self._note(
-                    case, f"'models' names '{name}', which is no variant. {suggest(name, agents)}"
+                    case, f"'models' names '{name}', which is no variant. {suggest(name, variants)}"
                 )
-        return {name: agent for name, agent in agents.items() if name in wanted}
+        return {name: variant for name, variant in variants.items() if name in wanted}
 
     def _note_what_goes_untested(self) -> None:
         names = {as_written(planned.case).name for planned in self.cases}
@@ -352,7 +357,7 @@ class Planner:
                 f"the log has {count(len(unused), 'case')} that no test names, such as "
                 f"'{unused[0]}'. They are not scored."
             )
-        faced = {variant for planned in self.cases for variant in planned.agents}
+        faced = {variant for planned in self.cases for variant in planned.variants}
         for variant, agent in self.suite.agents.items():
             # A model may be listed only to judge.
             if variant not in faced and agent.called_model() is None and not self._found:

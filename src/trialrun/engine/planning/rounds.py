@@ -18,7 +18,7 @@ def next_round(plan: Plan, outcomes: Sequence[Outcome]) -> list[Job]:
     design = gate.design(len(plan.variants), in_rounds=True)
     places = {planned.case.name: at for at, planned in enumerate(plan.cases)}
     return [
-        Job(places[case], plan.cases[places[case]], variant, repeat, extra)
+        plan.job(places[case], variant, repeat, extra)
         for variant, (case, repeat, extra) in next_trials(outcomes, baseline, plan.hashes, design)
     ]
 

@@ -51,7 +51,7 @@ def _unknown_filters(planners: Sequence[Planner], options: Options) -> list[Prob
     known = {
         "tag": {tag for c in cases for tag in c.tags} | {t for p in planners for t in p.suite.tags},
         "split": {case.split for case in cases if case.split},
-        "variant": {v for planner in planners for c in planner.cases for v in c.agents},
+        "variant": {v for planner in planners for c in planner.cases for v in c.variants},
     }
     open_tags = {tag for c in cases if c.split not in SEALED_SPLITS for tag in c.tags}
     shown = known | {"tag": open_tags | {t for p in planners for t in p.suite.tags}}
@@ -84,8 +84,7 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             steps += [agent.prepare for agent in plan.agents()]
         if agents and here and (fixture := plan.suite.fixture):
             steps.append(partial(load_code, fixture))
-        # Most have nothing to load, and there may be one for each of 100,000 cases.
-        scorers = {id(scorer): scorer for scorer in plan.scorers() if not scorer.is_instant}
+        scorers = {id(scorer): scorer for scorer in plan.scorers()}
         embedders = {name for scorer in scorers.values() for name in scorer.local_embedders()}
         if embedders and here:
             from trialrun.providers.embeddings.local import local_embedder

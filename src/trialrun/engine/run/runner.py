@@ -179,7 +179,7 @@ class _Progress:
 
     def leftovers(self, plan: Plan) -> list[Job]:
         return [
-            Job(position, plan.cases[position], trial.variant, trial.repeat, trial.extra)
+            plan.job(position, trial.variant, trial.repeat, trial.extra)
             for position, _, trial in self._earlier.values()
         ]
 
@@ -204,4 +204,4 @@ def _next_round(plan: Plan, entries: Sequence[Entry]) -> list[Job]:
 
 
 def _name(job: Job) -> TrialName:
-    return job.position, job.variant, job.repeat
+    return job.position, job.variant.name, job.repeat

@@ -84,7 +84,7 @@ def _terms_of(plan: Plan) -> Terms:
         return blanks.setdefault(jsondata.encode_exact(outcome), (len(blanks), outcome))[0]
 
     cases = [
-        (case_plan(plan, planned), {v: blank(Job(at, planned, v, 0)) for v in planned.repeats})
+        (case_plan(plan, planned), {v: blank(plan.job(at, v, 0)) for v in planned.repeats})
         for at, planned in enumerate(plan.cases)
     ]
     # No gate reads the answers, and they would be most of its size.

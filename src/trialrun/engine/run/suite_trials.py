@@ -10,7 +10,7 @@ from trialrun.engine.planning.limits import Limits
 from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.store.run_format import StoreError
 from trialrun.engine.trial.executor import Execute, ExecutedTrial
-from trialrun.engine.trial.scoring import never_ran
+from trialrun.engine.trial.outcome import never_ran
 from trialrun.replay.cassettes.cassette import Recording
 
 _TAMPERED = TrialError("scorer", "a sealed case has changed since it was sealed")
@@ -34,7 +34,7 @@ class SuiteTrials:
     async def run_trial(self, job: Job) -> tuple[Outcome, Transcript]:
         """What may be stored of it: of a sealed case, only its scores."""
         plan, case = self._plan, job.planned.case
-        if error := self._limits.reason_to_stop(job.variant):
+        if error := self._limits.reason_to_stop(job.variant.name):
             return not_started(plan, job, error), Transcript()
         if case.name in plan.tampered:
             return not_started(plan, job, _TAMPERED), Transcript()

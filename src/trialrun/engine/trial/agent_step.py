@@ -1,9 +1,9 @@
 """Runs one trial's agent inside its fixture. Whatever goes wrong becomes that trial's error."""
 
-import asyncio
 import inspect
+import os
 from collections.abc import Callable
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,8 +17,7 @@ from trialrun.core.transcript import Transcript
 from trialrun.core.trial import Trial
 from trialrun.engine.trial.attempt import Attempt
 from trialrun.replay.cassettes.player import Miss
-from trialrun.system.containment import TimedOut, TrialThread, contain
-from trialrun.system.deadlines import Deadline
+from trialrun.system.containment import TimedOut, contain
 
 
 @dataclass(slots=True)
@@ -37,45 +36,27 @@ class AgentResult:
     extra: bool = False
 
 
-async def run_agent(attempt: Attempt, thread: TrialThread) -> AgentResult:
+async def run_agent(attempt: Attempt) -> AgentResult:
     plan, job, agent = attempt.context.plan, attempt.job, attempt.agent
     case, recorder = job.planned.case, attempt.recorder
+    trial_id = os.urandom(16).hex()
     session = Session(
         trial=Trial(
-            attempt.context.new_trial_id(),
-            as_written(case),
-            job.variant,
-            job.repeat,
-            recorder,
-            attempt.base_url,
+            trial_id, as_written(case), job.variant.name, job.repeat, recorder, attempt.base_url
         ),
         recorder=recorder,
         scope=scope_of(case, plan.suite.env),
         scripted=attempt.script is not None,
         http=attempt.context.http,
-        ask=attempt.ask_agent,
-        run_sync=thread.run,
+        ask=attempt.ask,
+        run_sync=attempt.services.run_sync,
         child_environment=attempt.child_environment,
     )
     # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.
     crashes: list[BaseException] = []
-    raised: BaseException | None = None
-    if attempt.context.runs_only_our_code(agent):
-        # It ends when it is cancelled, and so needs no task of its own.
-        deadline = Deadline(plan.timeout)
-        try:
-            with deadline:
-                await agent.play(session)
-        except (Exception, asyncio.CancelledError) as crash:
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
-            raised = TimedOut() if deadline.has_passed else crash
-            crashes.append(raised)
-        if attempt.context.client.is_rushed:
-            await asyncio.sleep(0)
-    else:
-        with attempt.watching():
-            _, raised = await contain(partial(_in_fixture, attempt, session, crashes), plan.timeout)
+    # A model that trialrun calls itself sends nothing unseen.
+    with nullcontext() if agent.is_a_model and not plan.suite.fixture else attempt.watching():
+        _, raised = await contain(partial(_in_fixture, attempt, session, crashes), plan.timeout)
     # What went wrong with the model comes first: the agent's exception is only its echo.
     fault: BaseException | None = attempt.end_agent()
     agent.note_traffic(session, attempt.own_calls())

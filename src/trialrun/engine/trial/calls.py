@@ -1,6 +1,6 @@
-"""Every model call that we make for one trial goes through here, and so none goes uncounted."""
+"""The model calls that trialrun itself makes for one trial, so that none goes uncounted."""
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import structs
 
@@ -19,8 +19,12 @@ from trialrun.replay import traffic
 from trialrun.replay.cassettes import stored_forms
 from trialrun.replay.cassettes.cassette import Call, StoredRequest
 from trialrun.replay.cassettes.player import CassettePlayer
+from trialrun.replay.channels import request_key
 from trialrun.replay.context import UNWATCHED, linked
 from trialrun.replay.intercept import vendors
+
+if TYPE_CHECKING:
+    from trialrun.replay.model_calls import ModelCalls
 
 Role = Literal["agent", "judge"]
 
@@ -39,18 +43,18 @@ class OwnCalls:
         self._client = client
         self._keep_artifacts = keep_artifacts
 
-    @property
-    def judge_cost_usd(self) -> float | None:
-        if not (costs := self.costs["judge"]):
-            return 0.0
-        return None if None in costs else sum(filter(None, costs), 0.0)
+    def add_observed(self, models: "ModelCalls") -> None:
+        """Count the calls that the user's own code made, once they are settled."""
+        self.spent += [e.cost_usd for e in models.exchanges if e.is_live and e.succeeded]
+        self.price_warnings |= {e.price_warning for e in models.exchanges if e.price_warning}
+        self.unusable = self.unusable or models.unusable
 
     async def ask(
-        self, role: Role, player: CassettePlayer | None, model: Model, request: ModelRequest
+        self, role: Role, player: CassettePlayer[Call] | None, model: Model, request: ModelRequest
     ) -> tuple[ModelReply, Spend]:
         try:
             call = await (
-                self._through_player(role, player, model, request)
+                self._through_player(player, model, request)
                 if player
                 else self._live(model, request)
             )
@@ -80,12 +84,12 @@ class OwnCalls:
         return call
 
     async def _through_player(
-        self, role: Role, player: CassettePlayer, model: Model, request: ModelRequest
+        self, player: CassettePlayer[Call], model: Model, request: ModelRequest
     ) -> ModelCall:
         stand_ins = None if player.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
         encoded = self._client.encode(model, request, stand_ins)
         stored = self._stored_request(player, encoded)
-        if recorded := player.answer(stored, f"the {role}"):
+        if recorded := player.answer(request_key(stored, player.rules)):
             response = stored_forms.response_of(recorded.response)
             spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
             return self._client.reread(model, request, encoded.url, response, spend)
@@ -98,7 +102,7 @@ class OwnCalls:
         self._keep(player, stored, call.response, call.spend)
         return call
 
-    def _stored_request(self, player: CassettePlayer, encoded: HttpRequest) -> StoredRequest:
+    def _stored_request(self, player: CassettePlayer[Call], encoded: HttpRequest) -> StoredRequest:
         stored = stored_forms.store_request(encoded, traffic.route_of(encoded), player.secrets)
         # We choose between two names for the limit by the host, which a recording does not keep.
         if isinstance(body := stored.body, dict) and "max_completion_tokens" in body:
@@ -107,8 +111,12 @@ class OwnCalls:
         return stored
 
     def _keep(
-        self, player: CassettePlayer, request: StoredRequest, response: HttpResponse, spend: Spend
+        self,
+        player: CassettePlayer[Call],
+        request: StoredRequest,
+        response: HttpResponse,
+        spend: Spend,
     ) -> None:
         latency = None if spend.latency_ms is None else round(spend.latency_ms, 1)
         stored = stored_forms.store_response(response, player.secrets)
-        player.calls.append(Call(request, stored, latency, spend.cost_usd))
+        player.entries.append(Call(request, stored, latency, spend.cost_usd))

@@ -14,10 +14,10 @@ from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata
 from trialrun.core.values.secrets import Secrets
-from trialrun.engine.planning.plan import Plan
+from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.trial.agent_step import AgentResult
 from trialrun.engine.trial.attempt import Attempt
-from trialrun.system.containment import TrialThread
+from trialrun.engine.trial.context import SuiteContext
 
 
 class StoredSource:
@@ -40,17 +40,20 @@ class StoredSource:
                 }
                 plan.cases[position] = replace(planned, repeats=repeats)
 
-    async def __call__(self, attempt: Attempt, thread: TrialThread) -> AgentResult:
-        plan, job = attempt.context.plan, attempt.job
+    async def __call__(self, attempt: Attempt) -> AgentResult:
+        return self.result_of(attempt.context, attempt.job)
+
+    def result_of(self, context: SuiteContext, job: Job) -> AgentResult:
+        plan = context.plan
         case = job.planned.case
-        index = self._places.get((id(plan), case.name, job.variant), {}).get(job.repeat)
+        index = self._places.get((id(plan), case.name, job.variant.name), {}).get(job.repeat)
         if index is None:
-            evidence = job.planned.agents[job.variant].evidence(case, plan.mode)
+            evidence = job.variant.agent.evidence(case, plan.mode)
             return _missing("the run has no transcript for this case and variant", evidence)
         trial = (report := self._reports[id(plan)]).trials[index]
         if trial.split in SEALED_SPLITS and not report.suite.unsealed:
             return _missing("a sealed case's transcript is not stored", trial.evidence)
-        transcript = _with_secrets(trial.transcript, attempt.context.secrets)
+        transcript = _with_secrets(trial.transcript, context.secrets)
         result = AgentResult(
             transcript, trial.evidence, ran=trial.ran, fresh=False, sample=trial.sample
         )
@@ -59,7 +62,7 @@ class StoredSource:
             return replace(result, error=trial.error)
         if trial.evidence != "logged":
             now = user_messages(case, scope_of(case, plan.suite.env))
-            same_vars = _same_vars(trial, case, job.planned.agents[job.variant])
+            same_vars = _same_vars(trial, case, job.variant.agent)
             if not (same_vars and _was_sent(transcript, list(map(jsondata.as_text, now)))):
                 return _missing("the case's input has changed since the run", trial.evidence)
         return result

@@ -1,14 +1,15 @@
-"""One trial's recorded calls. Each answers once, and a request that fits none is a miss."""
+"""The one routine that decides whether a request is answered, forwarded or refused."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.values.secrets import Secrets
-from trialrun.core.values.text import count
 from trialrun.replay.cassettes import matching
-from trialrun.replay.cassettes.cassette import Call, StoredRequest
-from trialrun.replay.cassettes.matching import Difference, Rules
+from trialrun.replay.cassettes.matching import Rules
+
+Entry = TypeVar("Entry")
 
 
 class Miss(MissingEvidence):
@@ -18,15 +19,41 @@ class Miss(MissingEvidence):
         super().__init__(message, "replay_miss")
 
 
-class CassettePlayer:
-    """With `records`, what is not on it may go to the model. `calls` is all that was used or added.
+class Channel(Generic[Entry]):
+    """One kind of traffic in a recording: how its entries are matched, stored and explained."""
 
-    `advise` gives the end of a miss's message: where the recording is, and how to make it anew.
+    # The name of its list in a `Recording`.
+    field: str
+
+    def key(self, entry: Entry, rules: Rules) -> Any:
+        """The JSON value by which a request finds this entry."""
+        raise NotImplementedError
+
+    def stored(self, entry: Entry, secrets: Secrets) -> Entry:
+        """The entry as a cassette may hold it."""
+        return entry
+
+    def explain_miss(
+        self, key: Any, unused: Mapping[int, Any], total: int, secrets: Secrets
+    ) -> str:
+        """`unused` has the keys of the entries that are left, by their number from 1."""
+        raise NotImplementedError
+
+    def explain_unused(self, unused: Sequence[Entry], total: int) -> str:
+        raise NotImplementedError
+
+
+class CassettePlayer(Generic[Entry]):
+    """Plays one channel of one trial's recording. Each entry answers once.
+
+    With `records`, a request that fits no entry may be forwarded, and its entry is then added to
+    `entries`. `advise` gives the end of a miss's message: how to make the recording anew.
     """
 
     def __init__(
         self,
-        recorded: Sequence[Call],
+        channel: Channel[Entry],
+        recorded: Sequence[Entry],
         *,
         records: bool,
         rules: Rules,
@@ -36,48 +63,33 @@ class CassettePlayer:
         self.records = records
         self.rules = rules
         self.secrets = secrets
-        self.calls: list[Call] = []
-        self.unused = dict(enumerate(recorded, 1))
+        # All that was used or added.
+        self.entries: list[Entry] = []
+        self._channel = channel
+        self._unused = dict(enumerate(recorded, 1))
         self._total = len(recorded)
         self._advise = advise
+        self._lock = threading.Lock()
 
-    def answer(self, request: StoredRequest, who: str = "the agent") -> Call | None:
-        """The recorded call, or `None` if a new one is to be made. Raises `Miss`."""
-        present = self._comparable(request) if self.unused else None
-        for number, call in self.unused.items():
-            if matching.are_same(self._comparable(call.request), present, self.secrets):
-                self.calls.append(self.unused.pop(number))
-                return call
+    def answer(self, key: Any) -> Entry | None:
+        """The recorded entry, or `None` if the request is to be forwarded. Raises `Miss`."""
+        others = {}
+        with self._lock:
+            for number, entry in self._unused.items():
+                others[number] = self._channel.key(entry, self.rules)
+                if matching.are_same(others[number], key, self.secrets):
+                    self.entries.append(self._unused.pop(number))
+                    return entry
         if self.records:
             return None
-        if not self._total:
-            raise self.miss(f"{who} called a model, and there is no recording of that.")
-        if not self.unused:
-            raise self.miss(f"{who} made more model calls than the {self._total} recorded.")
-        found: dict[int, list[Difference]] = {
-            number: list(
-                matching.differences(self._comparable(call.request), present, self.secrets)
-            )
-            for number, call in self.unused.items()
-        }
-        nearest = min(found, key=lambda number: len(found[number]))
-        path, recorded, now = found[nearest][0]
-        raise self.miss(
-            f"{who} sent a request that was not recorded. "
-            f"The nearest is call {nearest} of {self._total}; its "
-            + matching.describe((path.removeprefix("body."), recorded, now))
-        )
+        raise self._miss(self._channel.explain_miss(key, others, self._total, self.secrets))
 
     def require_all_used(self) -> None:
-        if self.unused:
-            raise self.miss(
-                f"the agent stopped after {len(self.calls)} of the "
-                f"{count(self._total, 'model call')} that were recorded."
-            )
+        if self._unused:
+            raise self._miss(self._channel.explain_unused([*self._unused.values()], self._total))
 
-    def miss(self, message: str) -> Miss:
+    def stored(self) -> list[Entry]:
+        return [self._channel.stored(entry, self.secrets) for entry in self.entries]
+
+    def _miss(self, message: str) -> Miss:
         return Miss(f"{message}\n{self._advise()}")
-
-    def _comparable(self, request: StoredRequest) -> dict[str, Any]:
-        body = self.rules.comparable(request.body)
-        return {"method": request.method, "route": request.route, "body": body}

@@ -1,24 +1,20 @@
 """Decides what each call of a wrapped tool does in a trial. Where it is replayed, it never runs."""
 
 import os
-import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from msgspec import structs
-
 from trialrun.core.case import SimulatedTool
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.gaps import Gap
 from trialrun.core.recorder import Recorder
 from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
-from trialrun.replay.cassettes import matching
 from trialrun.replay.cassettes.cassette import ToolRun
-from trialrun.replay.cassettes.player import CassettePlayer
+from trialrun.replay.cassettes.player import CassettePlayer, Miss
 from trialrun.replay.cassettes.stored_forms import redacted
+from trialrun.replay.channels import TOOL
 from trialrun.replay.context import Link, linked
 from trialrun.replay.intercept.router import TrafficRouter
 from trialrun.replay.model_calls import ModelCalls
@@ -57,23 +53,22 @@ class WrappedCall:
 
 
 class ToolCalls:
-    """`recorded` is `None` where tools really run. `runs` is what a new recording would hold."""
+    """One trial's calls of wrapped tools. With no player, they run and are only noted."""
 
     def __init__(
         self,
         recorder: Recorder,
         models: ModelCalls,
         simulated: Sequence[SimulatedTool],
-        recorded: Sequence[ToolRun] | None,
+        player: CassettePlayer[ToolRun] | None,
     ) -> None:
-        self.runs: list[ToolRun] = []
+        # The calls that really ran, which a player that records is to keep.
+        self.runs = player.entries if player and player.records else []
         self.process = os.getpid()
-        self.unused = list(recorded or ())
         self._recorder = recorder
         self._models = models
         self._simulated = simulated
-        self._replays = recorded is not None
-        self._lock = threading.Lock()
+        self._player = player
 
     def begin(self, this: WrappedCall) -> None:
         call = this.call
@@ -86,37 +81,22 @@ class ToolCalls:
                 this.link.inside.inner.append(ToolRun(call.name, call.arguments, call.result))
             if call.is_error:
                 raise ToolError(call.result["error"])
-        elif self._replays and self._models.player is not None:
-            self._replay(call, self._take(call, self._models.player))
+        elif recorded := self._recorded(call):
+            self._replay(call, recorded)
         else:
             this.must_run = True
             return
         this.result = tool_values.rebuild_result(this.function, call.result)
 
-    def _take(self, call: ToolCall, player: CassettePlayer) -> ToolRun:
-        present = player.rules.comparable(redacted(call.arguments, player.secrets))
-        with self._lock:
-            named = [run for run in self.unused if run.name == call.name]
-            for run in named:
-                if matching.are_same(
-                    player.rules.comparable(run.arguments), present, player.secrets
-                ):
-                    self.unused.remove(run)
-                    return run
-        message = f"the tool {call.name} was called, and there is no recording of that."
-        if named:
-            difference = next(
-                matching.differences(
-                    player.rules.comparable(named[0].arguments), present, player.secrets
-                )
-            )
-            message = (
-                f"the tool {call.name} was called with arguments that were not recorded. The "
-                + matching.describe(difference)
-            )
-        message += "\nRecording would really run it, so check first that the call is meant."
-        self._models.note_error(miss := player.miss(message))
-        raise miss
+    def _recorded(self, call: ToolCall) -> ToolRun | None:
+        if (player := self._player) is None:
+            return None
+        asked = ToolRun(call.name, redacted(call.arguments, player.secrets))
+        try:
+            return player.answer(TOOL.key(asked, player.rules))
+        except Miss as miss:
+            self._models.note_error(miss)
+            raise
 
     def _replay(self, call: ToolCall, run: ToolRun) -> None:
         for turn in self._recorder.turns[-1:]:
@@ -142,7 +122,7 @@ class ToolCalls:
                 self._recorder.add_wrapped_call(ToolCall(call.name, call.arguments))
 
     def check_storable(self, this: WrappedCall) -> None:
-        if self._models.player is None or not self._models.player.records:
+        if self._player is None or not self._player.records:
             return
         if not tool_values.survives_storage(this.function, this.result):
             message = (
@@ -151,18 +131,6 @@ class ToolCalls:
                 "return type with a dataclass, a tuple or a Pydantic model."
             )
             self._models.note_error(MissingEvidence(message, "agent"))
-
-    def stored_runs(self, player: CassettePlayer) -> list[ToolRun]:
-        def store(run: ToolRun) -> ToolRun:
-            raised = run.raised and structs.replace(
-                run.raised, message=player.secrets.redact(run.raised.message)
-            )
-            arguments, result = redacted([run.arguments, run.result], player.secrets)
-            gaps = [Gap(gap.hides, player.secrets.redact(gap.note)) for gap in run.gaps]
-            inner = list(map(store, run.inner))
-            return ToolRun(run.name, arguments, result, raised, inner, run.ran, gaps)
-
-        return list(map(store, self.runs))
 
 
 def _flatten(runs: Sequence[ToolRun]) -> Iterator[ToolRun]:
@@ -187,7 +155,7 @@ def begin_call(
         )
         if TrafficRouter.note_unattributed(message):
             raise ToolError(message)
-    # A forked child has a copy of the desk, which its parent would never see.
+    # A forked child has a copy of the trial, which its parent would never see.
     if link is None or link.tools is None or link.tools.process != os.getpid():
         return None
     arguments = tool_values.arguments_of(function, ignored, args, kwargs)

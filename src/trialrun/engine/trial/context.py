@@ -1,0 +1,37 @@
+"""What all the trials of one suite share while it runs."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from trialrun.core.http import Http, HttpRequest, HttpResponse
+from trialrun.core.values.secrets import Secrets
+from trialrun.engine.planning.plan import Plan
+from trialrun.engine.planning.selection import entered
+from trialrun.providers.client import ModelClient
+from trialrun.replay.context import UNWATCHED, linked
+from trialrun.replay.intercept.router import TrafficRouter
+
+
+@dataclass(slots=True)
+class SuiteContext:
+    plan: Plan
+    client: ModelClient
+    router: TrafficRouter
+    secrets: Secrets
+    http: Http
+
+
+@asynccontextmanager
+async def open_context(plan: Plan, http: Http, secrets: Secrets) -> AsyncIterator[SuiteContext]:
+    async def send_unwatched(request: HttpRequest) -> HttpResponse:
+        """Our own requests are not the agent's, whichever library carries them."""
+        with linked(UNWATCHED):
+            return await http(request)
+
+    client = ModelClient(http, plan.suite.env)
+    with entered(plan) as router:
+        try:
+            yield SuiteContext(plan, client, router, secrets, send_unwatched)
+        finally:
+            await client.close()
