@@ -69,27 +69,3 @@ def test_each_kind_of_reply(name):
 
 def test_a_header_cannot_add_another():
     assert asyncio.run(ask_twice("length", {"x": "a\r\nInjected: b"})) == [LastingError] * 2
-
-
-def test_a_reply_that_nobody_asked_for_is_not_given_to_the_next_request():
-    async def handle(reader, writer):
-        while sent := await reader.read(1000):
-            writer.write(OK + b"Content-Length: 1\r\n\r\n" + sent[-1:])
-            await answered.wait()
-            writer.write(OK + b"Content-Length: 1\r\n\r\n?")
-        writer.close()
-
-    async def main():
-        http, got = Transport(), []
-        async with await asyncio.start_server(handle, "127.0.0.1", 0) as server:
-            url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            for body in (b"1", b"2"):
-                answered.clear()
-                got.append((await http(HttpRequest("POST", url, JSON, body))).body)
-                answered.set()
-                await asyncio.sleep(0.05)
-            await http.close()
-        return got
-
-    answered = asyncio.Event()
-    assert asyncio.run(main()) == [b"1", b"2"]

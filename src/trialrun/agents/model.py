@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from msgspec import structs
@@ -56,8 +57,12 @@ class ModelAgent(ConversationalAgent):
         return None if hidden else self._tool_names(case)
 
     def _tool_names(self, case: Case) -> list[str] | None:
-        extra = offered_by_vendor(self.model) if self.model else []
+        extra = self._vendor_tools
         return None if extra is None else [tool.name for tool in case.tools] + extra
+
+    @cached_property
+    def _vendor_tools(self) -> list[str] | None:
+        return offered_by_vendor(self.model) if self.model else []
 
     async def play(self, session: Session) -> None:
         case, recorder = session.trial.case, session.recorder

@@ -137,12 +137,16 @@ class Transcript(Struct):
     @property
     def gaps(self) -> list[Gap]:
         """All that could not be read, each once."""
-        found = [gap for message in self.messages for gap in message.gaps]
-        found += [gap for turn in self.turns for gap in turn.gaps]
+        found: list[Gap] = []
+        for message in self.messages:
+            found += message.gaps
+        for turn in self.turns:
+            found += turn.gaps
         return found and list(dict.fromkeys(found))
 
     def gap_hiding(self, needed: Needed) -> Gap | None:
-        gaps = self.gaps
+        if not (gaps := self.gaps):
+            return None
         if needed not in ("text", "answer"):
             return next((gap for gap in gaps if needed in gap.hides), None)
         said = gaps if needed == "text" else self._gaps_in_answer()

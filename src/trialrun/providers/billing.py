@@ -1,6 +1,7 @@
 """The terms in which a call is priced."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from trialrun.core.model import Price
@@ -20,6 +21,7 @@ class Asked(NamedTuple):
     model: str
 
 
+@lru_cache(maxsize=256)
 def asked_at(provider_type: str, url: str, model: str) -> Asked:
     scheme, _, rest = url.partition("?")[0].partition("://")
     host, slash, path = rest.partition("/")
@@ -36,6 +38,7 @@ class NoPrice(LookupError):
     """The message names what has no price."""
 
 
+@lru_cache(maxsize=256)
 def are_one_model(one: str, other: str) -> bool:
     """True for a name and its dated or prefixed spelling."""
     return _bare(one) == _bare(other)

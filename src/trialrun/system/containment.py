@@ -29,17 +29,25 @@ async def contain(work: Callable[[], Awaitable[Any]], timeout: float) -> Result:
             raise
         except BaseException as error:
             return None, error
+        finally:
+            wake()
+
+    def wake() -> None:
+        if not woken.done():
+            woken.set_result(None)
 
     loop = asyncio.get_running_loop()
-    deadline, task = loop.time() + timeout, loop.create_task(guarded())
+    woken, task = loop.create_future(), loop.create_task(guarded())
+    timer = loop.call_later(timeout, wake)
     try:
-        await asyncio.wait([task], timeout=timeout)
+        await woken
     finally:
+        timer.cancel()
         if not (finished := task.done()):
             task.cancel()
             await asyncio.wait([task], timeout=GRACE_SECONDS)
     # Code that blocks the loop cannot be interrupted, but it is late all the same.
-    if not finished or loop.time() > deadline:
+    if not finished or loop.time() > timer.when():
         return None, TimedOut()
     return (None, asyncio.CancelledError()) if task.cancelled() else task.result()
 

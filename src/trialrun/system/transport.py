@@ -45,8 +45,10 @@ class Transport:
         try:
             url, place = _address(request.url)
             async with self._send(request, url, place) as response:
-                body = b"".join([chunk async for chunk in self._read(response, place)])
-                return HttpResponse(response.status, _headers(response.headers), body)
+                body = bytearray()
+                while chunk := await self._next_chunk(response, len(body), place):
+                    body += chunk
+                return HttpResponse(response.status, _headers(response.headers), bytes(body))
         except Exception as error:
             raise _as_os_error(error, place) from None
 
@@ -106,11 +108,15 @@ class Transport:
 
     async def _read(self, response: aiohttp.ClientResponse, place: str) -> AsyncIterator[bytes]:
         size = 0
-        async for chunk in response.content.iter_any():
+        while chunk := await self._next_chunk(response, size, place):
             size += len(chunk)
-            if size > self._max_reply_bytes:
-                raise LastingError(over_limit(f"the reply from {place}", self._max_reply_bytes))
             yield chunk
+
+    async def _next_chunk(self, response: aiohttp.ClientResponse, size: int, place: str) -> bytes:
+        chunk = await response.content.readany()
+        if size + len(chunk) > self._max_reply_bytes:
+            raise LastingError(over_limit(f"the reply from {place}", self._max_reply_bytes))
+        return chunk
 
 
 @lru_cache(maxsize=256)

@@ -41,9 +41,7 @@ class Fingerprinter:
             # A tool's description is part of the prompt. What it answers is part of the input.
             answers = [[t.name, t.responses, t.default_response] for t in case.tools]
             tools = self._known[id(case.tools)] = _digest(self._describe(answers))
-        is_text = not (case.vars or case.metadata or users) and all(map(_is_bare, inputs[:2]))
-        plain = [case.input, case.expected, {}, {}, []] if is_text else _settings(inputs)
-        return _digest([plain, tools, self._checks(checks)])
+        return _digest([_settings(inputs), tools, self._checks(checks)])
 
     def _checks(self, checks: Sequence[Check]) -> str:
         if (known := self._known.get(id(checks))) is None:
@@ -99,10 +97,6 @@ class Fingerprinter:
                 words = [code_name(function)]
             known = self._known[id(source)] = _digest(words)
         return [known, _constants(function, routine)]
-
-
-def _is_bare(value: Any) -> bool:
-    return value is None or (type(value) is str and " at 0x" not in value)
 
 
 def _constants(function: Any, routine: Any) -> list[Any]:

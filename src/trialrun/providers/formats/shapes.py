@@ -76,7 +76,8 @@ def object_at(fields: Fields, key: str) -> Fields:
 
 
 def list_at(fields: Fields, key: str) -> list[Fields]:
-    return need_list(fields.get(key), key)
+    value = fields.get(key)
+    return [] if value is None else need_list(value, key)
 
 
 def present(fields: Fields, *but: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from trialrun.core.gaps import Gap, Hidden
@@ -47,9 +48,14 @@ def unknown_fields(
         unseen_call(f"{place} has the field {show(key, 60)}, which trialrun does not know")
         for key, value in fields.items()
         if key not in known
+        and (_is_about_tools(key) or (not is_envelope and isinstance(value, (list, dict))))
         and _holds_something(value)
-        and (_ABOUT_TOOLS.search(key) or (not is_envelope and isinstance(value, list | dict)))
     ]
+
+
+@lru_cache(maxsize=1024)
+def _is_about_tools(name: str) -> bool:
+    return _ABOUT_TOOLS.search(name) is not None
 
 
 def _holds_something(value: Any) -> bool:
@@ -68,7 +74,7 @@ def unknown_counts(usage: Any, known: Collection[str], *, has_total: bool) -> li
     for path in _amounts(usage, known, ""):
         is_extra = not has_total and "token" in path.lower() and "." not in path
         hides: tuple[Hidden, ...] = ("usage", "cost") if is_extra else ("cost",)
-        hides += ("tool_calls",) if _ABOUT_TOOLS.search(path) else ()
+        hides += ("tool_calls",) if _is_about_tools(path) else ()
         gaps.append(
             Gap(hides, f"the reply's usage counts {show(path, 80)}, which trialrun does not know")
         )

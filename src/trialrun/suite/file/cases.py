@@ -12,7 +12,6 @@ from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.suite.file.expect import ScorerBuilder
 from trialrun.suite.file.expect_shape import EXPECT
-from trialrun.suite.file.filling import Filling
 from trialrun.suite.file.kindlm import UnknownTools
 from trialrun.suite.file.source import Source, options
 
@@ -61,7 +60,6 @@ class CaseBuilder:
         self._unknown_tools = UnknownTools(source)
         self._suite_expect: tuple[LocatedMap, Place] | None = None
         self._suite_template: dict[str, Any] | None = None
-        self._filling: Filling | None = None
 
     def use_suite_expect(self, expect: LocatedMap | None, at: Place) -> None:
         """Build the suite's `expect` now, or keep it for each case. `None` is one that is wrong."""
@@ -98,55 +96,14 @@ class CaseBuilder:
             self._warn_of_template_in_input(case, at.key("input", test))
         return case
 
-    def plain_case(self, row: dict[str, Any], at: Place) -> Case:
-        """What `case` gives for a dataset's row that needs no reading, and has no checks."""
-        before = len(at.reading.problems)
-        case = Case(**row, file=at.reading.file, line=at.line)
-        shared: Any = self._suite_checks(case, at)
-        case.scorers = (shared,) if shared else ()
-        if len(at.reading.problems) > before:
-            case.scorers = (*case.scorers, *_REFUSED)
-        elif not self.suite_reads_expected:
-            _refuse_unread_expected(case, row, shared, at)
-        return case
-
     def _suite_checks(self, case: Case, at: Place) -> tuple[Scorer, ...]:
         """The suite's `expect` for this case, where it is a template."""
         if not self._suite_template:
             if self._suite_expect:
                 self._warn_of_unknown_tools(case, *self._suite_expect)
             return ()
-        if self._filling and (checks := self._filling.checks(case)) is not None:
-            return checks
-        before = len(at.reading.problems)
         place = Place(at.reading, "the suite's expect", at.line)
-        checks = self._filled_checks(self._suite_template, case, place)
-        is_clean = len(at.reading.problems) == before
-        if is_clean and not self._filling and not self._may_warn(self._suite_template):
-            self._filling = Filling(
-                self._suite_template,
-                case,
-                self._quiet_checks,
-                ignore_case=self.source.defaults.ignore_case,
-            )
-        return checks
-
-    def _may_warn(self, template: dict[str, Any]) -> bool:
-        """A warning names each case's own line, so it needs the full reading."""
-        if self._offered is not None or self.source.is_kindlm:
-            return not template.keys() <= {"output", "guardrails", "judge"}
-        return "toolCallsOrdered" in template
-
-    def _quiet_checks(self, template: dict[str, Any], case: Case) -> tuple[Scorer, ...] | None:
-        problems = self.source.problems
-        before = len(problems)
-        place = Place(Reading(EXPECT, case.file, problems), "the suite's expect", case.line)
-        checks = self._filled_checks(template, case, place)
-        if len(problems) == before:
-            return checks
-        # The full reading finds them again, except those of a file that is read only once.
-        problems[before:] = [one for one in problems[before:] if one.file != case.file]
-        return None
+        return self._filled_checks(self._suite_template, case, place)
 
     def _set(self, case: Case, key: str, value: Any, at: Place) -> None:
         match key:

@@ -30,7 +30,6 @@ from trialrun.suite.file.source import TABLES, WORKBOOKS, Source, attempt
 Rows = Iterable[tuple[int | None, Any]]
 Tests = Iterator[tuple[Place, dict[str, Any]]]
 
-_PLAIN = frozenset((str, int, float, bool))
 _TEXT_FIELDS = frozenset(("name", "input", "expected", "split"))
 _OTHER_SPREADSHEETS = (".xlsb", ".xls", ".ods", ".numbers")
 
@@ -71,12 +70,9 @@ def dataset_cases(
         before = len(at.reading.problems)
         for place, row in reader.tests(fields.get("sheet")):
             reported = len(at.reading.problems)
-            if reported == before and _is_plain(row):
-                cases.append(builder.plain_case(row, place))
-            else:
-                test = TEST.read(row, place)
-                test.sound &= reported == before
-                cases.append(builder.case(test, place))
+            test = TEST.read(row, place)
+            test.sound &= reported == before
+            cases.append(builder.case(test, place))
             before = len(at.reading.problems)
 
     known = len(at.reading.problems)
@@ -84,25 +80,6 @@ def dataset_cases(
     if not cases and len(at.reading.problems) == known:
         at.reading.problems.append(Problem("this dataset has no rows. Add some.", reader.file))
     return cases
-
-
-def _is_plain(row: Mapping[str, Any]) -> bool:
-    """Whether reading it as a test would find no problem, and change nothing."""
-    for key, value in row.items():
-        if key in ("input", "expected"):
-            fits = type(value) in _PLAIN
-        elif key in ("name", "split"):
-            fits = type(value) is str and bool(value.strip())
-        elif key == "vars" and type(value) is dict:
-            is_flat = _PLAIN.issuperset(map(type, value.values()))
-            fits = is_flat and "expect" not in value and "python" not in value
-        elif key == "tags" and type(value) is list:
-            fits = all(type(tag) is str and tag.strip() for tag in value)
-        else:
-            fits = False
-        if not fits:
-            return False
-    return True
 
 
 def _yaml_rows(text: str, file: str, problems: list[Problem]) -> Rows:
@@ -180,9 +157,6 @@ class _Reader:
             at = Place(self.reading, "", line)
             if not isinstance(row, dict):
                 at.report(f'the row is {jsondata.show(row, 60)}. Give a mapping: {{"input": ...}}.')
-                continue
-            if not mapped and type(row) is dict and _TEXT_FIELDS.issuperset(row):
-                yield at, {key: value for key, value in row.items() if value is not None}
                 continue
             test = LocatedMap(line)
             test.lines = getattr(row, "lines", test.lines)

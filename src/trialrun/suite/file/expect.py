@@ -32,6 +32,7 @@ class ScorerBuilder:
         self._schemas: dict[str, Any] = {}
         self._domains: dict[str, Domain] = {}
         self._built: dict[str, tuple[Scorer, ...]] = {}
+        self._scorers: dict[Scorer, Scorer] = {}
         self._by_key: dict[str, Callable[[Any, Place], Made]] = {
             "output": self._output,
             "toolCalls": self._tool_calls,
@@ -53,7 +54,7 @@ class ScorerBuilder:
         if (built := self._built.get(spelled := repr(expect))) is None:
             before = len(at.reading.problems)
             built = tuple(
-                scorer
+                self._shared(scorer)
                 for key, value in self._with_order(expect, at).items()
                 for scorer in self._by_key[key](value, at.key(key, expect))
                 if scorer is not None
@@ -61,6 +62,14 @@ class ScorerBuilder:
             if len(at.reading.problems) == before and len(self._built) < 10_000:
                 self._built[spelled] = built
         return built
+
+    def _shared(self, scorer: Scorer) -> Scorer:
+        """An equal scorer that is already held, or 100,000 rows would each hold their own."""
+        find = self._scorers.setdefault if len(self._scorers) < 10_000 else self._scorers.get
+        try:
+            return find(scorer, scorer)
+        except TypeError:  # One that holds a model has no hash.
+            return scorer
 
     def _with_order(self, expect: LocatedMap, at: Place) -> dict[str, Any]:
         """`toolCallsOrdered` is short for an `order` on each entry that asks for a call."""

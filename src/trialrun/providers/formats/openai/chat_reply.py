@@ -72,9 +72,11 @@ def _read_choice(choice: Fields) -> ModelReply:
             + unread.unknown_fields(choice, CHOICE_FIELDS, "a choice", is_envelope=True)
         )
     )
-    earlier = [read_message({**step, "role": step.get("role") or "assistant"}) for step in steps]
-    message.gaps += [gap for step in earlier for gap in step.gaps]
-    ran = [*server_shared.calls_in(earlier), *chat_tools.executed_tools(said)]
+    ran = list(chat_tools.executed_tools(said))
+    if steps:
+        earlier = [read_message({**one, "role": one.get("role") or "assistant"}) for one in steps]
+        message.gaps += [gap for step in earlier for gap in step.gaps]
+        ran[:0] = server_shared.calls_in(earlier)
     return ModelReply(message, all_calls=ran + message.tool_calls)
 
 

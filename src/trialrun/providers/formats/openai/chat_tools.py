@@ -103,7 +103,8 @@ def _has_searched(body: Fields, usage: Fields, request: Fields) -> bool:
         any(note.get("type") == "url_citation" for note in notes)
         or any(map(body.get, SOURCE_FIELDS))
         or any(map(usage.get, ("num_search_queries", "num_sources_used")))
-        or any(_SEARCH_MODEL.search(text_at(part, "model")) for part in (body, request))
+        or _SEARCH_MODEL.search(text_at(body, "model"))
+        or _SEARCH_MODEL.search(text_at(request, "model"))
     )
 
 

@@ -8,8 +8,9 @@ from trialrun.providers.formats import shapes, unread
 from trialrun.providers.formats.shapes import Fields, token_count
 
 _CACHED = ("num_cached_tokens", "prompt_cache_hit_tokens", "cached_tokens")
+_WRITTEN = ("cache_write_tokens", "cache_creation_tokens")
 _INPUT_DETAILS = (
-    *("cached_tokens", "cache_write_tokens", "cache_creation_tokens"),
+    *("cached_tokens", *_WRITTEN),
     *("text_tokens", "audio_tokens", "image_tokens", "video_tokens"),
     *("cache_write_tokens_details.ttl_30m_tokens", "cache_write_tokens_details.ttl_12h_tokens"),
 )
@@ -38,32 +39,31 @@ def read_usage(usage: Any, sent: str = "prompt", received: str = "completion") -
     output = token_count(fields.get(f"{received}_tokens"))
     if read is None or output is None:
         return None
-    details = f"{sent}_tokens_details"
+    # Servers keep these counts at the top, or among the details.
+    details = (fields.get(f"{sent}_tokens_details"), fields.get(f"{received}_tokens_details"))
+    cache, made = (shapes.fields_of(found or {}) or {} for found in details)
     return Usage(
         read,
         # Some servers, such as xAI's, count reasoning in the total alone.
         max(output, (token_count(fields.get("total_tokens")) or 0) - read),
-        cached_input_tokens=_first(fields, (details, "cached_tokens"), *zip(_CACHED)),
-        cache_write_tokens=_first(
-            fields,
-            (details, "cache_write_tokens"),
-            (details, "cache_creation_tokens"),
-            ("cache_creation_input_tokens",),
-        ),
-        reasoning_tokens=_first(
-            fields, (f"{received}_tokens_details", "reasoning_tokens"), ("reasoning_tokens",)
-        ),
+        _first(cache, ("cached_tokens",)) or _first(fields, _CACHED),
+        _first(cache, _WRITTEN) or _first(fields, ("cache_creation_input_tokens",)),
+        _first(made, ("reasoning_tokens",)) or _first(fields, ("reasoning_tokens",)),
     )
 
 
-def _first(fields: Fields, *paths: tuple[str, ...]) -> int:
-    return next(filter(None, (token_count(fields, *path) for path in paths)), 0)
+def _first(fields: Fields, keys: tuple[str, ...]) -> int:
+    for key in keys:
+        if key in fields and (found := token_count(fields[key])):
+            return found
+    return 0
 
 
 def add_spend(reply: ModelReply, body: Fields, sent: str, received: str) -> Bill:
     """Set a reply's usage and bill from its body. The bill's first charge is the model's own."""
     # Groq's streams keep all this apart.
-    body = {**(shapes.fields_of(body.get("x_groq")) or {}), **shapes.present(body)}
+    if "x_groq" in body:
+        body = {**(shapes.fields_of(body["x_groq"]) or {}), **shapes.present(body)}
     usage = shapes.fields_of(body.get("usage")) or {}
     reply.usage = read_usage(usage, sent, received)
     reply.message.gaps += unread.unknown_counts(
