@@ -125,7 +125,7 @@ def test_tool_calls_are_visible_only_where_a_reply_would_show_them(play):
 @pytest.mark.parametrize(
     ("reply", "settings", "shown"),
     [
-        ((503, {"detail": "bad planted-key"}), {"headers": {"K": "env:KEY"}}, "bad [KEY]"),
+        ((503, {"detail": "bad planted-key"}), {"headers": {"K": "env:KEY"}}, "bad [redacted:KEY]"),
         ((302, b"", {"Location": "/other"}), {}, "redirect"),
         (DROP, {}, "closed the connection"),
         (b"<html>", {}, "HTTP 200: <html>"),

@@ -57,7 +57,7 @@ def test_a_name_cannot_leave_its_folder(tmp_path, load, name):
         (domain(rule(when={"path": "x", "op": "gt"})), "condition has no 'value'"),
         (domain(rule(when={"path": "x", "op": "gt", "value": True})), "condition.value"),
         (domain(rule(when={"path": "x", "op": "between", "min": 2, "max": 1})), "min above"),
-        (domain(rule(when={"path": "x[0]", "op": "eq", "value": 1})), "condition.path"),
+        (domain(rule(when={"path": "x[]", "op": "eq", "value": 1})), "condition.path"),
         (domain(rule(), rule("5")), "rules[1].effect.value"),
         (domain(rule(multiplyby="n")), "multiplyBy"),
         (domain() | {"axioms": [{"id": "a", "effect": {"value": 1}}]}, "axioms[0] has no"),

@@ -89,7 +89,7 @@ def test_the_wait_may_be_a_date(call, waits):
 @pytest.mark.parametrize(
     ("reply", "shown", "fatal"),
     [
-        ((401, error(f"bad key {KEY}")), "bad key [OPENAI_API_KEY]", True),
+        ((401, error(f"bad key {KEY}")), "bad key [redacted:OPENAI_API_KEY]", True),
         ((429, error("no credit", code="insufficient_quota")), "no credit", True),
         ((400, error("x" * 980 + KEY)), "xxx", False),
         ((429, error("slow"), {"Retry-After": "3600"}), "wait of 3600 s", False),
@@ -99,7 +99,7 @@ def test_the_wait_may_be_a_date(call, waits):
         ({"choices": [{}]}, "a choice has no message", False),
         (chat_reply("half", finish="error"), "half", False),
         (chat_reply("a", finish="tool_calls"), "holds none", False),
-        (b'<p>"sk-planted\\/secret"', '<p>"[OPENAI_API_KEY]"', False),
+        (b'<p>"sk-planted\\/secret"', '<p>"[redacted:OPENAI_API_KEY]"', False),
     ],
 )
 def test_lasting_failures_are_sent_once_and_show_no_key(call, reply, shown, fatal):

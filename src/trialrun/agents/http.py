@@ -15,14 +15,13 @@ from trialrun.core.http import HttpResponse
 from trialrun.core.model import Endpoint
 from trialrun.core.report import Mode
 from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import hide_secrets, is_secret_name
 from trialrun.core.values.templates import Scope, names_in
 from trialrun.core.values.text import shorten
 from trialrun.providers.endpoint import endpoint_format
 from trialrun.providers.formats.settings import (
-    SECRET_NAME,
     SettingError,
     fill_headers,
-    hide_secrets,
     secrets_in,
 )
 
@@ -88,7 +87,7 @@ class HttpAgent(ConversationalAgent):
     def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
         # A URL or a body may also read plain settings, such as a region, that answers may repeat.
         used = endpoint_format.secrets_of(self.endpoint, env)
-        named = {name: value for name, value in used.items() if SECRET_NAME.search(name)}
+        named = {name: value for name, value in used.items() if is_secret_name(name)}
         return named | secrets_in(self.endpoint.headers, None, env)
 
     async def reply(self, session: Session, user: Any) -> None:

@@ -45,8 +45,8 @@ class LoggedAgent(Agent):
     A row may also have `repeat`, `metadata`, `usage`, `cost_usd`, `latency_ms` and `tools`.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        text = read_text(path, lambda decision: warnings.warn(str(decision), stacklevel=1))
+    def __init__(self, path: str | os.PathLike[str], *, encoding: str | None = None) -> None:
+        text = read_text(path, lambda told: warnings.warn(str(told), stacklevel=1), encoding)
         self._load(text, os.fspath(path))
 
     @classmethod

@@ -8,16 +8,16 @@ from typing import Any
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata, patterns
-from trialrun.core.values.secrets import MARK, Secrets
+from trialrun.core.values.secrets import MARK, Secrets, is_secret_name
+from trialrun.core.values.text import snake_case
 from trialrun.engine.planning.checks import Check
 from trialrun.scorers._detectors import DETECTORS
 from trialrun.scorers._pii import NoPii
 
-_PRIVATE_KEY = re.compile(
-    r"(^|_)(pass(word|wd|phrase|port)|secret|token|api_?key|credentials?|authorization|pin|cvv"
-    r"|ssn|dob|birth(day|date)?|phone|e?mail|address\d?|iban|(first|last|full|sur)_?name)($|_)"
+_PERSONAL_KEY = re.compile(
+    r"(^|_)(pass(phrase|port)|pin|cvv|ssn|dob|birth(day|date)?|phone|e?mail|address\d?|iban"
+    r"|(first|last|full|sur)_?name)($|_)"
 )
-_WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])|[ .-]")
 _SHORTEST = 3
 
 
@@ -62,7 +62,7 @@ class Privacy:
 
 
 def is_private_key(key: str) -> bool:
-    return bool(_PRIVATE_KEY.search(_WORD_START.sub("_", key).lower()))
+    return is_secret_name(key) or bool(_PERSONAL_KEY.search(snake_case(key)))
 
 
 def _values_in(transcript: Transcript) -> list[Any]:

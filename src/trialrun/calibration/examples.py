@@ -40,10 +40,10 @@ class Example:
     tools_visible: bool
 
 
-def read_examples(given: Any, source: Source, at: Place) -> list[Example]:
+def read_examples(given: Any, encoding: str | None, source: Source, at: Place) -> list[Example]:
     """`given` is a path, or a list that `EXAMPLE` has read."""
     if isinstance(given, str):
-        rows = attempt(at, lambda: list(_file_rows(given, source))) or []
+        rows = attempt(at, lambda: list(_file_rows(given, encoding, source))) or []
         if not rows and not source.problems:
             at.refuse(f"is {given}, which has no examples. Add some.")
     else:
@@ -98,24 +98,26 @@ def _first_user_message(given: Any) -> str | None:
     return next((message.content for message in messages if message.role == "user"), None)
 
 
-def _file_rows(path: str, source: Source) -> _Rows:
+def _file_rows(path: str, encoding: str | None, source: Source) -> _Rows:
     is_table = path.lower().endswith(TABLES)
     if not is_table and not path.lower().endswith((".jsonl", ".ndjson")):
         raise ConfigError(f"{path} cannot be read as examples. Use .jsonl, .csv, .tsv or .xlsx.")
     file = source.locate(path)
     reading = Reading(EXAMPLE, file, source.problems, from_data=True)
     if is_table:
-        rows = _table(path, source, reading)
+        rows = _table(path, encoding, source, reading)
     else:
-        rows = json_lines(source.text(path), file, source.problems)
+        rows = json_lines(source.text(path, encoding), file, source.problems)
     for line, row in rows:
         place = Place(reading, "", line)
         yield EXAMPLE.read(_as_example(row) if isinstance(row, dict) else row, place), place
 
 
-def _table(path: str, source: Source, reading: Reading) -> Iterator[tuple[int, Any]]:
+def _table(
+    path: str, encoding: str | None, source: Source, reading: Reading
+) -> Iterator[tuple[int, Any]]:
     known = (*EXAMPLE.fields, "id")
-    rows = source.table(path, known)
+    rows = source.table(path, known, encoding=encoding)
     _, header = next(rows, (1, []))
     names = [name.casefold() if name.casefold() in known else name for name in header]
     for line, cells in rows:

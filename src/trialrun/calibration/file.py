@@ -21,7 +21,7 @@ from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.scorers import llm_judge
 from trialrun.suite.facade import Origin, Suite
 from trialrun.suite.file.expect_shape import SHARE, TEXT
-from trialrun.suite.file.schema import DEFAULTS, MODEL, PROVIDER, VERSION_KEYS
+from trialrun.suite.file.schema import DEFAULTS, ENCODING, MODEL, PROVIDER, VERSION_KEYS
 from trialrun.suite.file.source import Source, attempt, options
 from trialrun.suite.file.variants import models_of
 
@@ -46,6 +46,7 @@ _CALIBRATION = Record(
         "minScore": (SHARE, "The lowest score that passes; 0.7 unless set."),
         "votes": (Number(1, whole=True), "How often the judge is asked."),
         "examples": (Either(TEXT, ListOf(EXAMPLE)), "Labelled examples, or a file of them."),
+        "encoding": ENCODING,
         "gates": (_GATES, "The bars that the judge must meet."),
     }
 )
@@ -85,7 +86,10 @@ def load_calibration(file: str) -> Calibration:
     for key in _REQUIRED:
         if key not in written:
             at.refuse(f"has no '{key}'. Add it.")
-    examples = read_examples(fields.get("examples", ()), source, at.key("examples", fields))
+    given, encoding = fields.get("examples", ()), fields.get("encoding")
+    if encoding and not isinstance(given, str):
+        at.key("encoding", fields).refuse("goes only with a file of examples. Remove it.")
+    examples = read_examples(given, encoding, source, at.key("examples", fields))
     models = models_of(fields, written, source, at)
     settings = options(fields, rubric="rubric", votes="votes", threshold="minScore")
     place = at.key("minScore", fields)

@@ -7,11 +7,10 @@ import sys
 import threading
 from contextlib import suppress
 
-import psutil
-
 from trialrun.cluster.links import Output
 from trialrun.system import child_watchdog
-from trialrun.system.child_process import signal_group, wait_for
+from trialrun.system.child_process import wait_for
+from trialrun.system.process_tree import kill_trees, own_children, signal_group, trees_of
 
 # Starts each of its messages, since Python's start-up may print too.
 MARK = b"\x1e"
@@ -57,19 +56,13 @@ class TrialProcess:
         return Output(lines, None)
 
     async def end(self) -> None:
-        family = []
-        if not self._ended.is_set():
-            # Now, since those in sessions of their own cannot be found once it has gone.
-            with suppress(psutil.Error):
-                family = psutil.Process(self._process.pid).children(recursive=True)
+        # Now, since those in sessions of their own cannot be found once it has gone.
+        tree = trees_of(own_children(self._process.pid))
         self._input.put(None)
         try:
             await wait_for(self._ended, GRACE_SECONDS)
         finally:
-            self._process.kill()
-            for process in family:
-                with suppress(psutil.Error):
-                    process.kill()
+            kill_trees(lambda: tree)
         await wait_for(self._ended, 1.0)
 
     def _write(self) -> None:

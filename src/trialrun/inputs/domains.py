@@ -5,7 +5,7 @@ from typing import Any
 
 from trialrun.core.domain import OPERATORS, Condition, Domain, Effect, Rule
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import (
     INVALID,
@@ -35,8 +35,8 @@ class OpenRecord(Record):
 class _DottedPath(Text):
     def check(self, value: Any, at: Place) -> Any:
         path = super().check(value, at)
-        if path is not INVALID and ("" in path.split(".") or "[" in path):
-            return at.refuse(f"is '{path}'. Join keys and positions with dots, as in items.0.id.")
+        if path is not INVALID and ("" in path.split(".") or paths.EVERY in paths.steps_of(path)):
+            return at.refuse(f"is '{path}'. Name one value, as in items.0.id.")
         return path
 
 

@@ -15,8 +15,12 @@ def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
     from dotenv import load_dotenv
     from dotenv.parser import parse_stream
 
-    file, text = os.fspath(path), for_system(read_text(path, as_warning))
-    # The messages never quote a line, which may hold a secret.
+    # The messages never quote a line or a word, which may hold a secret.
+    file, said = (
+        os.fspath(path),
+        "this is not UTF-8, so it was read as Windows-1252. Save it as UTF-8.",
+    )
+    text = for_system(read_text(path, lambda _: as_warning(Problem(said, file))))
     problems = [
         Problem("this line cannot be read. Write NAME=value.", file, _first_line(*entry.original))
         for entry in parse_stream(io.StringIO(text, newline=None))

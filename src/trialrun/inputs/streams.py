@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.files import in_bytes, open_bytes
-from trialrun.inputs.text import decode_western
+from trialrun.inputs.text import decode_legacy, unheard
 
 # Small enough that the fields of one piece stay in the processor's cache.
 PIECE_SIZE = 32_768
@@ -82,9 +82,12 @@ class StreamedFile:
         try:
             data = piece.encode()
             self._has_utf_8 |= not piece.isascii()
-        except UnicodeEncodeError:
+        except UnicodeEncodeError as error:
+            line = first + piece.count("\n", 0, error.start)
             saved = piece.encode(errors="surrogateescape")
-            data = decode_western(saved, self.name, self.warn, first).encode()
+            data = decode_legacy(
+                saved, self.name, unheard if self._has_1252 else self.warn, line
+            ).encode()
             self._has_1252 = True
         if self._has_utf_8 and self._has_1252:
             message = "from about here, this mixes UTF-8 with another encoding. Save it as UTF-8."

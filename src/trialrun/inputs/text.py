@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import warnings
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ from trialrun.inputs.files import read_bytes as read_bytes
 Warn = Callable[[Problem], None]
 
 _SAVE = "Save it as UTF-8 (in a spreadsheet, 'CSV UTF-8')."
+_OR_NAME_IT = "For a dataset, a log or examples, you may name its `encoding` instead."
+_NOT_IN_WORD = r"[^\w\x80-\U0010ffff]"
 _NOT_TEXT = {
     b"PK\x03\x04": "a workbook or another ZIP file",
     b"\xd0\xcf\x11\xe0": "an .xls workbook or another Office file",
@@ -28,56 +31,52 @@ def as_warning(problem: Problem) -> None:
     warnings.warn_explicit(problem.message, UserWarning, problem.file or "", 0)
 
 
-def read_text(path: str | os.PathLike[str], warn: Warn = unheard) -> str:
-    return decode_text(read_bytes(path), os.fspath(path), warn)
+def read_text(
+    path: str | os.PathLike[str], warn: Warn = unheard, encoding: str | None = None
+) -> str:
+    return decode_text(read_bytes(path), os.fspath(path), warn, encoding)
 
 
-def decode_text(data: bytes, file: str, warn: Warn = unheard) -> str:
-    """UTF-8, UTF-16 or UTF-32, or else Windows-1252. No message quotes what may be a secret."""
-    encoding = json.detect_encoding(data[:4])
+def decode_text(data: bytes, file: str, warn: Warn = unheard, encoding: str | None = None) -> str:
+    """`encoding`, or else UTF-8, UTF-16, UTF-32 or Windows-1252.
+
+    charset-normalizer is not asked about Unicode: it takes some valid UTF-8 for UTF-16.
+    """
     try:
-        text = data.decode(encoding)
+        text = data.decode(name := encoding or json.detect_encoding(data[:4]))
+    except LookupError:
+        message = f"'{encoding}' is not a known encoding. Name one such as windows-1250."
+        raise ConfigError(Problem(message, file)) from None
     except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         if kind := next((kind for mark, kind in _NOT_TEXT.items() if data.startswith(mark)), None):
             message = f"this is {kind}, not text. Check its name, or save it as text."
             raise ConfigError(Problem(message, file)) from None
-        if encoding == "utf-8":
-            return decode_western(data, file, warn)
-        name = encoding.removesuffix("-sig").upper()
-        message = (
-            f"this starts as {name}, but byte 0x{error.object[error.start]:02x} is not. {_SAVE}"
-        )
-        line = error.object.count(b"\n", 0, error.start) + 1
+        if name == "utf-8" and not encoding:
+            return decode_legacy(data, file, warn, line)
+        claim = "is said to be" if encoding else "starts as"
+        byte, name = error.object[error.start], name.removesuffix("-sig").upper()
+        message = f"this {claim} {name}, but byte 0x{byte:02x} is not. {_SAVE}"
         raise ConfigError(Problem(message, file, line)) from None
     if b"\0" in data[:2] and (len(data) < 2 or len(data) == 3 or "\0" in text):
-        raise ConfigError(
-            Problem("this holds zero bytes, so it is not text. Check the path.", file)
-        )
-    return text
+        message = "this holds zero bytes, so it is not text. Check the path."
+        raise ConfigError(Problem(message, file))
+    return text.removeprefix("\ufeff") if encoding else text
 
 
-def decode_western(data: bytes, file: str, warn: Warn, first_line: int = 1) -> str:
-    """Bytes that are not UTF-8, as Windows-1252."""
-    from trialrun.inputs import western
+def decode_legacy(data: bytes, file: str, warn: Warn, line: int) -> str:
+    """Windows-1252, unless the text then looks garbled. `line` is the first that is not UTF-8."""
+    from charset_normalizer import from_bytes
 
-    def line_of(at: int) -> int:
-        return first_line + (data.count(b"\n", 0, at) or data.count(b"\r", 0, at))
-
-    if (at := western.utf_8_at(data)) is not None:
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            message = (
-                f"byte 0x{data[error.start]:02x} is not UTF-8, though line {line_of(at)} has what "
-                f"looks like UTF-8, so the file mixes encodings or has an unknown one. {_SAVE}"
-            )
-            raise ConfigError(Problem(message, file, line_of(error.start))) from None
-    text = data.decode("cp1252", "replace")
-    if (at := western.foreign_at(text)) is not None:
-        message = (
-            f"this is not UTF-8, and byte 0x{data[at]:02x} does not read as Western text in "
-            f"Windows-1252, so the encoding is unknown. {_SAVE}"
-        )
-        raise ConfigError(Problem(message, file, line_of(at)))
-    warn(Problem(f"this is not UTF-8, so it was read as Windows-1252. {_SAVE}", file))
+    if (
+        found := from_bytes(data, cp_isolation=["cp1252"], preemptive_behaviour=False).best()
+    ) is None:
+        message = f"this is not UTF-8, and its encoding is unknown. {_SAVE} {_OR_NAME_IT}"
+        raise ConfigError(Problem(message, file, line))
+    text = str(found)
+    at = next(at for at, character in enumerate(text) if not character.isascii())
+    word = re.split(_NOT_IN_WORD, text[max(at - 20, 0) : at])[-1]
+    word += re.split(_NOT_IN_WORD, text[at : at + 20])[0]
+    message = f'this is not UTF-8, so it was read as Windows-1252, as in "{word}".'
+    warn(Problem(f"{message} {_SAVE} {_OR_NAME_IT}", file))
     return text

@@ -14,7 +14,7 @@ from typing import Any
 from msgspec import Struct
 
 from trialrun.core.domain import Condition, Domain, Effect, Rule
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 
 NEUTRAL = 50
 MISSING: Any = object()
@@ -117,7 +117,7 @@ class Candidates:
 
     def _follow(self, path: str) -> Sequence[Any]:
         column = self.rows
-        for key in path.split("."):
+        for key in paths.steps_of(path):
             column = [
                 value.get(key, MISSING) if type(value) is dict else _step(value, key)
                 for value in column

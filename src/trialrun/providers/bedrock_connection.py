@@ -16,6 +16,7 @@ from msgspec import structs
 
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelRequest, Provider
+from trialrun.core.values.secrets import hide_secrets
 from trialrun.providers.formats.bedrock.bedrock_client import (
     KEY_VARIABLES,
     UNRESOLVED,
@@ -25,7 +26,7 @@ from trialrun.providers.formats.bedrock.bedrock_client import (
     stated_region,
 )
 from trialrun.providers.formats.codec import Connection
-from trialrun.providers.formats.settings import SettingError, hide_secrets
+from trialrun.providers.formats.settings import SettingError
 
 _OR_USE_A_KEY = "or set AWS_BEARER_TOKEN_BEDROCK to a Bedrock API key."
 

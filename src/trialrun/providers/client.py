@@ -17,10 +17,11 @@ from trialrun.core.gaps import narrowed
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
 from trialrun.core.transcript import Spend
+from trialrun.core.values.secrets import hide_secrets
 from trialrun.core.values.text import shorten
 from trialrun.providers.billing import asked_at
 from trialrun.providers.formats.codec import Codec, Connection, Failure
-from trialrun.providers.formats.settings import SettingError, hide_secrets
+from trialrun.providers.formats.settings import SettingError
 from trialrun.providers.prices import is_listed, load_meanwhile, price_reply
 from trialrun.providers.registry import codec_for
 from trialrun.providers.throttle import Throttle

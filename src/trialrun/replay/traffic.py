@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from trialrun.core.http import HttpRequest, header_lines
 from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import is_secret_name
 
 # The API's own part of a POST's path. Cassettes are matched on what this cuts, so it stays.
 _API_PART = re.compile(
@@ -68,9 +69,6 @@ _VENDOR_SDK = re.compile(
     r"(Async)?((Azure)?OpenAI|(Azure)?Anthropic(Bedrock|Vertex|Foundry)?\w*)/|google-genai-sdk/"
 )
 _UP_TO_VERSION = re.compile(r"^.*?/v\d+(alpha|beta)?\d*(?=/)")
-_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|password|^sig(nature)?$", re.IGNORECASE)
-_NOT_CREDENTIAL = re.compile(r"idempotency|ratelimit|page|cache", re.IGNORECASE)
-_CREDENTIAL_FIELD = re.compile(r"api_?key|authorization(_token)?|access_?token", re.IGNORECASE)
 _CONVERSATION_FIELDS = ("messages", "input", "contents")
 _PROMPT_FIELDS = (*_CONVERSATION_FIELDS, "prompt", "texts", "documents")
 
@@ -114,7 +112,7 @@ def route_of(request: HttpRequest) -> Route:
     path, query = unquote(parts.path), ""
     if parts.query:
         pairs = parse_qsl(parts.query, keep_blank_values=True)
-        query = urlencode(sorted(pair for pair in pairs if not _is_credential(pair[0])))
+        query = urlencode(sorted(pair for pair in pairs if not is_secret_name(pair[0])))
     found = request.method == "POST" and _API_PART.search(path)
     own_part = found[0] if found else _UP_TO_VERSION.sub("", path)
     return Route(_api_of(request, path), own_part + (query and f"?{query}"))
@@ -153,17 +151,13 @@ def _is_for_a_vendor(host: str | None, path: str, user_agent: str) -> bool:
     return bool(is_vendor) and "/traces" not in path
 
 
-def _is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name)) and not _NOT_CREDENTIAL.search(name)
-
-
 def credentials_in_headers(headers: dict[str, str]) -> list[str]:
     found = []
     for name, value in header_lines(headers):
         if "cookie" in name.lower():
             cookies = value.split(";")[: 1 if name.lower().startswith("set-") else None]
             found += [cookie.partition("=")[2] or cookie for cookie in cookies]
-        elif _is_credential(name):
+        elif is_secret_name(name):
             found += value.split()[-1:]
     return found
 
@@ -172,7 +166,7 @@ def credentials_in(request: HttpRequest, body: Any) -> list[str]:
     """What the request proves itself with, wherever the agent got it from."""
     parts = urlsplit(request.url)
     found = [*credentials_in_headers(request.headers), parts.password or ""]
-    found += [value for name, value in parse_qsl(parts.query) if _is_credential(name)]
+    found += [value for name, value in parse_qsl(parts.query) if is_secret_name(name)]
     if isinstance(body, dict):
         found += _credential_fields(
             {k: v for k, v in body.items() if k not in _CONVERSATION_FIELDS}
@@ -185,7 +179,7 @@ def _credential_fields(value: Any) -> list[str]:
         return [found for item in value for found in _credential_fields(item)]
     found: list[str] = []
     for key, item in value.items() if isinstance(value, dict) else ():
-        if isinstance(item, str) and _CREDENTIAL_FIELD.fullmatch(key):
+        if isinstance(item, str) and is_secret_name(key, in_data=True):
             found += item.split()[-1:]
         elif key == "headers" and isinstance(item, dict):
             found += credentials_in_headers({name: str(text) for name, text in item.items()})

@@ -18,7 +18,7 @@ from trialrun.core.score import (
 )
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.text import suggest
 from trialrun.providers.embeddings.vectors import for_embedding, is_local, require_vectors
 from trialrun.scorers._base import Check, Texts, bullets, is_blank, text_list
@@ -172,7 +172,7 @@ class FieldDrift(Drift):
 
 def _field(answer: Any, path: str) -> Any:
     try:
-        return jsondata.lookup(answer, path)
+        return paths.lookup(answer, path)
     except KeyError:
         return ABSENT
 

@@ -9,7 +9,7 @@ from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.jsondata import show
 from trialrun.scorers._base import Check, Comparison, bullets, freeze, is_blank, require_text
 from trialrun.scorers._schemas import require_schema, violations
@@ -61,7 +61,7 @@ def compare_json(
         return actual
     path = select if isinstance(select, str) else ""
     try:
-        actual = jsondata.lookup(actual, path)
+        actual = paths.lookup(actual, path)
     except KeyError:
         return failed(f"expected {show(expected)} at {path}, which is not in {show(actual)}")
     # A table's cells are all text, so a case's "42" can mean 42. A check's own "42" cannot.

@@ -11,7 +11,7 @@ from trialrun.core.gaps import Needed
 from trialrun.core.model import Model, ModelRequest
 from trialrun.core.score import Score, ScoreKind, Scorer, ScoringContext, require_amount
 from trialrun.core.transcript import Message, Transcript
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import PLACEHOLDER, Scope, TemplateError
 from trialrun.core.values.text import shorten
 from trialrun.scorers._base import Check, require_text
@@ -177,7 +177,7 @@ def _answer(transcript: Transcript, name: str) -> Scope:
     if name == "output":
         return Scope({name: transcript.output}, {})
     try:
-        value = jsondata.lookup({"output": jsondata.parse(transcript.output)}, name)
+        value = paths.lookup({"output": jsondata.parse(transcript.output)}, name)
     except (ValueError, KeyError):
         raise TemplateError(f"{{{{{name}}}}} is not in the agent's answer.") from None
     return Scope({name: value}, {})

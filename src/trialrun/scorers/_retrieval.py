@@ -9,7 +9,7 @@ from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
 from trialrun.core.score import Score, Scorer, ScoringContext, failed, require_amount, require_share
 from trialrun.core.transcript import ToolCall, Transcript
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.measures.ranking import Measure, violations
 from trialrun.scorers._base import Texts, is_blank, require_text, show_all, text_list
 from trialrun.scorers._tool_evidence import ToolCheck, calls_made
@@ -136,13 +136,9 @@ class Retrieval(ToolCheck):
                 raise self._unreadable(result, "is not JSON. Return the ids as JSON.") from None
         if result in ([], {}):
             return []
-        try:
-            # One text could hold several ids, and a forbidden one would go unseen.
-            listed = "[]" in self.ids_path or type(jsondata.lookup(result, self.ids_path)) is list
-            ids = jsondata.collect(result, self.ids_path)
-        except KeyError:
-            listed, ids = False, []
-        if not listed or any(type(id) not in (str, int) for id in ids):
+        ids = paths.get(result, self.ids_path)
+        # One text could hold several ids, and a forbidden one would go unseen.
+        if type(ids) is not list or any(type(id) not in (str, int) for id in ids):
             fault = f"has no list of ids at '{self.ids_path}'"
             fault = fault if self.ids_path else "is not a list of ids"
             raise self._unreadable(result, f"{fault}. Set idsPath to a path such as matches[].id.")

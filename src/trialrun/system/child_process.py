@@ -1,13 +1,11 @@
 """Starts a child process. However its use ends, neither it nor its children are left running."""
 
 import asyncio
-import os
-import signal
-import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from trialrun.system import child_watchdog
+from trialrun.system.process_tree import kill_trees, own_children, signal_group
 
 STDIN, STDOUT, STDERR = 0, 1, 2
 
@@ -47,7 +45,7 @@ class Child(asyncio.SubprocessProtocol):
         pid, running = transport.get_pid(), transport.get_returncode() is None
         try:
             if running:
-                _kill_descendants(pid)
+                kill_trees(lambda: own_children(pid))
             signal_group(pid, force=True)
             child_watchdog.forget(pid)
             if running:
@@ -75,23 +73,3 @@ async def wait_for(event: asyncio.Event, seconds: float) -> bool:
         async with asyncio.timeout(seconds):
             await event.wait()
     return event.is_set()
-
-
-def signal_group(leader: int, *, force: bool) -> None:
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(leader, signal.SIGKILL if force else signal.SIGTERM)
-
-
-def _kill_descendants(pid: int) -> None:
-    """Some may have left the process group, and Windows has none."""
-    import psutil
-
-    family = []
-    with suppress(psutil.Error):
-        leader = psutil.Process(pid)
-        if leader.ppid() == os.getpid():
-            family = [leader, *leader.children(recursive=True)]
-    for process in family:
-        with suppress(psutil.Error):
-            process.kill()

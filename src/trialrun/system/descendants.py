@@ -10,12 +10,13 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from trialrun.system.process_tree import kill_trees, own_children, trees_of
+
 if TYPE_CHECKING:
     from psutil import Process
 
 TERM_GRACE_S = 1.0
 
-_MOST_SEARCHES = 10
 _STARTS = frozenset({"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"})
 
 
@@ -30,7 +31,7 @@ class Descendants:
         if self._owner is None:
             self._owner = os.getpid()
             # A shell can hand us children of its own, as with `> >(tee log)` or `exec`.
-            self._inherited = _children() if _may_have_children() else []
+            self._inherited = own_children() if _may_have_children() else []
             atexit.register(self.end_for_good)
 
     def doom(self) -> None:
@@ -43,30 +44,14 @@ class Descendants:
             return
         import psutil
 
-        found = self._find()
+        found = trees_of(self._roots())
         for process in found:
             with suppress(psutil.Error):
                 process.terminate()
         deadline = time.monotonic() + TERM_GRACE_S
         while any(map(_is_alive, found)) and time.monotonic() < deadline:
             time.sleep(0.01)
-        self._kill(found)
-
-    def _kill(self, found: "list[Process]") -> None:
-        """Each is stopped first. Otherwise it could start a child that its death would hide."""
-        import psutil
-
-        stopped: set[Process] = set()
-        for _ in range(_MOST_SEARCHES):
-            if not (fresh := {*found, *self._find()} - stopped):
-                break
-            for process in fresh:
-                with suppress(psutil.Error):
-                    process.suspend()
-            stopped |= fresh
-        for process in stopped:
-            with suppress(psutil.Error):
-                process.kill()
+        kill_trees(lambda: [*found, *self._roots()])
 
     def end_for_good(self) -> None:
         """A thread that an agent left behind may answer a child's death by starting another."""
@@ -74,16 +59,9 @@ class Descendants:
             sys.addaudithook(_refuse_to_start)
             self.end()
 
-    def _find(self) -> "list[Process]":
-        import psutil
-
-        found = []
-        for child in _children():
-            if child not in self._inherited and not _cleans_up_after_us(child):
-                found.append(child)
-                with suppress(psutil.Error):
-                    found += child.children(recursive=True)
-        return found
+    def _roots(self) -> "list[Process]":
+        started = (child for child in own_children() if child not in self._inherited)
+        return [child for child in started if not _cleans_up_after_us(child)]
 
 
 def _may_have_children() -> bool:
@@ -96,14 +74,6 @@ def _may_have_children() -> bool:
         except ChildProcessError:
             return False
     return True
-
-
-def _children() -> "list[Process]":
-    import psutil
-
-    with suppress(psutil.Error):
-        return list(psutil.Process().children())
-    return []
 
 
 def _cleans_up_after_us(process: "Process") -> bool:

@@ -134,4 +134,4 @@ def test_a_bad_key_is_fatal_and_hidden(serve):
     asked = model(server.url + "/?k={{env.URL_KEY}}", headers={"X-A": "env:A"})
     with pytest.raises(ProviderUnusable) as caught:
         ask(asked, HELLO, {"A": "planted-1", "URL_KEY": "planted-2"})
-    assert "[URL_KEY][A]" in str(caught.value)
+    assert "[redacted:URL_KEY][redacted:A]" in str(caught.value)

@@ -143,33 +143,3 @@ def differences(expected: Any, actual: Any, *, subset: bool = False, path: str =
     elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):
         found.append(f"{here}expected {show(expected)}, got {show(actual)}")
     return found
-
-
-def lookup(value: Any, path: str) -> Any:
-    """Follow a dotted path such as `choices.0.text` or `choices[0].text`. Raises `KeyError`."""
-    for part in filter(None, path.replace("[", ".").replace("]", "").split(".")):
-        if isinstance(value, dict) and part in value:
-            value = value[part]
-        elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
-            value = value[int(part)]
-        else:
-            raise KeyError(path)
-    return value
-
-
-def collect(value: Any, path: str) -> list[Any]:
-    """Every value at a path such as `matches[].id`, in order. Raises `KeyError`.
-
-    `[]` stands for each item of a list, and a path that ends at a list gives its items. An empty
-    list gives nothing, but an item without the key raises: skipping it would move the rest up.
-    """
-    first, *steps = path.split("[]")
-    try:
-        found = [lookup(value, first)]
-        for step in steps:
-            if not all(isinstance(items, list) for items in found):
-                raise KeyError(path)
-            found = [lookup(item, step) for items in found for item in items]
-    except KeyError:
-        raise KeyError(path) from None
-    return list(found[0]) if not steps and isinstance(found[0], list) else found

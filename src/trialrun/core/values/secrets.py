@@ -3,15 +3,23 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.values import jsondata, patterns
+from trialrun.core.values.text import snake_case
 
-_SECRET_NAME = re.compile(
-    r"((^|_)(KEY|TOKEN|CREDENTIALS?)|APIKEY|SECRET|PASSWORD|PASSWD)($|_(?!FILE|PATH|DIR|URL|NAME))",
-    re.IGNORECASE,
+# These two are matched against a name in snake case.
+_SURELY_SECRET = r"api_?key|access_?token|authorization(_token)?|secret|passw(or)?d"
+_MAYBE_SECRET = (
+    r"(?<!mon)(?<!tur)(?<!hot)key|token|credentials?|auth_code"
+    r"|(keys|cookie|auth|authentication|^sig|^signature|amz_signature)$"
 )
+# What follows may show that a name is only about a secret, as in `KEY_FILE`.
+_NAME_ENDS = r"($|_(?!file|path|dir|url|name|limit|type))"
+_NO_SECRET = re.compile(r"idempotency|^(next_?)?page_?token|(^|x_|prompt_)cache_key")
 MARK = re.compile(r"\[redacted:([^\]\s]+)\]")
 _PATTERN_MARK = "[redacted:pattern]"
 
@@ -28,6 +36,22 @@ _BASE64 = re.compile(r"[\w+/=-]{60,}")
 _FIELD_NAME = re.compile(r"[A-Za-z_]+")
 
 
+@lru_cache(maxsize=1024)
+def is_secret_name(name: str, *, in_data: bool = False) -> bool:
+    """Whether a variable, a header or a query parameter holds a credential, by its name.
+
+    `in_data`, as in a JSON body, a `key` or a `token` is most often something else.
+    """
+    words = snake_case(name)
+    pattern = _SURELY_SECRET if in_data else f"{_SURELY_SECRET}|{_MAYBE_SECRET}"
+    return bool(re.search(f"({pattern}){_NAME_ENDS}", words)) and not _NO_SECRET.search(words)
+
+
+def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
+    """For a server's own words, in which even a short key is unlikely to be chance."""
+    return Secrets({}, secrets, shortest=4).redact(text)
+
+
 class Secrets:
     """The values of variables whose names say that they are secret, and any others given."""
 
@@ -36,24 +60,29 @@ class Secrets:
         env: Mapping[str, str],
         declared: Mapping[str, str] | None = None,
         regexes: Sequence[str] = (),
+        shortest: int = MIN_LENGTH,
     ) -> None:
+        self._shortest = shortest
         self._regexes = regexes
         self._values: dict[str, str] = {}
         self._probes: list[bytes] = []
+        self._by_name: dict[str, str] = {}
         for name, value in env.items():
-            if _SECRET_NAME.search(name):
+            if is_secret_name(name):
                 self.add(name, value)
         for name, value in (declared or {}).items():
             self.add(name, value)
 
     def add(self, name: str, value: str) -> None:
         """Safe while other threads redact, since it only swaps in new collections."""
-        if len(value := value.strip()) < MIN_LENGTH or value in self._values:
+        if len(value := value.strip()) < self._shortest or value in self._values:
             return
-        # A tool's result is often JSON inside a string, where the secret is escaped.
+        # A tool's result is often JSON inside a string, and a server may echo a URL.
         escaped = [json.dumps(value, ensure_ascii=only)[1:-1] for only in (False, True)]
-        forms = dict.fromkeys([*escaped, value], name)
+        in_url = quote(value, safe="", errors="backslashreplace")
+        forms = dict.fromkeys([escaped[1].replace("/", "\\/"), in_url, *escaped, value], name)
         self._values = dict(sorted((self._values | forms).items(), key=lambda form: -len(form[0])))
+        self._by_name = self._by_name | {name: value}
         probes = (jsondata.encode_exact(form[:_PROBE_LENGTH])[1:-1] for form in forms)
         self._probes = list(dict.fromkeys([*self._probes, *probes]))
 
@@ -62,7 +91,7 @@ class Secrets:
         return (
             bool(self._regexes)
             if name == "pattern"
-            else name != "credential" and name in self._values.values()
+            else name != "credential" and name in self._by_name
         )
 
     def redact(self, text: str, *, by_pattern: bool = True) -> str:
@@ -124,5 +153,4 @@ class Secrets:
 
     def restore(self, text: str) -> str:
         """Put back the secrets that are known here, for a check that looks for one."""
-        by_name = {name: value for value, name in self._values.items()}
-        return MARK.sub(lambda found: by_name.get(found[1], found[0]), text)
+        return MARK.sub(lambda found: self._by_name.get(found[1], found[0]), text)

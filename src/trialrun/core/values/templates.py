@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.text import suggest
 
 # Only a name between the braces makes a placeholder, so `{{"a": 1}}` is plain text.
@@ -35,7 +35,7 @@ class Scope:
                 return from_system(self.env[name[4:]])
             raise TemplateError(f"{{{{{name}}}}} needs the variable {name[4:]}. Set it.")
         try:
-            return jsondata.lookup(dict(self.values), name)
+            return paths.lookup(dict(self.values), name)
         except (KeyError, ValueError):
             remedy = suggest(name, self.values) if self.values else "Add it to the case's vars."
             raise TemplateError(f"{{{{{name}}}}} has no value. {remedy}") from None

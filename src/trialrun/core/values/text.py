@@ -55,3 +55,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if not names:
         return "None is defined."
     return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}."
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ .-]", "_", name).lower()

@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
 from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import is_secret_name
 from trialrun.core.values.templates import names_in
 from trialrun.core.values.text import count
 from trialrun.engine.planning.plan import Plan
@@ -19,8 +19,6 @@ from trialrun.replay.cassettes.cassette import file_name
 RECORD = "provenance"
 
 _OUTSIDE = "../"
-# A key may be renewed, or be another on each machine. `MAX_TOKENS` is no key.
-_KEY = re.compile(r"([._](KEY|TOKEN|AUTH|COOKIE|CREDENTIALS?)|APIKEY|SECRET|PASSW(OR)?D)$", re.I)
 
 
 class Provenance(Struct):
@@ -156,7 +154,8 @@ def _prompts(plan: Plan) -> list[list[str | None]]:
 def _variables(plan: Plan) -> dict[str, str]:
     sent = (agent.sent_names(case) for _, agent, case in plan.samples())
     names = [name for name in names_in(_prompts(plan)).union(*sent) if name.startswith("env.")]
-    values = {name: plan.suite.env.get(name[4:]) for name in names if not _KEY.search(name)}
+    # A key may be renewed, or be another on each machine.
+    values = {name: plan.suite.env.get(name[4:]) for name in names if not is_secret_name(name[4:])}
     return {
         f"{{{{{name}}}}}": hashlib.sha256(jsondata.encode_exact(value)).hexdigest()
         for name, value in values.items()

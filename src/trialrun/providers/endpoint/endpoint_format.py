@@ -11,7 +11,7 @@ from msgspec import structs
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Bill, Endpoint, ModelReply
 from trialrun.core.transcript import Message, ToolCall, Usage
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import PLACEHOLDER, Scope, TemplateError, names_in
 from trialrun.core.values.text import nearest
 from trialrun.providers.formats import shapes
@@ -59,7 +59,7 @@ def names_sent(endpoint: Endpoint) -> set[str]:
 
 
 def answers_as_chat(endpoint: Endpoint) -> bool:
-    return _steps(endpoint.response_path) == _CHAT_ANSWER
+    return list(paths.steps_of(endpoint.response_path)) == _CHAT_ANSWER
 
 
 def build_request(endpoint: Endpoint, scope: Scope) -> HttpRequest:
@@ -158,7 +158,7 @@ def read_reply(endpoint: Endpoint, body: Any, *, is_step: bool = False) -> Endpo
     """
     if answers_as_chat(endpoint):
         reply = _read_chat(endpoint, body)
-    elif is_step and _find(body, endpoint.response_path) is None:
+    elif is_step and paths.get(body, endpoint.response_path) is None:
         reply = EndpointReply(Message("assistant"))
     else:
         reply = _read_answer(endpoint, body)
@@ -171,13 +171,13 @@ def read_reply(endpoint: Endpoint, body: Any, *, is_step: bool = False) -> Endpo
     if not (message.content or message.tool_calls or message.stop_reason):
         _require_value(body, endpoint.response_path)
     _read_usage(endpoint, body, reply)
-    if (model_id := _find(body, endpoint.model_id_path)) is not None:
+    if (model_id := paths.get(body, endpoint.model_id_path)) is not None:
         reply.model_id = jsondata.as_text(model_id)
     return reply
 
 
 def _read_chat(endpoint: Endpoint, body: Any) -> EndpointReply:
-    message = _find(body, "choices.0.message")
+    message = paths.get(body, "choices.0.message")
     if not isinstance(message, dict):
         raise _nothing_at(endpoint.response_path)
     structured = message.get("content")
@@ -195,11 +195,7 @@ def _read_chat(endpoint: Endpoint, body: Any) -> EndpointReply:
 
 
 def _has(body: Any, path: str) -> bool:
-    try:
-        jsondata.lookup(body, path)
-    except KeyError:
-        return False
-    return True
+    return paths.get(body, path, ...) is not ...
 
 
 def _is_content_parts(value: Any) -> bool:
@@ -212,7 +208,7 @@ def _is_content_parts(value: Any) -> bool:
 
 def _read_answer(endpoint: Endpoint, body: Any) -> EndpointReply:
     try:
-        answer = jsondata.lookup(body, endpoint.response_path)
+        answer = paths.lookup(body, endpoint.response_path)
     except KeyError:
         raise _nothing_at(endpoint.response_path) from None
     text = "" if answer is None else jsondata.as_text(answer)
@@ -221,7 +217,7 @@ def _read_answer(endpoint: Endpoint, body: Any) -> EndpointReply:
 
 
 def _require_value(body: Any, path: str) -> None:
-    if _find(body, path) is None:
+    if paths.get(body, path) is None:
         raise _nothing_at(path)
 
 
@@ -232,10 +228,10 @@ def _nothing_at(path: str) -> ValueError:
 def _read_calls(body: Any, path: str) -> list[ToolCall]:
     """Servers leave an empty list out, so only the path's last step may be absent."""
     try:
-        found = jsondata.lookup(body, path)
+        found = paths.lookup(body, path)
     except KeyError:
-        *steps, last = _steps(path)
-        parent = _find(body, ".".join(steps))
+        *steps, last = paths.steps_of(path)
+        parent = paths.get(body, ".".join(steps))
         if isinstance(parent, dict):
             if not (meant := nearest(last, parent, cutoff=0.75)):
                 for gap in shapes.unread_calls(parent):
@@ -265,7 +261,7 @@ def _read_call(fields: shapes.Fields) -> ToolCall:
 
 def _read_usage(endpoint: Endpoint, body: Any, reply: ModelReply) -> None:
     paths = (endpoint.input_tokens_path, endpoint.output_tokens_path, endpoint.total_tokens_path)
-    inputs, outputs, total = (_count(_find(body, path)) for path in paths)
+    inputs, outputs, total = (_count(paths.get(body, path)) for path in paths)
     if total is None or total < (inputs or 0) + (outputs or 0):
         usage = shapes.usage_of(inputs, outputs)
     else:
@@ -287,14 +283,3 @@ def _read_usage(endpoint: Endpoint, body: Any, reply: ModelReply) -> None:
 def _count(value: Any) -> int | None:
     is_digits = isinstance(value, str) and value.isdecimal()
     return shapes.token_count(int(value) if is_digits else value)
-
-
-def _find(body: Any, path: str | None) -> Any:
-    try:
-        return None if path is None else jsondata.lookup(body, path)
-    except KeyError:
-        return None
-
-
-def _steps(path: str) -> list[str]:
-    return re.findall(r"[^.\[\]]+", path)

@@ -9,7 +9,7 @@ from msgspec import structs
 from trialrun.core.http import HttpRequest
 from trialrun.core.model import Endpoint, Model, ModelReply, ModelRequest, Provider
 from trialrun.core.transcript import Message
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import Scope
 from trialrun.providers.endpoint import endpoint_format, template_values
 from trialrun.providers.formats import cohere, unread
@@ -140,7 +140,7 @@ def _merged(body: Any, extra: Any) -> Any:
 def _read_ending(body: Any, reply: ModelReply) -> None:
     for path in _ENDING_PATHS:
         try:
-            given = jsondata.lookup(body, path)
+            given = paths.lookup(body, path)
         except KeyError:
             continue
         _ENDINGS.apply("" if given is None else jsondata.as_text(given).lower(), reply)

@@ -6,9 +6,10 @@ from typing import Any
 from trialrun.core.case import SimulatedTool
 from trialrun.core.model import Model, ModelRequest
 from trialrun.core.transcript import Message
+from trialrun.core.values.secrets import is_secret_name
 from trialrun.core.values.templates import names_in
 from trialrun.providers.formats.openai import chat_client
-from trialrun.providers.formats.settings import SECRET_NAME, SettingError
+from trialrun.providers.formats.settings import SettingError
 
 
 def params_of(model: Model) -> dict[str, Any]:
@@ -100,4 +101,4 @@ def secrets_by_name(templates: Any, env: Mapping[str, str]) -> dict[str, str]:
 
 def is_secret(name: str, value: str) -> bool:
     has_password = "@" in value.partition("://")[2]
-    return bool(value.strip()) and (has_password or SECRET_NAME.search(name) is not None)
+    return bool(value.strip()) and (has_password or is_secret_name(name))

@@ -10,7 +10,7 @@ from typing import Any
 
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import Model, ModelReply, ModelRequest, Provider
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import names_in
 from trialrun.providers.formats.settings import SettingError, secrets_in, secrets_in_url
 
@@ -137,10 +137,6 @@ def failure_by_status(status: int, message: str) -> Failure:
 def error_message(body: Any) -> str:
     """The sentence in an error body, wherever it is usually kept, or else the whole body."""
     for path in ("error.message", "error", "message", "detail"):
-        try:
-            found = jsondata.lookup(body, path)
-        except KeyError:
-            continue
-        if found and isinstance(found, str):
+        if (found := paths.get(body, path)) and isinstance(found, str):
             return found
     return jsondata.as_text(body)

@@ -1,19 +1,16 @@
 """URLs and headers from a user's settings. They hold secrets, so no message repeats a value."""
 
-import json
 import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, urlsplit
 
+from trialrun.core.values.secrets import is_secret_name
 from trialrun.core.values.templates import Scope, TemplateError, names_in
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _NOT_IN_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
-SECRET_NAME = re.compile("auth|key|token|secret|cookie|passw|credential", re.IGNORECASE)
-# Anything shorter is a dummy, and hiding it would only garble the message.
-_SHORTEST_SECRET = 4
 
 
 class SettingError(ValueError):
@@ -64,7 +61,7 @@ def secrets_in(headers: Mapping[str, str], others: Any, env: Mapping[str, str]) 
     for header, template in headers.items():
         if template.startswith("env:"):
             names.add(template[4:].strip())
-        elif SECRET_NAME.search(header) and "{{" not in template and template.strip():
+        elif is_secret_name(header) and "{{" not in template and template.strip():
             written[header] = template.split()[-1]
     return written | {name: env[name].strip() for name in sorted(names) if env.get(name)}
 
@@ -75,18 +72,8 @@ def secrets_in_url(template: str, env: Mapping[str, str]) -> dict[str, str]:
         parts = urlsplit(Scope({}, env).render(template))
     except ValueError:
         return {}
-    found = {name: value for name, value in parse_qsl(parts.query) if SECRET_NAME.search(name)}
+    found = {name: value for name, value in parse_qsl(parts.query) if is_secret_name(name)}
     return found | ({"password": parts.password} if parts.password else {})
-
-
-def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
-    """Put each secret's name in its place, also where a server echoed it in JSON or in a URL."""
-    for name, value in sorted(secrets.items(), key=lambda secret: -len(secret[1])):
-        if len(value) >= _SHORTEST_SECRET:
-            escaped = json.dumps(value)[1:-1]
-            for form in (value, escaped, escaped.replace("/", "\\/"), percent_encode(value)):
-                text = text.replace(form, f"[{name}]")
-    return text
 
 
 def percent_encode(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.model import McpTool, Model, ModelReply, ModelRequest, Provider
 from trialrun.core.transcript import Message
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import Scope, TemplateError, names_in
 from trialrun.providers.endpoint import endpoint_format, template_values
 from trialrun.providers.formats import shapes
@@ -148,7 +148,7 @@ def _answer(result: shapes.Fields) -> str:
 def _simple_answer(result: shapes.Fields) -> str:
     for path in ("content.0.text", "result", "output"):
         try:
-            if isinstance(answer := jsondata.lookup(result, path), str):
+            if isinstance(answer := paths.lookup(result, path), str):
                 return answer
         except KeyError:
             continue

@@ -19,7 +19,8 @@ from mcp.types import jsonrpc_message_adapter
 from trialrun.core.values import jsondata
 from trialrun.core.values.reply_limits import MAX_REPLY_BYTES, TooDeep, over_limit, parse_reply
 from trialrun.providers.mcp.server import McpServer
-from trialrun.system.child_process import STDERR, Child, signal_group, stdin_of, wait_for
+from trialrun.system.child_process import STDERR, Child, stdin_of, wait_for
+from trialrun.system.process_tree import signal_group
 
 # How long a server has to exit once its input is closed, and again after SIGTERM.
 EXIT_SECONDS = 2.0

@@ -8,6 +8,7 @@ from typing import Any
 
 from trialrun.core.errors import ConfigError
 from trialrun.core.values import jsondata, patterns
+from trialrun.core.values.paths import EVERY, steps_of, without
 from trialrun.core.values.secrets import MARK, Secrets
 from trialrun.core.values.text import suggest
 
@@ -42,10 +43,10 @@ class Rules:
         paths = [
             item for item in lists["ignore"] if isinstance(item, str) and _PATH.fullmatch(item)
         ]
-        if any(set(_steps(path)) == {"*"} for path in paths):
+        if any(set(steps_of(path)) == {EVERY} for path in paths):
             raise ConfigError("replay.ignore would match any request. Name the field that changes.")
         return cls(
-            tuple(map(_steps, paths)),
+            tuple(map(steps_of, paths)),
             tuple(_regex(item) for item in lists["ignore"] if item not in paths),
             tuple(map(_regex, lists["redact"])),
         )
@@ -53,9 +54,9 @@ class Rules:
     def comparable(self, body: Any) -> Any:
         """The body without all that is ignored."""
         if isinstance(body, dict) and _CACHE_KEY in body:
-            body = _without(body, (_CACHE_KEY,))
+            body = without(body, (_CACHE_KEY,))
         for steps in self.ignored_paths:
-            body = _without(body, steps)
+            body = without(body, steps)
         return self._blank(body) if self.ignored_regexes else body
 
     def _blank(self, value: Any) -> Any:
@@ -69,10 +70,6 @@ class Rules:
         return value
 
 
-def _steps(path: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"[^.\[\]]+", path.removeprefix("$.").replace("[]", "[*]")))
-
-
 def _regex(item: object) -> str:
     if not isinstance(item, str):
         raise ConfigError(f"replay has {item!r}, which is not text. Quote it.")
@@ -80,25 +77,6 @@ def _regex(item: object) -> str:
     if not pattern.strip() or patterns.compiled(pattern).fullmatch("Any text at all, 1 2 3."):
         raise ConfigError(f"replay has /{pattern}/, which fits any text or none. Narrow it.")
     return pattern
-
-
-def _without(value: Any, steps: tuple[str, ...]) -> Any:
-    step, rest = steps[0], steps[1:]
-    if isinstance(value, dict):
-        kept = {}
-        for key, item in value.items():
-            if step not in (key, "*"):
-                kept[key] = item
-            # An object that held nothing else is the same as none.
-            elif rest and (left := _without(item, rest)) != {}:
-                kept[key] = left
-        return kept
-    if isinstance(value, list):
-        return [
-            (_without(item, rest) if rest else None) if step in (str(at), "*") else item
-            for at, item in enumerate(value)
-        ]
-    return value
 
 
 def are_same(recorded: Any, present: Any, secrets: Secrets) -> bool:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from trialrun.core.agent import Session
 from trialrun.core.errors import MissingEvidence, Problem
-from trialrun.core.values import jsondata
+from trialrun.core.values import jsondata, paths
 from trialrun.core.values.text import suggest
 from trialrun.retrieval.queries import Query
 
@@ -59,7 +59,7 @@ def ranking_of(value: Any, ids_path: str | None = None) -> list[str]:
     """The ids as text, in their order and with their repeats. Raises `ValueError`."""
     if ids_path is not None:
         try:
-            value = (jsondata.collect if "[]" in ids_path else jsondata.lookup)(value, ids_path)
+            value = paths.lookup(value, ids_path)
         except KeyError:
             raise ValueError(f"it has nothing at the idsPath '{ids_path}'") from None
     value = _unwrapped(value)

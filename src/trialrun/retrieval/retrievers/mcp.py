@@ -9,8 +9,8 @@ from trialrun.core.agent import Session
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import McpTool, Provider
 from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import is_secret_name
 from trialrun.providers.formats.settings import (
-    SECRET_NAME,
     SettingError,
     secrets_in,
     secrets_in_url,
@@ -44,7 +44,7 @@ class McpRetriever(ToolRetriever):
         variables = {
             name: value
             for name, value in server.env.items()
-            if SECRET_NAME.search(name) or (SECRET_NAME.search(value) and value.startswith("env:"))
+            if is_secret_name(name) or (value.startswith("env:") and is_secret_name(value[4:]))
         }
         return {
             **super().secrets(env),

@@ -7,9 +7,10 @@ from typing import Any
 
 from trialrun.core.errors import MissingEvidence, Problem
 from trialrun.core.values import jsondata
+from trialrun.core.values.secrets import hide_secrets, is_secret_name
 from trialrun.core.values.templates import Scope, names_in
 from trialrun.core.values.text import shorten
-from trialrun.providers.formats.settings import SECRET_NAME, hide_secrets, secrets_in
+from trialrun.providers.formats.settings import secrets_in
 from trialrun.retrieval.queries import Query
 from trialrun.retrieval.retrievers.base import (
     Retriever,
@@ -127,7 +128,7 @@ class ToolRetriever(Retriever):
 def named_secrets(templates: Any, env: Mapping[str, str]) -> dict[str, str]:
     """Templates may also read plain settings, such as an index's name, that ids may repeat."""
     read = secrets_in({}, templates, env)
-    return {name: value for name, value in read.items() if SECRET_NAME.search(name)}
+    return {name: value for name, value in read.items() if is_secret_name(name)}
 
 
 def without_type(template: Any) -> Any:

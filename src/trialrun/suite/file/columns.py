@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from trialrun.core.values import paths
 from trialrun.core.values.templates import names_in
 from trialrun.core.values.text import fold_name, nearest
 from trialrun.inputs.rows import json_value
@@ -113,7 +114,7 @@ class Column:
 
 def column_for(target: str, at: Place) -> Column | None:
     """The column for a special name, in any case. `None` for any other, which is a var."""
-    first, *rest = (part.strip() for part in re.sub(r"\[(\d+)\]", r".\1", target).split("."))
+    first, *rest = map(str.strip, paths.steps_of(target) or [""])
     first = first.casefold()
     if first == "expect":
         return _expect_column(rest, at)

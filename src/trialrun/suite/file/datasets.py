@@ -41,9 +41,9 @@ def load_cases(
 ) -> list[Case]:
     """Read a JSON, JSONL, YAML, CSV, TSV or xlsx dataset.
 
-    `source` is a path, or a mapping with `path` and perhaps `sheet` and `columns`. Relative paths
-    start at `base_dir`. Raises `ConfigError`, with every problem in the file. A title that was
-    skipped, or an encoding that was inferred, is a `UserWarning`.
+    `source` is a path, or a mapping with `path` and perhaps `sheet`, `encoding` and `columns`.
+    Relative paths start at `base_dir`. Raises `ConfigError`, with every problem in the file.
+    A title that was skipped, or an encoding that was inferred, is a `UserWarning`.
     """
     files = Source(env={}, on_disk=True, folder=os.fspath(base_dir or ""))
     at = Place(Reading(DATASET, None, files.problems))
@@ -68,7 +68,7 @@ def dataset_cases(
 
     def read() -> None:
         before = len(at.reading.problems)
-        for place, row in reader.tests(fields.get("sheet")):
+        for place, row in reader.tests(fields.get("sheet"), fields.get("encoding")):
             reported = len(at.reading.problems)
             test = TEST.read(row, place)
             test.sound &= reported == before
@@ -116,18 +116,20 @@ class _Reader:
         self.named_at = at
         self.reading = Reading(TEST, self.file, source.problems, from_data=True)
 
-    def tests(self, sheet: str | None) -> Tests:
+    def tests(self, sheet: str | None, encoding: str | None) -> Tests:
         suffix = os.path.splitext(self.path)[1].lower()
         if suffix in _OTHER_SPREADSHEETS:
             raise ConfigError(f"{suffix} files cannot be read. Save {self.path} as .xlsx or CSV.")
         if sheet is not None and suffix not in WORKBOOKS:
             raise ConfigError(f"{self.path} is not a workbook, so it has no sheets. Remove sheet.")
+        if encoding is not None and suffix in WORKBOOKS:
+            raise ConfigError(f"{self.path} is a workbook, which has no encoding. Remove encoding.")
         if suffix in TABLES:
-            return self._table_tests(sheet)
+            return self._table_tests(sheet, encoding)
         if suffix not in _ROW_READERS:
             known = ", ".join([*TABLES, *_ROW_READERS])
             raise ConfigError(f"the format of {self.path} is unknown. End its name in: {known}.")
-        text = self.source.text(self.path)
+        text = self.source.text(self.path, encoding)
         return self._row_tests(_ROW_READERS[suffix](text, self.file, self.source.problems))
 
     def _mapped_column(self, target: str, *, any_field: bool) -> Column:
@@ -198,10 +200,10 @@ class _Reader:
             return True
         return False
 
-    def _table_tests(self, sheet: str | None) -> Tests:
+    def _table_tests(self, sheet: str | None, encoding: str | None) -> Tests:
         known = {*SPECIAL_COLUMNS, *(name.strip().casefold() for name in self.columns.values())}
         known |= {name.casefold() for name in self.readers.names}
-        rows = self.source.table(self.path, known, sheet)
+        rows = self.source.table(self.path, known, sheet, encoding)
         line, header = next(rows, (1, []))
         before = len(self.source.problems)
         columns = self._table_columns(header, Place(self.reading, "", line)) if header else []

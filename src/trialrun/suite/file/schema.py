@@ -72,9 +72,10 @@ class _UserData(Shape):
         return {"type": "object", "not": {"required": ["expect"]}}
 
 
-def _refuse_stdin_without_command(agent: Mapping[str, Any], at: Place) -> None:
-    if "stdin" in agent and "command" not in agent:
-        at.key("stdin", agent).refuse("goes only with command. Remove it.")
+def _refuse_stray_options(agent: Mapping[str, Any], at: Place) -> None:
+    for option, kind in (("stdin", "command"), ("encoding", "transcripts")):
+        if option in agent and kind not in agent:
+            at.key(option, agent).refuse(f"goes only with {kind}. Remove it.")
 
 
 def _refuse_agent_with_agents(suite: Mapping[str, Any], at: Place) -> None:
@@ -159,10 +160,12 @@ TEST = Record(
         "metadata": (_UserData(Anything()), "Anything, for your own code."),
     }
 )
+ENCODING = (TEXT, "The encoding of that file, such as windows-1250, if it is not Unicode.")
 _DATASET = Record(
     {
         "path": (TEXT, "A JSON, JSONL, YAML, CSV, TSV or xlsx file."),
         "sheet": (TEXT, "The sheet of a workbook that has several."),
+        "encoding": ENCODING,
         "columns": (MapOf(TEXT), "For each field, the column that holds it."),
     },
     required=("path",),
@@ -176,9 +179,10 @@ _AGENT = Record(
         "stdin": (Choice("text", "json"), "How the command gets its input."),
         "http": (ENDPOINT, "An HTTP endpoint."),
         "transcripts": (TEXT, "A JSON Lines file of logged conversations."),
+        "encoding": ENCODING,
     },
     one_of=("python", "command", "http", "transcripts"),
-    rule=_refuse_stdin_without_command,
+    rule=_refuse_stray_options,
 )
 _PASS_HAT_K = Record(
     {"k": (POSITIVE, "Trials in a row."), "min": (SHARE, "The lowest chance that passes.")},

@@ -50,19 +50,25 @@ class Source:
         self.files[file] = None
         return file
 
-    def text(self, path: str) -> str:
+    def text(self, path: str, encoding: str | None = None) -> str:
         data = self._content(path)
         if isinstance(data, str):
             return data.removeprefix("\ufeff")
-        return decode_text(data, self.locate(path), self.note)
+        return decode_text(data, self.locate(path), self.note, encoding)
 
     def table(
-        self, path: str, known: Collection[str], sheet: str | None = None
+        self,
+        path: str,
+        known: Collection[str],
+        sheet: str | None = None,
+        encoding: str | None = None,
     ) -> Iterator[tuple[int, list[str]]]:
         """The header and the rows of a file whose name ends in one of `TABLES`."""
         file = self.locate(path)
         if not path.lower().endswith(WORKBOOKS):
-            return table_rows(self.text(path), file, self.problems, known=known, warn=self.note)
+            return table_rows(
+                self.text(path, encoding), file, self.problems, known=known, warn=self.note
+            )
         from trialrun.inputs.workbooks import workbook_rows
 
         if isinstance(data := self._content(path), str):

@@ -65,7 +65,7 @@ def _make_agent(fields: LocatedMap, timeout_ms: float | None, source: Source, at
     from trialrun.agents.transcripts import LoggedAgent
 
     path = fields["transcripts"]
-    return LoggedAgent.from_text(source.text(path), source.locate(path))
+    return LoggedAgent.from_text(source.text(path, fields.get("encoding")), source.locate(path))
 
 
 def _endpoint(http: LocatedMap) -> Endpoint:
