@@ -21,7 +21,7 @@ SUITE = """
     from trialrun.agents import CommandAgent, ModelAgent
     from trialrun.system import descendants
     from trialrun.core.model import McpTool
-    from trialrun.providers import mcp_stdio
+    from trialrun.providers.mcp import stdio as mcp_stdio
 
     mcp_stdio.EXIT_SECONDS = descendants.TERM_GRACE_S = 0.2
 

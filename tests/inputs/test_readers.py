@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from trialrun.assets.containers import read_asset
@@ -66,16 +66,53 @@ LEGACY = {
 
 
 @pytest.mark.parametrize("encoding", LEGACY)
-def test_other_encodings_are_never_taken_for_it(encoding):
+def test_other_encodings_are_never_taken_for_it_in_silence(encoding):
     for word in LEGACY[encoding]:
-        with pytest.raises(ConfigError, match=r"f:2: .*Save it as UTF-8"):
-            decode_text(f"input\nsay,{word}\n".encode(encoding), "f")
+        data, told = f"input\nsay,{word}\n".encode(encoding), []
+        try:
+            misread = decode_text(data, "f", told.append).split(",")[1].strip()
+        except ConfigError as error:
+            told += error.problems
+        else:
+            assert f'as in "{misread}"' in told[0].message
+        assert "Save it as UTF-8" in told[0].message
+        assert decode_text(data, "f", told.pop, encoding) == f"input\nsay,{word}\n"
+        assert told
 
 
-@pytest.mark.parametrize("text", ["café", "it’s", "日本", "🙂"])
-def test_utf_8_mixed_with_it_is_refused(text):
-    with pytest.raises(ConfigError, match=r"f:2: .*line 1 .*mixes"):
-        decode_text(text.encode() + b"\ncaf\xe9", "f")
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("Где заказ?", "cp1251"), ("注文はどこ", "shift_jis")]
+)
+def test_a_file_in_another_script_is_refused(text, encoding):
+    with pytest.raises(ConfigError, match=r"f:2: .*encoding is unknown"):
+        decode_text(f"input\n{text * 5}\n".encode(encoding), "f")
+
+
+@given(st.text(), st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32-be"]))
+@example("Ã©tÃ©\n", "utf-8")
+def test_unicode_is_never_misread(text, encoding):
+    assert decode_text(f"input\n{text}".encode(encoding), "f") == f"input\n{text}"
+
+
+def test_a_named_encoding_must_exist_and_fit():
+    with pytest.raises(ConfigError, match="f: 'klingon' is not a known encoding"):
+        decode_text(b"a", "f", encoding="klingon")
+    with pytest.raises(ConfigError, match="f:2: this is said to be UTF-8, but byte 0xe9"):
+        decode_text(b"a\ncaf\xe9!", "f", encoding="utf-8")
+
+
+def test_utf_8_mixed_with_it_shows_garbled_in_the_warning():
+    told = []
+    decode_text("input\ncafé\n".encode() + b"cr\xe8me and more", "f", told.append)
+    assert 'as in "cafÃ©"' in told[0].message
+
+
+def test_the_warning_about_an_env_file_quotes_no_value(monkeypatch):
+    monkeypatch.setenv("PASSWORD", "set")
+    Path(".env").write_bytes("PASSWORD=sésame".encode("cp1252"))
+    with pytest.warns(UserWarning, match="Windows-1252") as caught:
+        load_env_file(".env", required=True)
+    assert "same" not in str(caught[0].message)
 
 
 def test_json_lines_reports_each_bad_line_and_goes_on():

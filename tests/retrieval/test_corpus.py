@@ -50,7 +50,7 @@ def test_the_id_is_text_and_defaults_to_the_stem(text, expected):
         (b"---\n- A\n---\n", "bad.md:1: the front matter is not a mapping"),
         (b"---\nid: A\nid: B\n---\n", "bad.md:3: the key 'id' is repeated"),
         (b"---\nid: [A]\n---\n", "bad.md:2: id is"),
-        ("ошибка".encode("cp1251"), "bad.md:1: this is not UTF-8"),
+        ("Где мой заказ? Произошла ошибка".encode("cp1251"), "bad.md:1: this is not UTF-8"),
     ],
 )
 def test_a_broken_file_is_refused_by_name(data, cause):

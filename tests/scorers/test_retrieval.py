@@ -3,7 +3,7 @@ import json
 import pytest
 
 from trialrun import ConfigError, ToolCall, Transcript, parse_suite
-from trialrun.core.values.jsondata import collect
+from trialrun.core.values.paths import lookup
 from trialrun.scorers import retrieval
 
 
@@ -115,7 +115,7 @@ tests:
 
 def test_paths_run_through_nested_lists():
     value = {"groups": [{"ids": [1, 2]}, {"ids": []}, {"ids": [3]}]}
-    assert collect(value, "groups[].ids[]") == [1, 2, 3]
-    assert collect(value, "groups[0].ids") == [1, 2]
+    assert lookup(value, "groups[].ids[]") == [1, 2, 3]
+    assert lookup(value, "groups[0].ids") == [1, 2]
     with pytest.raises(KeyError):
-        collect(value, "groups[].id")
+        lookup(value, "groups[].id")

@@ -68,9 +68,9 @@ def decode_legacy(data: bytes, file: str, warn: Warn, line: int) -> str:
     """Windows-1252, unless the text then looks garbled. `line` is the first that is not UTF-8."""
     from charset_normalizer import from_bytes
 
-    if (
-        found := from_bytes(data, cp_isolation=["cp1252"], preemptive_behaviour=False).best()
-    ) is None:
+    # The usual threshold refuses a short text with several curly quotes.
+    found = from_bytes(data, cp_isolation=["cp1252"], threshold=0.4).best()
+    if found is None:
         message = f"this is not UTF-8, and its encoding is unknown. {_SAVE} {_OR_NAME_IT}"
         raise ConfigError(Problem(message, file, line))
     text = str(found)

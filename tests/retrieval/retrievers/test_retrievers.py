@@ -142,7 +142,7 @@ def test_an_echoed_key_is_hidden(serve, monkeypatch):
     monkeypatch.setenv("SEARCH", "swordfish-123")
     server = serve(lambda request: (401, {"bad": request.headers["x-key"]}))
     message = error_of(file_with(http={"url": server.url, "headers": {"x-key": "env:SEARCH"}}))
-    assert "[SEARCH]" in message
+    assert "[redacted:SEARCH]" in message
     assert "swordfish" not in message
 
 

@@ -142,7 +142,10 @@ REFUSED = {
     "short, then long": ({"run": "q1 Q0 a 1 2\nq1 Q0 b 2 1 3 t\n"}, "run:1: this line has 5"),
     "repeat": ({"run": RUN + "q2 Q0 é 2 1 t\n"}, "run:4: document .* on line 3 too"),
     "far repeat": ({"run": RUN + LONG + "q1 Q0 a 9 0 t\n"}, "run:5004: document .* line 2 too"),
-    "cyrillic": ({"run": RUN.replace("é", "да").encode("cp1251")}, "run:3: this is not UTF-8"),
+    "cyrillic": (
+        {"run": RUN.replace("é", "неизвестнаяошибка" * 3).encode("cp1251")},
+        "run:3: this is not UTF-8",
+    ),
     "mixed": ({"run": (RUN + LONG).encode() + b"q2 Q0 caf\xe9 1 1 t"}, "mixes UTF-8"),
     "long line": ({"run": RUN + "x" * 2**21}, "run:4: this line is over 1 MiB"),
     "late header": ({"qrels": "q1,a,1\nquery-id,corpus-id,score\nq2,é,1"}, "may be data"),

@@ -103,7 +103,7 @@ def test_any_bytes_give_cases_or_a_placed_error(text, encoding, tail):
         ("d.csv", "Field label\nname\nemail", "may be data"),
         ("d.csv", "The question\nhello\n\ninput\nbye", "may be data"),
         ("d.csv", 'question\n"this:\ninput,expected\na,b"', "may be data"),
-        ("d.csv", "input\nошибка".encode("cp1251"), "d.csv:2: .*encoding is unknown"),
+        ("d.csv", "input\nПроизошла ошибка".encode("cp1251"), "d.csv:2: .*encoding is unknown"),
         ("d.csv", CLEAN + "c,d\n", "d.csv:5: this row has 2 cells"),
         ("d.csv", 'input\n"open\nnext\n', "d.csv:2: the quotes"),
         ("d.csv", "input,Input\na,b", "repeated"),

@@ -260,8 +260,8 @@ def _read_call(fields: shapes.Fields) -> ToolCall:
 
 
 def _read_usage(endpoint: Endpoint, body: Any, reply: ModelReply) -> None:
-    paths = (endpoint.input_tokens_path, endpoint.output_tokens_path, endpoint.total_tokens_path)
-    inputs, outputs, total = (_count(paths.get(body, path)) for path in paths)
+    places = (endpoint.input_tokens_path, endpoint.output_tokens_path, endpoint.total_tokens_path)
+    inputs, outputs, total = (_count(paths.get(body, path)) for path in places)
     if total is None or total < (inputs or 0) + (outputs or 0):
         usage = shapes.usage_of(inputs, outputs)
     else:

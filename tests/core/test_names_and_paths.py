@@ -1,0 +1,51 @@
+"""The one test of a secret's name, and the one dialect of a path."""
+
+import pytest
+
+from trialrun.core.values.paths import lookup, steps_of, without
+from trialrun.core.values.secrets import Secrets, is_secret_name
+
+SECRET = """OPENAI_API_KEY APIKEY KEY GITHUB_TOKEN AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID PGPASSWORD
+DB_PASSWD GOOGLE_CREDENTIALS FB_PAGE_TOKEN REDIS_CACHE_PASSWORD Authorization Proxy-Authorization
+x-api-key X-Auth x-apitoken Ocp-Apim-Subscription-Key Cookie sig X-Amz-Signature accessToken"""
+NOT_SECRET = """MAX_TOKENS TOKEN_LIMIT KEY_FILE API_KEY_PATH TOKEN_URL SSH_AUTH_SOCK AUTH_DOMAIN MONKEY
+GIT_AUTHOR_NAME EMAIL_SIGNATURE Idempotency-Key pageToken x-ratelimit-remaining-tokens keyword"""
+
+
+def test_names_that_say_they_are_secret():
+    assert [name for name in SECRET.split() if not is_secret_name(name)] == []
+    assert [name for name in NOT_SECRET.split() if is_secret_name(name)] == []
+
+
+def test_in_data_only_a_sure_name_counts():
+    names = ["key", "sort_key", "eos_token", "api_key", "accessToken", "client_secret"]
+    assert [name for name in names if is_secret_name(name, in_data=True)] == names[3:]
+
+
+def test_a_secret_is_found_as_a_server_echoes_it_and_is_restored_as_it_was():
+    secrets = Secrets({"A_KEY": 'sk/pl+nted"x'})
+    assert secrets.redact('sk%2Fpl%2Bnted%22x sk\\/pl+nted\\"x') == " ".join(
+        ["[redacted:A_KEY]"] * 2
+    )
+    assert secrets.restore("[redacted:A_KEY]") == 'sk/pl+nted"x'
+
+
+VALUE = {"a": [{"id": 1, "n": 0}, {"id": 2}]}
+
+
+@pytest.mark.parametrize("path", ["a.1.id", "a[1].id", "$.a[1].id", "a.[1].id", "[a][1][id]"])
+def test_each_spelling_of_one_place(path):
+    assert lookup(VALUE, path) == 2
+    assert without(VALUE, steps_of(path)) == {"a": [{"id": 1, "n": 0}, {}]}
+
+
+@pytest.mark.parametrize("path", ["a[].id", "a[*].id", "a.*.id", "$.a[].id"])
+def test_each_spelling_of_every_item(path):
+    assert lookup(VALUE, path) == [1, 2]
+    assert without(VALUE, steps_of(path)) == {"a": [{"n": 0}, {}]}
+
+
+@pytest.mark.parametrize("path", ["a[].n", "a.2", "a.-1", "b", "a.0.id.x", "a." + "9" * 5000])
+def test_a_path_that_leads_nowhere_raises(path):
+    with pytest.raises(KeyError):
+        lookup(VALUE, path)
