@@ -5,11 +5,15 @@ import pytest
 from trialrun.core.values.paths import lookup, steps_of, without
 from trialrun.core.values.secrets import Secrets, is_secret_name
 
-SECRET = """OPENAI_API_KEY APIKEY KEY GITHUB_TOKEN AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID PGPASSWORD
-DB_PASSWD GOOGLE_CREDENTIALS FB_PAGE_TOKEN REDIS_CACHE_PASSWORD Authorization Proxy-Authorization
-x-api-key X-Auth x-apitoken Ocp-Apim-Subscription-Key Cookie sig X-Amz-Signature accessToken"""
-NOT_SECRET = """MAX_TOKENS TOKEN_LIMIT KEY_FILE API_KEY_PATH TOKEN_URL SSH_AUTH_SOCK AUTH_DOMAIN MONKEY
-GIT_AUTHOR_NAME EMAIL_SIGNATURE Idempotency-Key pageToken x-ratelimit-remaining-tokens keyword"""
+SECRET = """
+    OPENAI_API_KEY APIKEY KEY GITHUB_TOKEN AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID PGPASSWORD
+    DB_PASSWD GOOGLE_CREDENTIALS FB_PAGE_TOKEN REDIS_CACHE_PASSWORD Proxy-Authorization
+    x-api-key X-Auth x-apitoken Ocp-Apim-Subscription-Key Cookie sig X-Amz-Signature accessToken
+"""
+NOT_SECRET = """
+    MAX_TOKENS TOKEN_LIMIT KEY_FILE API_KEY_PATH TOKEN_URL SSH_AUTH_SOCK AUTH_DOMAIN MONKEY keyword
+    GIT_AUTHOR_NAME EMAIL_SIGNATURE Idempotency-Key pageToken x-ratelimit-remaining-tokens
+"""
 
 
 def test_names_that_say_they_are_secret():

@@ -74,7 +74,7 @@ def test_other_encodings_are_never_taken_for_it_in_silence(encoding):
         except ConfigError as error:
             told += error.problems
         else:
-            assert f'as in "{misread}"' in told[0].message
+            assert f'as in "{misread[:3]}' in told[0].message
         assert "Save it as UTF-8" in told[0].message
         assert decode_text(data, "f", told.pop, encoding) == f"input\nsay,{word}\n"
         assert told

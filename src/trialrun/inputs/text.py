@@ -69,7 +69,7 @@ def decode_legacy(data: bytes, file: str, warn: Warn, line: int) -> str:
     from charset_normalizer import from_bytes
 
     # The usual threshold refuses a short text with several curly quotes.
-    found = from_bytes(data, cp_isolation=["cp1252"], threshold=0.4).best()
+    found = from_bytes(data, cp_isolation=["cp1252"], threshold=0.5).best()
     if found is None:
         message = f"this is not UTF-8, and its encoding is unknown. {_SAVE} {_OR_NAME_IT}"
         raise ConfigError(Problem(message, file, line))

@@ -56,4 +56,4 @@ def at_price(price: Price, usage: Usage) -> float:
         + written * (price.input if price.cache_write is None else price.cache_write)
         + usage.output_tokens * price.output
     )
-    return per_million / 1_000_000
+    return round(per_million / 1_000_000, 15)

@@ -155,7 +155,7 @@ class ModelClient:
                 raise ProviderUnusable(state.unusable, "provider")
             started = time.perf_counter()
             response = await _send(state.connection, http_request, model.timeout)
-            latency_ms = (time.perf_counter() - started) * 1000
+            latency_ms = round((time.perf_counter() - started) * 1000, 3)
             outcome = (
                 response
                 if isinstance(response, Failure)

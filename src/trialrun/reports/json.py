@@ -223,6 +223,7 @@ def _tool_call(call: ToolCall) -> Fields:
         "result": call.result,
         "is_error": call.is_error,
         "executed": call.executed,
+        "step": call.step,
         "id": call.id,
         "turn": call.turn,
     }

@@ -127,7 +127,7 @@ def test_a_timeout_is_not_retried(url):
 
 def test_a_crash_shows_stderr_without_secrets():
     asked = model("die", command=COMMAND, arguments={}, env={"SHOP_KEY": "env:K"})
-    with pytest.raises(MissingEvidence, match=r"out of memory \[K\]"):
+    with pytest.raises(MissingEvidence, match=r"out of memory \[redacted:K\]"):
         ask(asked, HELLO, {"K": KEY})
     assert len(calls()) == 1
 

@@ -32,6 +32,7 @@ from trialrun.engine.store.run_format import (
     TrialKey,
 )
 from trialrun.engine.store.summary import LazyTrials, build_report, incomplete
+from trialrun.engine.store.transcripts import read_transcript
 
 T = TypeVar("T")
 
@@ -187,7 +188,7 @@ class RunFile:
     def _transcript(self, row: int | None) -> Transcript:
         if row is None:
             return Transcript()
-        return _decode(self._one("SELECT transcript FROM trials WHERE id = ?", row), Transcript)
+        return read_transcript(self._one("SELECT transcript FROM trials WHERE id = ?", row))
 
     def trial(self, suite: int, entry: Entry) -> TrialResult:
         position, row, outcome = entry

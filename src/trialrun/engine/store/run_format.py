@@ -11,7 +11,8 @@ from trialrun.core.baseline import Comparison
 from trialrun.core.report import Mode
 from trialrun.core.results import GateResult, Reference, TrialError
 
-FORMAT = 1
+# 2 stores each answer once. Its rows, and those of 1, are read by `transcripts.py`.
+FORMAT = 2
 APPLICATION_ID = 0x54524C52  # "TRLR"
 SUFFIX = ".sqlite"
 
@@ -41,7 +42,7 @@ CREATE TABLE cases (
     plan TEXT NOT NULL,
     content TEXT NOT NULL,
     PRIMARY KEY (suite, position)
-);
+) WITHOUT ROWID;
 -- Where a trial has several rows, the last one counts.
 CREATE TABLE trials (
     id INTEGER PRIMARY KEY,

@@ -30,6 +30,7 @@ from trialrun.engine.store.run_format import (
     SuiteResult,
 )
 from trialrun.engine.store.run_lock import RunLock
+from trialrun.engine.store.transcripts import stored_form
 
 # A case's plan and content, as JSON.
 CaseRow = tuple[str, str]
@@ -76,6 +77,8 @@ class RunWriter:
             self._lock = RunLock(self.file) if self.header.settings else None
             self.connection = _connect(draft)
             try:
+                # Rows of a few KB would leave much of each 4 KB page empty.
+                self.connection.execute("PRAGMA page_size=2048")
                 self.connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF;")
                 self._write_plans(suites, records)
                 self.connection.execute("PRAGMA journal_mode=WAL")
@@ -102,6 +105,8 @@ class RunWriter:
             self._open_for_trials(self.file)
             with self._journal.transaction() as connection:
                 connection.execute("UPDATE run SET header = ?", [self._json(self.header)])
+                # An older trialrun would read the new rows as empty answers.
+                connection.execute(f"PRAGMA user_version = {run_format.FORMAT}")
                 connection.execute("UPDATE suites SET result = NULL")
                 connection.execute("DELETE FROM digests")
                 connection.execute("DELETE FROM grid")
@@ -156,7 +161,7 @@ class RunWriter:
             }
             redacted = jsondata.encode_exact(jsondata.parse(redacted) | names)
             outcome = jsondata.decode_exact(redacted, Outcome)
-        text = self._json(transcript, by_pattern=True)
+        text = self._json(stored_form(transcript), by_pattern=True)
         return (
             position,
             self.add_row(suite, position, outcome.status, redacted.decode(), text),

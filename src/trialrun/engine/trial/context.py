@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.values.secrets import Secrets
@@ -20,6 +20,8 @@ class SuiteContext:
     router: TrafficRouter
     secrets: Secrets
     http: Http
+    # The warnings that some trial's outcome holds already.
+    warned: set[str] = field(default_factory=set)
 
 
 @asynccontextmanager

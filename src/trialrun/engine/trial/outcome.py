@@ -35,7 +35,6 @@ def outcome_of(
         error=error,
         cost_usd=None if own is None or judged is None else own + judged,
         known_cost_usd=_known_cost(transcript) + _known(calls.costs["judge"]),
-        judge_cost_usd=judged,
         latency_ms=transcript.latency_ms if completed else None,
         split=case.split,
         completed=completed,
@@ -45,6 +44,9 @@ def outcome_of(
         extra=job.extra or result.extra,
         tools=tuple([call.name for call in transcript.tool_calls]) if shows_tools else None,
     )
+    if calls.costs["judge"]:
+        # Left at its default, it is left out of what is stored.
+        outcome.judge_cost_usd = judged
     is_watched = attempt.kind != "live" and result.fresh and result.evidence != "logged"
     notes = Notes(
         known_spent_usd=_known(calls.spent) if outcome.spent_usd is None else 0.0,
@@ -53,8 +55,9 @@ def outcome_of(
         ran_under_script=attempt.tools_run() if attempt.kind == "script" else (),
         provider_timed_out=calls.timed_out,
         requests=job.variant.agent.take_requests(as_written(case), job.repeat),
-        warnings=tuple(sorted(calls.price_warnings)),
+        warnings=tuple(sorted(calls.price_warnings - attempt.context.warned)),
     )
+    attempt.context.warned |= calls.price_warnings
     # The shared object is left out of what is stored.
     outcome.notes = NO_NOTES if notes == NO_NOTES else notes
     return outcome
