@@ -137,7 +137,7 @@ class _Request:
             from trialrun.engine.run.shards import records_of
 
             records |= records_of(self.whole, plans)
-        writer.begin(((plan.info(), writer.case_rows(plan)) for plan in plans), records)
+        writer.begin([(plan.info(), writer.case_rows(plan)) for plan in plans], records)
         return writer
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,6 +43,7 @@ def test_it_reads_back_from_either_format(transcript):
 def test_an_answer_is_in_the_file_once():
     answer = "a long answer, " * 20
     suite = Suite("s", agent=lambda _: answer, cases=[Case("Hi")], scorers=[scorers.contains("a")])
-    assert suite.run(store="run.sqlite").trials[0].output == answer
-    with closing(sqlite3.connect("run.sqlite")) as run:
+    assert suite.run().trials[0].output == answer
+    (file,) = Path(".trialrun/runs").glob("*.sqlite")
+    with closing(sqlite3.connect(file)) as run:
         assert "".join(run.iterdump()).count(answer) == 1

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import combinations
+from itertools import chain, combinations
 
 from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
@@ -84,14 +84,13 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             steps += [agent.prepare for agent in plan.agents()]
         if agents and here and (fixture := plan.suite.fixture):
             steps.append(partial(load_code, fixture))
-        scorers = {id(scorer): scorer for scorer in plan.scorers()}
-        embedders = {name for scorer in scorers.values() for name in scorer.local_embedders()}
+        embedders = {name for scorer in plan.scorers() for name in scorer.local_embedders()}
         if embedders and here:
             from trialrun.providers.embeddings.local import local_embedder
 
             steps += [partial(local_embedder, name, plan.suite.origin.folder) for name in embedders]
         with entered(plan) as router:
-            for step in (*steps, *(scorer.prepare for scorer in scorers.values())):
+            for step in chain(steps, (scorer.prepare for scorer in plan.scorers())):
                 try:
                     step()
                 except ConfigError as error:

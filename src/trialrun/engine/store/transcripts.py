@@ -58,7 +58,9 @@ def stored_form(transcript: Transcript) -> dict[str, Any]:
         del row["usage"], row["cost_usd"], row["latency_ms"]
     if same.structured:
         del row["structured"]
-    return {name: value for name, value in row.items() if value != _EMPTY[name]} | {"same": same}
+    return {name: value for name, value in row.items() if value != _EMPTY[name]} | {
+        "same": structs.astuple(same)
+    }
 
 
 def _place(messages: Sequence[Message], field: str, value: object) -> int | None:

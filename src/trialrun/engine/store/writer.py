@@ -35,6 +35,8 @@ from trialrun.engine.store.transcripts import stored_form
 # A case's plan and content, as JSON.
 CaseRow = tuple[str, str]
 
+# From here a run has large pages, since rows of a few KB leave much of a small one empty.
+_MANY_CASES = 5000
 _MAKE_ROOM = "Make room on the disk, or set TRIALRUN_HOME to a folder that can be written."
 
 
@@ -63,7 +65,7 @@ class RunWriter:
         self.connection: sqlite3.Connection
 
     def begin(
-        self, suites: Iterable[tuple[SuiteInfo, Iterable[CaseRow]]], records: Mapping[str, Any]
+        self, suites: Sequence[tuple[SuiteInfo, Iterable[CaseRow]]], records: Mapping[str, Any]
     ) -> None:
         """Store the plan. The file appears whole or not at all."""
         if self.file is None:
@@ -77,8 +79,8 @@ class RunWriter:
             self._lock = RunLock(self.file) if self.header.settings else None
             self.connection = _connect(draft)
             try:
-                # Rows of a few KB would leave much of each 4 KB page empty.
-                self.connection.execute("PRAGMA page_size=2048")
+                if sum(info.cases_in_suite or 0 for info, _ in suites) >= _MANY_CASES:
+                    self.connection.execute("PRAGMA page_size=65536")
                 self.connection.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF;")
                 self._write_plans(suites, records)
                 self.connection.execute("PRAGMA journal_mode=WAL")
@@ -124,7 +126,7 @@ class RunWriter:
         self._journal = Journal(self.connection, file)
 
     def _write_plans(
-        self, suites: Iterable[tuple[SuiteInfo, Iterable[CaseRow]]], records: Mapping[str, Any]
+        self, suites: Sequence[tuple[SuiteInfo, Iterable[CaseRow]]], records: Mapping[str, Any]
     ) -> None:
         connection = self.connection
         connection.executescript(f"BEGIN; {run_format.TABLES}")
