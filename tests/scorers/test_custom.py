@@ -5,7 +5,7 @@ import pytest
 
 from trialrun import Case, ConfigError, Transcript, scorers
 from trialrun.core.code import NamedCode
-from trialrun.scorers.linking import prepare_scorers
+from trialrun.scorers._linking import prepare_scorers
 
 
 class Threads:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from trialrun import Case, ToolCall, Transcript
 from trialrun import scorers as s
-from trialrun.scorers.linking import prepare_scorers
+from trialrun.scorers._linking import prepare_scorers
 
 TOOL_CHECKS = [
     *(s.tool_called("recal"), s.tool_called("a", before="recal"), s.tool_not_called("recal")),

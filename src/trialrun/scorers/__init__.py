@@ -5,86 +5,30 @@ Each function takes `threshold` and `critical`, and all but the two tool-call ch
 Settings that would check nothing raise `ConfigError`.
 """
 
-from typing import TYPE_CHECKING
+from trialrun.scorers._budget import cost_under as cost_under
+from trialrun.scorers._budget import latency_under as latency_under
+from trialrun.scorers._budget import tokens_under as tokens_under
+from trialrun.scorers._custom import custom as custom
+from trialrun.scorers._drift import drift as drift
+from trialrun.scorers._json import json_equals as json_equals
+from trialrun.scorers._json import json_schema as json_schema
+from trialrun.scorers._json import valid_json as valid_json
+from trialrun.scorers._judge import llm_judge as llm_judge
+from trialrun.scorers._memory import memory_fresh as memory_fresh
+from trialrun.scorers._memory import memory_isolated as memory_isolated
+from trialrun.scorers._memory import memory_recalled as memory_recalled
+from trialrun.scorers._pii import no_pii as no_pii
+from trialrun.scorers._retrieval import retrieval as retrieval
+from trialrun.scorers._rules import rules as rules
+from trialrun.scorers._text import contains as contains
+from trialrun.scorers._text import exact_match as exact_match
+from trialrun.scorers._text import keywords as keywords
+from trialrun.scorers._text import max_length as max_length
+from trialrun.scorers._text import not_contains as not_contains
+from trialrun.scorers._text import regex as regex
+from trialrun.scorers._text import stop_reason as stop_reason
+from trialrun.scorers._tools import tool_called as tool_called
+from trialrun.scorers._tools import tool_not_called as tool_not_called
+from trialrun.scorers._trajectory import trajectory as trajectory
 
-from trialrun.core.lazy import lazy_names
-
-if TYPE_CHECKING:
-    from trialrun.scorers._budget import cost_under, latency_under, tokens_under
-    from trialrun.scorers._custom import custom
-    from trialrun.scorers._drift import drift
-    from trialrun.scorers._json import json_equals, json_schema, valid_json
-    from trialrun.scorers._judge import llm_judge
-    from trialrun.scorers._memory import memory_fresh, memory_isolated, memory_recalled
-    from trialrun.scorers._pii import no_pii
-    from trialrun.scorers._retrieval import retrieval
-    from trialrun.scorers._rules import rules
-    from trialrun.scorers._text import (
-        contains,
-        exact_match,
-        keywords,
-        max_length,
-        not_contains,
-        regex,
-        stop_reason,
-    )
-    from trialrun.scorers._tools import tool_called, tool_not_called
-    from trialrun.scorers._trajectory import trajectory
-else:
-    __getattr__ = lazy_names(
-        __name__,
-        {
-            "._budget": ("cost_under", "latency_under", "tokens_under"),
-            "._custom": ("custom",),
-            "._drift": ("drift",),
-            "._json": ("json_equals", "json_schema", "valid_json"),
-            "._judge": ("llm_judge",),
-            "._memory": ("memory_fresh", "memory_isolated", "memory_recalled"),
-            "._pii": ("no_pii",),
-            "._retrieval": ("retrieval",),
-            "._rules": ("rules",),
-            "._text": (
-                "contains",
-                "exact_match",
-                "keywords",
-                "max_length",
-                "not_contains",
-                "regex",
-                "stop_reason",
-            ),
-            "._tools": ("tool_called", "tool_not_called"),
-            "._trajectory": ("trajectory",),
-        },
-    )
-
-__all__ = [
-    "contains",
-    "cost_under",
-    "custom",
-    "drift",
-    "exact_match",
-    "json_equals",
-    "json_schema",
-    "keywords",
-    "latency_under",
-    "llm_judge",
-    "max_length",
-    "memory_fresh",
-    "memory_isolated",
-    "memory_recalled",
-    "no_pii",
-    "not_contains",
-    "regex",
-    "retrieval",
-    "rules",
-    "stop_reason",
-    "tokens_under",
-    "tool_called",
-    "tool_not_called",
-    "trajectory",
-    "valid_json",
-]
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__all__ = sorted(name for name in dir() if name[0].isalpha())

@@ -17,7 +17,9 @@ from trialrun.core.score import (
     require_read,
 )
 from trialrun.core.transcript import Transcript
+from trialrun.inputs.shapes import Number
 from trialrun.scorers._base import Check
+from trialrun.scorers._keys import expect_key
 
 Measure = Literal["latency", "cost", "tokens"]
 
@@ -60,6 +62,7 @@ class Budget(Check):
         return transcript.cost_usd if self.measure == "cost" else transcript.latency_ms
 
 
+@expect_key("latency", "A limit on time.", maxMs=(Number(), "Milliseconds."))
 def latency_under(
     max_ms: float, *, name: str | None = None, threshold: float = 0.5, critical: bool = False
 ) -> Scorer:
@@ -70,6 +73,7 @@ def latency_under(
     )
 
 
+@expect_key("cost", "A limit on cost.", maxUsd=(Number(), "US dollars."))
 def cost_under(
     max_usd: float, *, name: str | None = None, threshold: float = 0.5, critical: bool = False
 ) -> Scorer:
@@ -78,6 +82,7 @@ def cost_under(
     return Budget(measure="cost", limit=max_usd, name=name, threshold=threshold, critical=critical)
 
 
+@expect_key("tokens", "A limit on tokens.", max=(Number(whole=True), "Input and output tokens."))
 def tokens_under(
     limit: int, *, name: str | None = None, threshold: float = 0.5, critical: bool = False
 ) -> Scorer:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from trialrun.agents.conversation import turn_parts
 from trialrun.core.case import Case
 from trialrun.core.score import Scorer
-from trialrun.scorers.linking import prepare_scorers
+from trialrun.scorers._linking import prepare_scorers
 
 NO_JUDGE = "there is no model to judge with. Add one to 'models', or give the Suite judge=."
 

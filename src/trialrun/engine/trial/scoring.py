@@ -16,6 +16,7 @@ from trialrun.core.transcript import StopReason, Transcript
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.checks import Check
 from trialrun.gates.evidence import ROUNDING
+from trialrun.scorers import llm_judge
 from trialrun.system.containment import TimedOut, contain
 
 _UNFINISHED: dict[StopReason, str] = {
@@ -102,8 +103,6 @@ class Scoring:
         model: Model | None = None,
         votes: int = 1,
     ) -> Score:
-        from trialrun.scorers import llm_judge
-
         scorer = llm_judge(criteria, rubric=rubric, model=model, votes=votes, threshold=self._bar)
         result = scorer.score(self._seen, self._case, self)
         return Score.of(await result if inspect.isawaitable(result) else result)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from trialrun import scorers
@@ -9,13 +10,14 @@ from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import Model
 from trialrun.core.score import Scorer
-from trialrun.core.values.text import suggest
+from trialrun.core.values.text import snake_case, suggest
 from trialrun.inputs.domains import parse_domain
 from trialrun.inputs.located import LocatedList, LocatedMap, unlocated
 from trialrun.inputs.rows import json_value
 from trialrun.inputs.shapes import Place
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.providers.embeddings.vectors import is_local
+from trialrun.scorers._keys import EXPECT_KEYS, ExpectKey
 from trialrun.suite.file.source import Source, attempt, options
 
 Made = Iterator[Scorer | None]
@@ -40,9 +42,7 @@ class ScorerBuilder:
             "guardrails": self._guardrails,
             "judge": self._judge,
             "baseline": self._baseline,
-            "latency": _limit(scorers.latency_under, "maxMs"),
-            "cost": _limit(scorers.cost_under, "maxUsd"),
-            "tokens": _limit(scorers.tokens_under, "max"),
+            **{key: partial(_own_check, own) for key, own in EXPECT_KEYS.items()},
             "memory": self._memory,
             "retrieval": self._retrieval,
             "rules": self._rules,
@@ -293,9 +293,7 @@ def _pieces(text: str | tuple[str, ...]) -> tuple[str, ...]:
     return (text,) if isinstance(text, str) else text
 
 
-def _limit(make: Callable[..., Scorer], key: str) -> Callable[[LocatedMap, Place], Made]:
-    def build(fields: LocatedMap, at: Place) -> Made:
-        if key in fields:
-            yield attempt(at, make, fields[key], **options(fields, critical="critical"))
-
-    return build
+def _own_check(own: ExpectKey, fields: LocatedMap, at: Place) -> Made:
+    if (first := next(iter(own.fields))) in fields:
+        given = {snake_case(key): unlocated(fields[key]) for key in fields if key != first}
+        yield attempt(at, own.make, unlocated(fields[first]), **given)

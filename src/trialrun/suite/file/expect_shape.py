@@ -21,6 +21,7 @@ from trialrun.inputs.shapes import (
 )
 from trialrun.inputs.usercode.code import REFERENCE
 from trialrun.scorers._judge_prompt import Data
+from trialrun.scorers._keys import EXPECT_KEYS, ExpectKey
 
 
 class CodeName(Shape):
@@ -102,6 +103,11 @@ _ALLOW_UNKNOWN = {"allowUnknown": (FLAG, "Accept a tool that the agent was not o
 def _check(fields: Mapping[str, tuple[Shape, str]], **options: tuple[Shape, str]) -> Record:
     """A mapping that needs one of `fields`, since its options alone would check nothing."""
     return Record({**fields, **options, **_CRITICAL}, any_of=tuple(fields))
+
+
+def _own_shape(own: ExpectKey) -> Record:
+    (first, field), *options = own.fields.items()
+    return _check({first: field}, **dict(options))
 
 
 def _refuse_conditions_on_a_ban(entry: Mapping[str, Any], at: Place) -> None:
@@ -256,9 +262,7 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
     "guardrails": (_GUARDRAILS, "What the assistant must not say."),
     "judge": (ListOf(_JUDGE), "Criteria that a model scores."),
     "baseline": (_BASELINE, "Checks against the baseline's answer."),
-    "latency": (_check({"maxMs": (AMOUNT, "Milliseconds.")}), "A limit on time."),
-    "cost": (_check({"maxUsd": (AMOUNT, "US dollars.")}), "A limit on cost."),
-    "tokens": (_check({"max": (COUNT, "Input and output tokens.")}), "A limit on tokens."),
+    **{key: (_own_shape(own), own.description) for key, own in EXPECT_KEYS.items()},
     "memory": (_MEMORY, "Checks on an agent's memory."),
     "retrieval": (_RETRIEVAL, "Checks on what the agent's search tool returned."),
     "rules": (_RULES, "A floor on the score that the rules of domains give the answer."),

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trialrun import scorers as built_in
 from trialrun.core.case import ScorerLike
 from trialrun.core.score import Scorer
+from trialrun.scorers._custom import custom
 from trialrun.scorers._tools import ToolCalled
 
 
@@ -15,9 +15,7 @@ def prepare_scorers(scorers: Sequence[ScorerLike]) -> list[Scorer]:
     Where there are too few calls, critical entries get theirs first, and then earlier ones.
     Raises `ConfigError` for anything that cannot score. Loads no code: `Scorer.prepare` does.
     """
-    prepared = [
-        scorer if isinstance(scorer, Scorer) else built_in.custom(scorer) for scorer in scorers
-    ]
+    prepared = [scorer if isinstance(scorer, Scorer) else custom(scorer) for scorer in scorers]
     entries = [
         (at, replace(scorer, ahead=()) if scorer.ahead else scorer)
         for at, scorer in enumerate(prepared)
