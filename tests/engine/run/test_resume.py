@@ -363,7 +363,7 @@ def test_two_runs_in_one_folder_do_not_collide_and_one_that_is_going_cannot_be_r
 @pytest.mark.parametrize("answer", [100, 30_000])
 def test_a_full_disk_is_a_clear_error_and_the_run_can_be_finished(answer):
     project(
-        60_000 // answer * 3,
+        60_000 // answer * 3 + 20,
         f"""
         import os, resource
 

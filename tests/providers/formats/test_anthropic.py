@@ -176,7 +176,7 @@ def test_an_unfinished_turn_is_never_an_answer(serve, ending):
 def test_errors_stop_the_run_or_are_retried_and_hide_the_key(serve, status, error, fatal):
     body = {"type": "error", "error": {"message": "not sk-ant-planted"} | error}
     server = serve(lambda _: (status, body, {"retry-after": "0"}))
-    with pytest.raises(MissingEvidence, match=r"\[ANTHROPIC_API_KEY\]") as raised:
+    with pytest.raises(MissingEvidence, match=r"\[redacted:ANTHROPIC_API_KEY\]") as raised:
         ask(model_at(server, max_retries=1), HELLO, ENV)
     assert (raised.type is ProviderUnusable, len(server.requests)) == (fatal, 1 if fatal else 2)
     assert "planted" not in raised.value.message

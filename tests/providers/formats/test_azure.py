@@ -140,6 +140,6 @@ def test_the_bill_follows_the_model_that_answered_and_a_429_is_retried(serve):
 
 def test_a_bad_key_is_fatal_and_hidden(serve, environment):
     server = serve(lambda got: (401, {"error": {"code": "401", "message": str(got.headers)}}))
-    with pytest.raises(ProviderUnusable, match=r"\[AZURE_OPENAI_") as raised:
+    with pytest.raises(ProviderUnusable, match=r"\[redacted:AZURE_OPENAI_") as raised:
         ask(Model("d", provider="azure"), HELLO, environment(server))
     assert "planted" not in str(raised.value)

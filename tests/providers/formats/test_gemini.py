@@ -152,5 +152,5 @@ def test_a_passing_limit_is_told_from_a_spent_quota(message, quota, outcome):
 
 def test_a_bad_key_is_fatal_though_it_comes_as_400_and_is_hidden(serve):
     error = {"message": "AIza-planted is bad", "details": [{"reason": "API_KEY_INVALID"}]}
-    with pytest.raises(ProviderUnusable, match=r"400: \[GEMINI_API_KEY\] is bad"):
+    with pytest.raises(ProviderUnusable, match=r"400: \[redacted:GEMINI_API_KEY\] is bad"):
         ask(model_at(serve(lambda _: (400, {"error": error}))), HELLO, ENV)

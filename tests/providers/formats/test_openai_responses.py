@@ -144,7 +144,7 @@ def test_a_built_in_tool_that_the_caller_must_run_is_a_call():
 @pytest.mark.parametrize(("status", "code"), [(401, None), (429, "insufficient_quota")])
 def test_a_bad_key_or_spent_quota_is_fatal_and_the_key_is_hidden(serve, status, code):
     server = serve(lambda r: (status, {"error": {"code": code, "message": str(r.headers)}}))
-    with pytest.raises(ProviderUnusable, match=r"Bearer \[OPENAI_API_KEY\]") as raised:
+    with pytest.raises(ProviderUnusable, match=r"Bearer \[redacted:OPENAI_API_KEY\]") as raised:
         ask(model_at(server), HELLO, ENV)
     assert "planted" not in str(raised.value)
 

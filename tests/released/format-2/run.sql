@@ -1,0 +1,44 @@
+PRAGMA application_id = 1414679634;
+PRAGMA user_version = 2;
+BEGIN TRANSACTION;
+CREATE TABLE cases (
+    suite INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    plan TEXT NOT NULL,
+    content TEXT NOT NULL,
+    PRIMARY KEY (suite, position)
+) WITHOUT ROWID;
+INSERT INTO "cases" VALUES(0,0,'{"name":"italy","repeats":{"small":[0]},"hash":"c2ec295eabd90fbe"}','{"input":"What is the capital of Italy?","location":"trialrun.yaml:11","baselines":{"small":{"answer":"The capital of Italy is Rome.","tools":[],"passed":1,"trials":1}}}');
+INSERT INTO "cases" VALUES(0,1,'{"name":"france","repeats":{"small":[0]},"hash":"c01f2ecbbb9be53a"}','{"input":"What is the capital of France?","location":"trialrun.yaml:12","baselines":{"small":{"answer":"The capital of France is Paris.","tools":[],"passed":1,"trials":1}}}');
+INSERT INTO "cases" VALUES(0,2,'{"name":"sealed-e92f0d6ec088","repeats":{"small":[0]},"split":"new-sealed","hash":"dfa3e4196ff7eb48"}','{"baselines":{"small":{"answer":null,"tools":null,"passed":1,"trials":1}}}');
+CREATE TABLE digests (suite INTEGER PRIMARY KEY, digest TEXT NOT NULL);
+INSERT INTO "digests" VALUES(0,'{"verdict":"pass","headline":"Passed: all 3 trials met every check.","summary":{"cases":3,"trials":3,"passed":3,"failed":0,"errored":0,"skipped":0,"pass_rate":1.0,"cost_usd":null,"pass_hat_k":{"1":1.0},"pass_at_k":{"1":1.0},"latency_ms":14550.133333333333,"evidence":{"replayed":3},"known_cost_usd":0.0,"judge_cost_usd":0.0,"spent_usd":0.0,"pass_rate_interval":[0.3295394666102611,1.0],"extra_trials":0,"flaky_cases":[],"pass_hat_k_interval":{"1":[0.3295394666102611,1.0]}},"gates":[{"name":"passRateMin","variant":"small","status":"pass","actual":1.0,"threshold":1.0,"reason":"","details":{}},{"name":"seal","variant":"","status":"pass","actual":null,"threshold":null,"reason":"","details":{}}],"variants":[{"name":"small","summary":{"cases":3,"trials":3,"passed":3,"failed":0,"errored":0,"skipped":0,"pass_rate":1.0,"cost_usd":null,"pass_hat_k":{"1":1.0},"pass_at_k":{"1":1.0},"latency_ms":14550.133333333333,"evidence":{"replayed":3},"known_cost_usd":0.0,"judge_cost_usd":0.0,"spent_usd":0.0,"pass_rate_interval":[0.3295394666102611,1.0],"extra_trials":0,"flaky_cases":[],"pass_hat_k_interval":{"1":[0.3295394666102611,1.0]}},"splits":{"new-sealed":{"cases":1,"trials":1,"passed":1,"failed":0,"errored":0,"skipped":0,"pass_rate":1.0,"cost_usd":null,"pass_hat_k":{"1":1.0},"pass_at_k":{"1":1.0},"latency_ms":19422.0,"evidence":{"replayed":1},"known_cost_usd":0.0,"judge_cost_usd":0.0,"spent_usd":0.0,"pass_rate_interval":[0.0,1.0],"extra_trials":0,"flaky_cases":[],"pass_hat_k_interval":{"1":[0.0,1.0]}}},"figures":[["pass rate","100% (95% interval 33.0% to 100%)","quiet"]],"comparison":{"variant":"small","paired":3,"baseline_pass_rate":1.0,"pass_rate":1.0,"change":0.0,"interval":[-0.6704605333897389,0.6704605333897389],"p_value":null,"rounds":0,"detectable_drop":null,"broken_cases":[],"suspect_cases":[],"fixed_cases":[],"new_cases":[],"removed_cases":[],"edited_cases":[],"changed_tools":[],"baseline_cost_usd":null,"cost_usd":null,"baseline_latency_ms":14550.133333333333,"latency_ms":14550.133333333333},"comparison_figures":[["change","+0.0 points (95% interval -67.0 to +67.0), from 100% to 100% over 3 cases","quiet"],["latency","from 14.6 s to 14.6 s a trial","quiet"]],"cost":{"edges":[],"counts":[],"unknown":3,"median":null,"p95":null},"latency":{"edges":[9356.4,9985.5,10614.6,11243.7,11872.8,12501.9,13131.0,13760.099999999999,14389.2,15018.3,15647.4,16276.5,16905.6,17534.7,18163.8,18792.9,19422.0],"counts":[1,0,0,0,0,0,0,0,1,0,0,0,0,0,0,1],"unknown":0,"median":14872.0,"p95":19422.0}}],"scorers":{"contains":{"count":2,"passed":2,"failed":0,"errored":0,"mean":1.0,"pass_rate_interval":[0.17165030495123523,1.0]},"sealed check 1":{"count":1,"passed":1,"failed":0,"errored":0,"mean":1.0,"pass_rate_interval":[0.0,1.0]}},"tags":[],"splits":[],"sealed_trials":1}');
+CREATE TABLE grid (
+    suite INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    urgency INTEGER NOT NULL,
+    statuses TEXT NOT NULL,
+    trials TEXT NOT NULL,
+    PRIMARY KEY (suite, start)
+) WITHOUT ROWID;
+INSERT INTO "grid" VALUES(0,0,0,2,'pass','[1]');
+INSERT INTO "grid" VALUES(0,1,1,2,'pass','[2]');
+CREATE TABLE records (name TEXT PRIMARY KEY, record TEXT NOT NULL);
+INSERT INTO "records" VALUES('provenance','{"suites":[["capitals","7389d4ca1fe7abf2e3754eebc614e952e462de6dab40a387855438042998d73b"]],"files":{"trialrun.yaml":"5effe11710b11695f34f93daf258a247e050e9559c024f91e3cdcf05e9097971"},"searched":[],"others":{"trialrun.baseline.json":"16a1ab03537657f0c1934686caed609d0b89bde1f857f8ffa3866f0c4c340fa3","trialrun.cassettes/ (capitals)":"13f81ed4bf241ebdaead04facc5d8288ca9cb59c25c138cab5dbf1a349553d53"}}');
+CREATE TABLE run (header TEXT NOT NULL);
+INSERT INTO "run" VALUES('{"id":"20261229-044148-97952a","started_at":"2026-12-29T04:41:48.928Z","version":"0.1.0","selection":{},"finished_at":"2026-12-29T04:41:49.395Z","duration_s":0.467167,"settings":{"paths":["trialrun.yaml"]}}');
+CREATE TABLE suites (suite INTEGER PRIMARY KEY, info TEXT NOT NULL, result TEXT);
+INSERT INTO "suites" VALUES(0,'{"name":"capitals","variants":["small"],"mode":"replay","path":"trialrun.yaml","sources":["trialrun.yaml"],"models":{"small":"openai/SmolLM2-135M-Instruct"},"config_hash":"sha256:bf28008d6daefff1e299a3ec96f5856b5af3b21ea0115bf731eccdb5ff924815","cassettes":"trialrun.cassettes","baseline":"trialrun.baseline.json","unpaired_pass_rate":1.0,"cases_in_suite":3,"variants_in_suite":1}','{"gates":[{"name":"passRateMin","variant":"small","status":"pass","actual":1.0,"threshold":1.0,"reason":"","details":{}},{"name":"seal","variant":"","status":"pass","actual":null,"threshold":null,"reason":"","details":{}}],"comparisons":[{"variant":"small","paired":3,"baseline_pass_rate":1.0,"pass_rate":1.0,"change":0.0,"interval":[-0.6704605333897389,0.6704605333897389],"p_value":null,"rounds":0,"detectable_drop":null,"broken_cases":[],"suspect_cases":[],"fixed_cases":[],"new_cases":[],"removed_cases":[],"edited_cases":[],"changed_tools":[],"baseline_cost_usd":null,"cost_usd":null,"baseline_latency_ms":14550.133333333333,"latency_ms":14550.133333333333}]}');
+CREATE TABLE trials (
+    id INTEGER PRIMARY KEY,
+    suite INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    transcript TEXT NOT NULL
+);
+INSERT INTO "trials" VALUES(1,0,0,'pass','{"case":"italy","variant":"small","repeat":0,"status":"pass","evidence":"replayed","scores":[{"scorer":"contains","status":"pass","value":1.0,"threshold":0.5}],"known_cost_usd":0.0,"spent_usd":0.0,"sample":"537adacb5aedcf2d","tools":[],"latency_ms":14872.0,"notes":{"known_spent_usd":0.0,"saw_requests":true}}','{"messages":[{"role":"system","content":"Answer in one sentence."},{"role":"user","content":"What is the capital of Italy?"},{"role":"assistant","content":"The capital of Italy is Rome.","spend":{"usage":{"input_tokens":26,"output_tokens":8,"cached_input_tokens":18},"latency_ms":14872.0},"gaps":[{"hides":["cost"],"note":"no price is known for the model ''model.gguf''. Give it a `price`"}]}],"tools_visible":true,"offered_tools":[],"turns":[{"spend":{}}],"same":[2,[2],[2],true,true]}');
+INSERT INTO "trials" VALUES(2,0,1,'pass','{"case":"france","variant":"small","repeat":0,"status":"pass","evidence":"replayed","scores":[{"scorer":"contains","status":"pass","value":1.0,"threshold":0.5}],"known_cost_usd":0.0,"spent_usd":0.0,"sample":"c627dc915fe7e3b2","tools":[],"latency_ms":9356.4,"notes":{"known_spent_usd":0.0,"saw_requests":true}}','{"messages":[{"role":"system","content":"Answer in one sentence."},{"role":"user","content":"What is the capital of France?"},{"role":"assistant","content":"The capital of France is Paris.","spend":{"usage":{"input_tokens":26,"output_tokens":8,"cached_input_tokens":3},"latency_ms":9356.4},"gaps":[{"hides":["cost"],"note":"no price is known for the model ''model.gguf''. Give it a `price`"}]}],"tools_visible":true,"offered_tools":[],"turns":[{"spend":{}}],"same":[2,[2],[2],true,true]}');
+INSERT INTO "trials" VALUES(3,0,2,'pass','{"case":"sealed-e92f0d6ec088","variant":"small","repeat":0,"status":"pass","evidence":"replayed","scores":[{"scorer":"sealed check 1","status":"pass","value":1.0,"threshold":0.5}],"known_cost_usd":0.0,"spent_usd":0.0,"sample":"23b54b667a7ea63c","latency_ms":19422.0,"split":"new-sealed","notes":{"known_spent_usd":0.0,"saw_requests":true}}','{"usage":{"input_tokens":26,"output_tokens":8,"cached_input_tokens":18},"latency_ms":19422.0,"metadata":{"answer_digest":"sha256:37852e736e2c2c9042a8f50f07b82a162de2dea6ae8473c8efe81f93bf642250","tools_digest":"sha256:4f53cda18c2baa0c0354bb5f9a3ecbe5ed12ab4d8e11ba873c2f11161202b945"},"tools_visible":false,"same":[null,[],[],false,false]}');
+COMMIT;
