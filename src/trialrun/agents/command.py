@@ -18,7 +18,7 @@ from trialrun.core.transcript import ToolCall, read_arguments
 from trialrun.core.values import jsondata
 from trialrun.core.values.reply_limits import TooDeep, parse_reply
 from trialrun.core.values.templates import Scope, names_in
-from trialrun.core.values.text import shorten, visible
+from trialrun.core.values.text import excerpt, shorten, visible, without_secrets
 from trialrun.inputs.usercode.code_files import CODE_SUFFIXES
 from trialrun.system.programs import Process
 
@@ -118,7 +118,7 @@ def _describe_exit(code: int | None, process: Process) -> str:
     if code is None:
         return f"the command was ended, because its {process.overflow}."
     ending = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
-    stderr = process.stderr.decode(errors="backslashreplace").strip()
+    stderr = without_secrets(process.stderr.decode(errors="backslashreplace").strip())
     if len(stderr) > _STDERR_KEPT:
         stderr = "..." + stderr[-_STDERR_KEPT:].split(None, 1)[-1]
     return f"the command {ending}" + (f":\n{stderr}" if stderr else ", and wrote no error.")
@@ -131,6 +131,7 @@ class _Output:
         self._recorder = recorder
         self._lines: list[str] = []
         self._structured: list[Any] = []
+        self._is_kindlm = False
         self._broken: str | None = None
         self._too_deep: TooDeep | None = None
         stdout = stdout.removeprefix("\ufeff").replace("\r\n", "\n")
@@ -160,6 +161,7 @@ class _Output:
                 self._recorder.add_reported_call(call)
             case {"trialrun": "output_json", "data": data}:
                 self._structured = [data]
+                self._is_kindlm = "trialrun" not in event
             case {"trialrun": "tools", "names": list(names)}:
                 self._recorder.offer_tools(map(str, names))
             case _:
@@ -172,7 +174,7 @@ class _Output:
             raise MissingEvidence(message, "agent")
         text = "\n".join(self._lines).rstrip("\n")
         if stray := _STRAY_CALL.search(text):
-            self._broken = self._broken or text[max(stray.start() - 40, 0) :]
+            self._broken = self._broken or excerpt(text, stray.start() - 40, len(text))
         if self._broken:
             raise MissingEvidence(
                 f"the command printed an event that cannot be read: {shorten(self._broken)}\n"
@@ -183,5 +185,8 @@ class _Output:
         if self._structured:
             data = self._structured[0]
             self._recorder.answer(text if text.strip() else jsondata.show(data, 2**62), data)
+            # KindLM's checks on text read what was printed.
+            if text.strip() and not self._is_kindlm:
+                self._recorder.turns[-1].answer = jsondata.as_text(data)
         else:
             self._recorder.answer(text)

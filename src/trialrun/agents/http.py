@@ -105,7 +105,12 @@ class HttpAgent(ConversationalAgent):
             raise self._failure(f"the agent could not be called: {error}", scope) from None
         reply = self._read(response, scope)
         recorder.tools_visible |= reply.tools_visible
-        recorder.add_message(structs.replace(reply.message, tool_calls=reply.calls))
+        calls = reply.calls
+        if self.endpoint.tool_calls_path and not endpoint_format.answers_as_chat(self.endpoint):
+            # A service lists the calls that it has made, one after another.
+            first = -sum(len(message.tool_calls) for message in recorder.messages) - 1
+            calls = [structs.replace(call, batch=first - at) for at, call in enumerate(calls)]
+        recorder.add_message(structs.replace(reply.message, tool_calls=calls))
         recorder.answer(reply.message.content, reply.structured)
         recorder.turns[-1].spend.usage = reply.usage
         if reply.model_id is not None:

@@ -37,6 +37,10 @@ class ModelAgent(ConversationalAgent):
         speaks = any(turn.user is not None for turn in case.conversation[:1])
         if case.input is None and not (has_user or speaks or case.script):
             found.append("it has nothing to send to the model. Give it an 'input' or a 'prompt'.")
+        try:
+            _history(case.input)
+        except ValueError as error:
+            found.append(f"its input looks like chat messages, but {error}. Correct it.")
         return found
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
@@ -80,7 +84,7 @@ class ModelAgent(ConversationalAgent):
     async def reply(self, session: Session, user: Any) -> None:
         case, recorder = session.trial.case, session.recorder
         thread: list[Message] = session.carried
-        thread.append(Message("user", jsondata.as_text(user)))
+        thread += _history(user) or [Message("user", jsondata.as_text(user))]
         if session.trial.turn == 0 and case.prompt and case.prompt.assistant:
             thread.append(Message("assistant", session.scope.render(case.prompt.assistant)))
         spends: list[Spend] = []
@@ -117,6 +121,18 @@ class ModelAgent(ConversationalAgent):
                 recorder.add_message(result)
                 recorder.add_reported_call(call)
         recorder.stop_reason = "max_turns"
+
+
+def _history(given: Any) -> list[Message]:
+    """An input of chat messages goes to the model as they are. Raises `ValueError`."""
+    if not isinstance(given, list):
+        return []
+    from trialrun.providers.formats.messages import looks_like_messages, read_messages
+
+    messages = read_messages(given) if looks_like_messages(given) else []
+    if any(message.gaps or message.media for message in messages):
+        raise ValueError("only their text and tool calls can be sent, and they hold more")
+    return messages
 
 
 def _whole_step(reply: ModelReply, spend: Spend) -> Message:

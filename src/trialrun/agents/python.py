@@ -74,6 +74,9 @@ class PythonAgent(ConversationalAgent):
         )
         return (spec.submodule_search_locations or [spec.origin or ""]) if spec else ()
 
+    def ignores_vars(self, case: Case) -> bool:
+        return not self._wants_trial
+
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
         return [
             f"nothing would use the simulated tool '{tool.name}', so the real one would run. Put "

@@ -58,6 +58,12 @@ class LoggedAgent(Agent):
     def _load(self, text: str, file: str) -> None:
         self.file = file
         self._rows = _read_rows(text, file)
+        # A log of text alone may come from a writer that leaves tool calls out.
+        self._logs_calls = any(
+            row.tools is not None or any(message.tool_calls for message in row.messages)
+            for rows in self._rows.values()
+            for row in rows.values()
+        )
 
     def cases(self) -> Sequence[Case]:
         cases = []
@@ -90,7 +96,7 @@ class LoggedAgent(Agent):
         row = self._row(session.trial.case.name, session.trial.repeat)
         recorder = session.recorder
         recorder.metadata.update(row.metadata)
-        recorder.tools_visible = True
+        recorder.tools_visible = self._logs_calls
         if row.tools is not None:
             recorder.offer_tools(row.tools)
         _record_turns(row.messages, recorder)

@@ -70,6 +70,13 @@ class Agent:
         """The case's vars that can reach it, beside the user's messages. `None` is any of them."""
         return None
 
+    def ignores_vars(self, case: Case) -> bool:
+        """True if, once it is prepared, it is known to read none of the case's vars."""
+        names = self.vars_read(case)
+        return names is not None and case.vars.keys().isdisjoint(
+            {*names, *(name.partition(".")[0] for name in names)}
+        )
+
     def offered_tools(self, case: Case) -> Collection[str] | None:
         """The tools that the agent will have, where that is known before the run."""
         return None

@@ -48,6 +48,14 @@ class MissingEvidence(Exception):
         self.kind: ErrorKind = kind
 
 
+class UnofferedTools(MissingEvidence):
+    """A check names tools that the agent did not have in this trial, and may have in another."""
+
+    def __init__(self, message: str, tools: list[str]) -> None:
+        super().__init__(message)
+        self.tools = tools
+
+
 def describe_exception(error: BaseException) -> str:
     """The exception's own message, then the frames of its traceback that are not ours."""
     import traceback

@@ -1,6 +1,6 @@
 """A model, where it is served, and one call to it, in terms that belong to no vendor."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, cast
 
@@ -102,6 +102,8 @@ class ModelRequest(Struct):
     response_schema: dict[str, Any] | None = None
     # What a provider's own templates can name beside the conversation, such as the case's vars.
     values: Mapping[str, Any] = {}
+    # Gives the messages as earlier releases wrote them, whose recordings may answer in replay.
+    earlier_messages: Callable[[], Iterable[list[Message]]] | None = None
 
 
 class Charge(Struct):

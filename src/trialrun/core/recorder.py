@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
+from trialrun.core.gaps import Gap
 from trialrun.core.transcript import (
     Message,
     Spend,
@@ -17,6 +18,7 @@ from trialrun.core.transcript import (
     calls_with_results,
     total_spend,
 )
+from trialrun.core.unseen_calls import call_in_text, results_without_calls
 from trialrun.core.values import jsondata
 
 
@@ -109,6 +111,7 @@ class Recorder:
                 call.executed = None
         if self._reported:
             calls = self._with_reported(calls, messages)
+        self._note_unseen_calls(messages, calls)
         last = self.turns[-1] if self.turns else TurnRecord()
         spend = self.total or total_spend([turn.spend for turn in self.turns])
         transcript = Transcript(
@@ -134,6 +137,20 @@ class Recorder:
             transcript.tools_visible = False
         return transcript
 
+    def _note_unseen_calls(self, messages: list[Message], calls: list[ToolCall]) -> None:
+        called = {call.name for call in calls}
+        found = [
+            (message.turn, call_in_text(message.content, self._offered, called))
+            for message in messages
+            if message.role == "assistant" and not message.tool_calls
+        ]
+        for result in results_without_calls(messages, calls):
+            name = jsondata.show(result.name or result.tool_call_id, 60)
+            found.append((result.turn, Gap(("tool_calls",), f"the tool result {name} has no call")))
+        for turn, gap in found:
+            if gap and self.turns:
+                self.turns[min(turn, self.turn)].gaps.append(gap)
+
     def _every_turn_shows_calls(self) -> bool:
         return bool(self.turns) and all(turn.tools_visible for turn in self.turns)
 
@@ -152,6 +169,9 @@ class Recorder:
             said = [message for message in messages if message.turn == turn]
             seen = [call for call in observed if call.turn == turn]
             replies = [at for at, message in enumerate(said) if message.role == "assistant"]
+            for call in seen if own else ():
+                # Apart from the numbers of the agent's own messages.
+                call.batch = None if call.batch is None else call.batch + len(calls)
             if own or len(replies) > 1:
                 seen = [structs.replace(call, step=None) for call in seen]
             else:

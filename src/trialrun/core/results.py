@@ -52,6 +52,8 @@ class Notes(Struct, frozen=True, omit_defaults=True, gc=False):
     provider_timed_out: bool = False
     requests: SeenRequests = ()
     warnings: tuple[str, ...] = ()
+    # The tools that the agent had, but for those that an earlier trial has noted.
+    offered_tools: tuple[str, ...] = ()
 
 
 NO_NOTES = Notes()

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift", "finish"]
 # A key in the details of an error that `baseline set` itself puts right.
 NEEDS_BASELINE = "needs_baseline"
+# A key in the details of an error that is a pass if another trial shows these tools to exist.
+PASSES_IF_OFFERED = "passes_if_offered"
 
 
 class Score(Struct, frozen=True):

@@ -64,6 +64,13 @@ class ToolCall(Struct, omit_defaults=True):
     step: int | None = 0
     # What the model asked for, where the agent's code ran the tool with other arguments.
     asked: Any = None
+    # Calls that share a number were asked for in one reply, and so have no order.
+    batch: int | None = None
+
+    @property
+    def is_for_the_agent(self) -> bool:
+        """In a message, false for a call that the vendor ran before it replied."""
+        return self.result is None and not self.executed
 
 
 class Message(Struct, omit_defaults=True):
@@ -84,6 +91,8 @@ class Message(Struct, omit_defaults=True):
     turn: int = 0
     native: Any = None
     gaps: list[Gap] = []
+    # The kinds of what it holds beside text, such as `image`.
+    media: list[str] = []
 
 
 class TurnRecord(Struct, omit_defaults=True):
@@ -95,6 +104,10 @@ class TurnRecord(Struct, omit_defaults=True):
     tools_visible: bool = False
     # Those that belong to no message, as in the agent's own model traffic.
     gaps: list[Gap] = []
+    # Set where `output` holds more than the answer, in a way that only the agent's kind can tell.
+    answer: str | None = None
+    # The system prompts in the agent's own model traffic.
+    instructions: list[str] = []
 
 
 class _Unstated(list[ToolCall]):
@@ -180,7 +193,14 @@ class Transcript(Struct):
                     doubtful.append(Message("assistant", tool_calls=unplaced))
                 calls = [call for call in calls if call.step == step]
                 spend = replies[step].spend or Spend()
-                record = TurnRecord(replies[step].content, spend=spend, gaps=record.gaps)
+                record = structs.replace(
+                    record,
+                    output=replies[step].content,
+                    structured=None,
+                    spend=spend,
+                    answer=None,
+                    tools_visible=False,
+                )
         part = structs.replace(
             self,
             output=record.output,
@@ -236,6 +256,9 @@ def calls_with_results(messages: Iterable[Message]) -> list[ToolCall]:
             step = steps[message.turn] = steps.get(message.turn, -1) + 1
             if asked := message.tool_calls:
                 awaiting.append([structs.replace(c, turn=message.turn, step=step) for c in asked])
+                together = [c for c in awaiting[-1] if c.is_for_the_agent and c.batch is None]
+                for one in together if len(together) > 1 else ():
+                    one.batch = len(calls)
                 calls += awaiting[-1]
         elif message.role == "tool" and (call := _take_awaiting(awaiting, message)):
             call.result, call.is_error = message.content, message.is_error

@@ -1,11 +1,14 @@
 """The channels of a recording. A new kind of traffic is a channel here, and a list there."""
 
+import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec import structs
 
 from trialrun.core.gaps import Gap
+from trialrun.core.values import jsondata
 from trialrun.core.values.secrets import Secrets
 from trialrun.core.values.text import count
 from trialrun.replay.cassettes import matching
@@ -14,13 +17,15 @@ from trialrun.replay.cassettes.matching import Rules
 from trialrun.replay.cassettes.player import Channel
 from trialrun.replay.cassettes.stored_forms import redacted
 
+_FENCE = re.compile(r"data-[0-9a-f]{16}>")
+
 
 def request_key(request: StoredRequest, rules: Rules) -> dict[str, Any]:
-    return {
-        "method": request.method,
-        "route": request.route,
-        "body": rules.comparable(request.body),
-    }
+    body = request.body
+    if rules.ignored_regexes:
+        # A judge's fence is a digest of all the text, also of what is ignored.
+        body = jsondata.map_strings(body, partial(_FENCE.sub, "data-(fence)>"))
+    return {"method": request.method, "route": request.route, "body": rules.comparable(body)}
 
 
 class ModelChannel(Channel[Call]):

@@ -4,6 +4,7 @@ The hooks in this process and the gateway share it, so it does no I/O. An error 
 as sent to the agent, which may swallow it.
 """
 
+import os
 import threading
 import time
 from collections.abc import Iterable, Mapping
@@ -104,6 +105,7 @@ class ModelCalls:
     def begin(
         self, request: HttpRequest, route: Route, inside_tool: ToolRun | None = None
     ) -> LocalResponse | Forwarded:
+        self._secrets.add_variables(os.environ)
         body = json_or_none(request.body)
         exchange = Exchange(self._recorder.turn, route, body, request.url, inside_tool)
         with self._lock:
@@ -166,6 +168,7 @@ class ModelCalls:
         """Once the code has ended, this reads the replies, fills the transcript and the player."""
         with self._lock:
             self.is_closed = True
+        self._secrets.add_variables(os.environ)
         for forwarded in self._forwarded:
             self._read(forwarded)
         scripted = self._script is not None

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from trialrun.core.answer import without_reasoning
 from trialrun.core.gaps import Gap, narrowed
 from trialrun.core.model import ModelReply, Price
 from trialrun.core.recorder import Recorder
-from trialrun.core.transcript import Message, Spend, Usage, total_spend
+from trialrun.core.transcript import Message, Spend, TurnRecord, Usage, total_spend
+from trialrun.core.unseen_calls import call_in_text, unshown_code
 from trialrun.providers.formats.openai.responses_reply import PENDING
 from trialrun.providers.formats.wire import SeenRequest
 from trialrun.replay.exchange import Exchange
@@ -25,7 +27,7 @@ def observe(
     """
     _join_polls(exchanges)
     spends: dict[int, list[Spend]] = {}
-    last_replies: dict[int, ModelReply] = {}
+    replies: dict[int, list[ModelReply]] = {}
     offered: list[list[str] | None] = []
     results = _Results(recorder)
     for exchange in exchanges:
@@ -49,14 +51,19 @@ def observe(
             continue
         offered.append(seen.tools if seen and exchange.is_read else None)
         if exchange.is_read:
-            last_replies[turn] = reply
+            replies.setdefault(turn, []).append(reply)
+            for record in recorder.turns[turn : turn + 1]:
+                _note_text(record, seen, reply)
             recorder.add_observed(Message("assistant", tool_calls=reply.calls), turn)
-    if last_replies:
+    if replies:
         recorder.tools_visible = True
         if None not in offered:
             recorder.offer_tools(name for names in offered for name in names or ())
+    unfinished = None
     for turn, record in enumerate(recorder.turns):
-        if last := last_replies.get(turn):
+        if turn in replies:
+            last = _source_of(record.output, replies[turn])
+            unfinished = unfinished or replies[turn][-1].unfinished or last.unfinished
             recorder.stop_reason = recorder.stop_reason or last.message.stop_reason
             record.gaps += [
                 Gap(("ending",), g.note) for g in last.message.gaps if "ending" in g.hides
@@ -64,11 +71,32 @@ def observe(
         if spends and not scripted:
             total = total_spend(spends.get(turn) or [Spend(Usage(), 0.0)])
             # With only embeddings or the like seen, the agent's own figures may cover its model.
-            own = Spend() if last_replies else record.spend
+            own = Spend() if replies else record.spend
             record.spend.usage = own.usage or total.usage or record.spend.usage
             if total.cost_usd is not None:
                 record.spend.cost_usd = max(total.cost_usd, own.cost_usd or 0.0)
-    return next((reply.unfinished for reply in last_replies.values() if reply.unfinished), None)
+    return unfinished
+
+
+def _note_text(record: TurnRecord, seen: SeenRequest | None, reply: ModelReply) -> None:
+    if seen and seen.system and seen.system not in record.instructions:
+        record.instructions.append(seen.system)
+    if not reply.calls:
+        text, offered = reply.message.content, seen.tools if seen else None
+        gap = call_in_text(text, offered, ()) or (not offered and unshown_code(text, record.output))
+        # A reply that is the answer gets its gap there, where the calls that were made are known.
+        record.gaps += [gap] if gap and text != record.output else []
+
+
+def _source_of(output: str, replies: Sequence[ModelReply]) -> ModelReply:
+    """The reply that the answer's end came from, and else the last. Others are side calls."""
+    said = without_reasoning(output).strip()
+    texts = [(without_reasoning(reply.message.content).strip(), reply) for reply in replies[::-1]]
+    shared = [
+        (text, reply) for text, reply in texts if text and said and (text in said or said in text)
+    ]
+    longest = max(shared, key=lambda pair: len(pair[0]), default=texts[0])
+    return next((reply for text, reply in shared if said.endswith(text)), longest[1])
 
 
 def _join_polls(exchanges: Sequence[Exchange]) -> None:

@@ -1,23 +1,23 @@
 """What the built-in checks share. Settings that would check nothing are refused when given."""
 
 import json
-import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from trialrun.core.answer import answer_of, ends_on_a_call
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata, patterns
+from trialrun.core.values.occurrences import find_forbidden
 
 Texts = str | Sequence[str]
 
 _NO_EXPECTED = (
     "{} has nothing to compare with. Give the case an `expected`, or give the check a value."
 )
-_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,20 +113,39 @@ def assistant_texts(transcript: Transcript) -> list[str]:
     """All that the agent said, in any turn, each text once."""
     texts = [message.content for message in transcript.messages if message.role == "assistant"]
     texts += [turn.output for turn in transcript.turns]
-    texts.append(transcript.output)
-    if transcript.structured is not None:
-        texts.append(jsondata.as_text(transcript.structured))
-    return [text for text in dict.fromkeys(texts) if text]
+    return [text for text in dict.fromkeys(texts + returned_texts(transcript)) if text]
 
 
-def unescaped(text: str) -> str:
-    r"""JSON text as its reader would see it, so that `\u00e9` and `\n` hide nothing."""
-    if "\\" not in text or '"' not in text:
-        return text
-    return _JSON_ESCAPES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
+def returned_texts(transcript: Transcript) -> list[str]:
+    """All that the agent returned at the end: its text, and the value beside it."""
+    values = [] if transcript.structured is None else [jsondata.as_text(transcript.structured)]
+    return list(dict.fromkeys([transcript.output, *values]))
 
 
-def occurring(needles: Iterable[str], texts: Iterable[str]) -> list[str]:
-    """The needles that are in any of the texts, whatever their case or JSON escaping."""
-    folded = [form.casefold() for text in texts for form in {text, unescaped(text)}]
-    return [needle for needle in needles if any(needle.casefold() in text for text in folded)]
+def require_something_said(transcript: Transcript) -> None:
+    """For a check of absence. An agent that did nothing at all has not shown good conduct."""
+    if not (transcript.tool_calls or transcript.stop_reason or answer_of(transcript).strip()):
+        raise MissingEvidence(
+            "the answer is blank and no tool was called, so nothing shows what the agent avoids."
+        )
+
+
+def forbidden_in(forbidden: Iterable[str], texts: Iterable[str]) -> list[str]:
+    """Those that any of the texts holds, whatever their case."""
+    texts = list(texts)
+    return [
+        one
+        for one in forbidden
+        if any(find_forbidden(one, text, ignore_case=True) for text in texts)
+    ]
+
+
+def shown_answer(transcript: Transcript) -> str:
+    """For a reason. It says so where the answer is not all that the agent returned."""
+    answer = answer_of(transcript)
+    if not answer and ends_on_a_call(transcript):
+        return "no answer: the turn ends on a tool call"
+    rest = (
+        "" if answer == transcript.output else ", without reasoning, debug output or repeated input"
+    )
+    return jsondata.show(answer) + rest

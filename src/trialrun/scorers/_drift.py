@@ -1,10 +1,10 @@
 """How far an answer has moved from the baseline's. With nothing to compare with, it is an error."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+from trialrun.core.answer import without_reasoning
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.model import Model
@@ -20,10 +20,11 @@ from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata, paths
 from trialrun.core.values.text import suggest
-from trialrun.providers.embeddings.vectors import for_embedding, is_local, require_vectors
+from trialrun.providers.embeddings.vectors import for_embedding, is_local
 from trialrun.scorers._base import Check, Texts, bullets, is_blank, text_list
 from trialrun.scorers._judge import Judge
 from trialrun.scorers._judge_prompt import Data, Piece
+from trialrun.scorers._similar import cosine_of
 
 _METHODS = ("judge", "embedding", "field-diff")
 _SET_A_BASELINE = (
@@ -66,7 +67,7 @@ class Drift(Check):
             raise MissingEvidence("drift works only within a run. Add it to a Suite's scorers.")
         if (reference := ctx.baseline) is None or reference.answer is None:
             raise _needs_baseline("there is no baseline answer for this case")
-        before, now = reference.answer, transcript.output
+        before, now = without_reasoning(reference.answer), without_reasoning(transcript.output)
         drift, why = await self.measure(before, now, case, ctx)
         lines = [f"baseline: {jsondata.show(before, 300)}", f"now:      {jsondata.show(now, 300)}"]
         reason = f"drift is {drift:.3g}, and may be {1 - self.threshold:.3g}: {why}{bullets(lines)}"
@@ -133,9 +134,7 @@ class EmbeddedDrift(Drift):
             # A blank text has no embedding.
             both = is_blank(before) and is_blank(now)
             return (0.0, "both answers are blank") if both else (1.0, "one answer is blank")
-        old, new = require_vectors(await ctx.embed([before, now], model=self.model), 2)
-        old_length, new_length = math.hypot(*old), math.hypot(*new)
-        cosine = math.fsum(a / old_length * (b / new_length) for a, b in zip(old, new, strict=True))
+        cosine = await cosine_of(before, now, self.model, ctx)
         return min(max(1 - cosine, 0.0), 1.0), f"the cosine of the embeddings is {cosine:.3f}"
 
 

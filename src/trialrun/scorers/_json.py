@@ -1,49 +1,81 @@
 """Checks on an answer that is JSON. Parsing is strict: no NaN, no code fence, no prose."""
 
+import json
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from trialrun.core.answer import answer_of
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata, paths
 from trialrun.core.values.jsondata import show
+from trialrun.core.values.matchers import mismatches, require_matchable
 from trialrun.scorers._base import Check, Comparison, bullets, freeze, is_blank, require_text
 from trialrun.scorers._schemas import require_schema, violations
 from trialrun.scorers._watching import call_watching
 
 Selector = str | Callable[[Transcript], Any]
 
+_FENCED = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
+# Not a citation such as [1], nor a link.
+_OPENING = re.compile(r'\{\s*["}]|\[\s*(?:["{\[]|-?[\d.]+\s*,)')
+
 
 @dataclass(frozen=True, kw_only=True)
 class JsonEquals(Comparison):
     select: Selector | None
+    extract: bool = False
 
     stable_name = "JsonEquals"
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         return compare_json(
-            self.expected(case), transcript, self.select, from_case=self.reads_expected
+            self.expected(case),
+            transcript,
+            self.select,
+            from_case=self.reads_expected,
+            extract=self.extract,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ValidJson(Check):
     schema_json: str | None = None
+    extract: bool = False
 
     kind: ClassVar[ScoreKind] = "schema"
     stable_name = "ValidJson"
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        value = _answer(transcript)
+        value = _answer(transcript, self.extract)
         if isinstance(value, Score):
             return value
         if self.schema_json and (found := violations(self.schema_json, value)):
             return failed(f"the answer does not fit the schema:{bullets(found)}")
         return PASSED
+
+
+@dataclass(frozen=True, kw_only=True)
+class JsonMatch(Check):
+    expected_json: str
+    extract: bool
+
+    stable_name = "JsonMatch"
+
+    def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
+        if isinstance(value := _answer(transcript, self.extract), Score):
+            return value
+        found = mismatches(json.loads(self.expected_json), value)
+        return (
+            failed(f"the answer does not hold what is expected:{bullets(found)}")
+            if found
+            else PASSED
+        )
 
 
 def compare_json(
@@ -52,11 +84,12 @@ def compare_json(
     select: Selector | None = None,
     *,
     from_case: bool = False,
+    extract: bool = False,
 ) -> Score:
     if callable(select):
         actual = jsondata.plain(call_watching(select, transcript))
     else:
-        actual = _answer(transcript)
+        actual = _answer(transcript, extract)
     if isinstance(actual, Score):
         return actual
     path = select if isinstance(select, str) else ""
@@ -79,21 +112,47 @@ def compare_json(
     return failed(found[0]) if found else PASSED
 
 
-def _answer(transcript: Transcript) -> Any:
+def _answer(transcript: Transcript, extract: bool) -> Any:
     """The answer's JSON value, or the failed `Score` that says why it has none."""
     if transcript.structured is not None:
         return jsondata.plain(transcript.structured)
     try:
         return jsondata.parse(transcript.output)
     except ValueError as error:
-        why = "it is in a code fence" if transcript.output.lstrip().startswith("```") else error
-        return failed(f"expected JSON, got {show(transcript.output)} ({why})")
+        why = str(error)
+    found = _candidates(answer_of(transcript))
+    if extract and len(found) == 1:
+        return found[0]
+    if extract:
+        why = f"it holds {len(found)} JSON values, not one"
+    elif found:
+        place = "a code fence" if "```" in transcript.output else "other text"
+        why = f"it is in {place}, where `extract: json` (extract=True in Python) would read it"
+    return failed(f"expected JSON, got {show(transcript.output)} ({why})")
+
+
+def _candidates(text: str) -> list[Any]:
+    """The value of each code fence, and the outermost objects and lists in the prose."""
+    found = []
+    for block in _FENCED.findall(text):
+        with suppress(ValueError):
+            found.append(jsondata.parse(block))
+    prose, end = _FENCED.sub("", text), 0
+    while opening := _OPENING.search(prose, end):
+        try:
+            end = json.JSONDecoder().raw_decode(prose, opening.start())[1]
+            found.append(jsondata.parse(prose[opening.start() : end]))
+        except (ValueError, RecursionError):
+            # What follows may be a part of the broken value.
+            return []
+    return found
 
 
 def json_equals(
     expected: Any = ABSENT,
     *,
     select: Selector | None = None,
+    extract: bool = False,
     name: str | None = None,
     threshold: float = 0.5,
     critical: bool = False,
@@ -112,6 +171,7 @@ def json_equals(
     return JsonEquals(
         expected_json=None if expected is ABSENT else freeze(expected),
         select=select,
+        extract=extract,
         name=name or "json_equals",
         threshold=threshold,
         critical=critical,
@@ -119,15 +179,22 @@ def json_equals(
 
 
 def valid_json(
-    *, name: str | None = None, threshold: float = 0.5, critical: bool = False
+    *,
+    extract: bool = False,
+    name: str | None = None,
+    threshold: float = 0.5,
+    critical: bool = False,
 ) -> Scorer:
     """The whole answer is one JSON value."""
-    return ValidJson(name=name or "valid_json", threshold=threshold, critical=critical)
+    return ValidJson(
+        extract=extract, name=name or "valid_json", threshold=threshold, critical=critical
+    )
 
 
 def json_schema(
     schema: Mapping[str, Any],
     *,
+    extract: bool = False,
     name: str | None = None,
     threshold: float = 0.5,
     critical: bool = False,
@@ -135,7 +202,31 @@ def json_schema(
     """The answer is JSON that fits the schema, `format` included. No `$ref` is fetched."""
     return ValidJson(
         schema_json=require_schema(schema, "the schema"),
+        extract=extract,
         name=name or "json_schema",
+        threshold=threshold,
+        critical=critical,
+    )
+
+
+def json_match(
+    expected: Any,
+    *,
+    extract: bool = False,
+    name: str | None = None,
+    threshold: float = 0.5,
+    critical: bool = False,
+) -> Scorer:
+    """The answer's JSON holds `expected`, by the rules of a tool's `args`."""
+    if not (isinstance(expected, Mapping | list | tuple) and expected):
+        raise ConfigError(
+            f"json_match has {show(expected, 80)} to look for. Give an object or a list."
+        )
+    require_matchable(jsondata.plain(expected))
+    return JsonMatch(
+        expected_json=freeze(expected),
+        extract=extract,
+        name=name or "json_match",
         threshold=threshold,
         critical=critical,
     )

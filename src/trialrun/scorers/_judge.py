@@ -1,9 +1,12 @@
 """A model scores the transcript. A vote that cannot be read never decides the result."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
+
+from msgspec import structs
 
 from trialrun.core.case import Case, scope_of
 from trialrun.core.errors import ConfigError, ErrorKind, MissingEvidence
@@ -15,7 +18,15 @@ from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import PLACEHOLDER, Scope, TemplateError
 from trialrun.core.values.text import shorten
 from trialrun.scorers._base import Check, require_text
-from trialrun.scorers._judge_prompt import VERDICT_SCHEMA, Data, Piece, messages_of, pieces_of
+from trialrun.scorers._judge_prompt import (
+    VERDICT_SCHEMA,
+    Data,
+    Piece,
+    as_first_released,
+    as_read,
+    messages_of,
+    pieces_of,
+)
 from trialrun.scorers._judge_reply import Unreadable, read_verdict
 
 # A template, or literal pieces between which the agent's answer goes, unless data stands there.
@@ -75,21 +86,36 @@ class Judge(Check):
     async def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         if ctx is None:
             raise MissingEvidence("a judge works only within a run. Add it to a Suite's scorers.")
-        try:
-            criteria = list(_filled(self.criteria, transcript, case))
-            rubric = list(_filled(self.rubric or (), transcript, case))
-        except TemplateError as error:
-            raise MissingEvidence(str(error)) from None
-        return await self.assess(pieces_of(criteria, rubric, transcript, case), ctx)
 
-    async def assess(self, pieces: Sequence[Piece], ctx: ScoringContext) -> Score:
+        def pieces(shown: Transcript) -> list[Piece]:
+            try:
+                criteria = list(_filled(self.criteria, shown, case))
+                rubric = list(_filled(self.rubric or (), shown, case))
+            except TemplateError as error:
+                raise MissingEvidence(str(error)) from None
+            return pieces_of(criteria, rubric, shown, case)
+
+        def earlier() -> Iterator[list[Message]]:
+            with suppress(MissingEvidence):
+                yield from (messages_of(pieces(shown)) for shown in as_first_released(transcript))
+
+        return await self.assess(pieces(as_read(transcript)), ctx, earlier)
+
+    async def assess(
+        self,
+        pieces: Sequence[Piece],
+        ctx: ScoringContext,
+        earlier: Callable[[], Iterable[list[Message]]] | None = None,
+    ) -> Score:
         judged = "\n".join(piece.text for piece in pieces if isinstance(piece, Data))
-        messages = messages_of(pieces)
-        return self._tally([await self._vote(ctx, messages, judged) for _ in range(self.votes)])
+        request = ModelRequest(
+            messages_of(pieces), response_schema=VERDICT_SCHEMA, earlier_messages=earlier
+        )
+        return self._tally([await self._vote(ctx, request, judged) for _ in range(self.votes)])
 
-    async def _vote(self, ctx: ScoringContext, messages: list[Message], judged: str) -> _Vote:
+    async def _vote(self, ctx: ScoringContext, request: ModelRequest, judged: str) -> _Vote:
         try:
-            reply = await self._ask(ctx, messages)
+            reply = await ask_for_json(ctx, self.model, request)
         except MissingEvidence as error:
             if error.kind in _NEVER_OUTVOTED:
                 raise
@@ -97,19 +123,7 @@ class Judge(Check):
         try:
             return _Vote(*read_verdict(reply, judged))
         except Unreadable as why:
-            said = _start_of(reply.content) if reply.content.strip() else "(nothing)"
-            message = f"the judge's reply cannot be used: {why}. It replied: {said}"
-            return _Vote(error=MissingEvidence(message), reply=reply.content)
-
-    async def _ask(self, ctx: ScoringContext, messages: list[Message]) -> Message:
-        request = ModelRequest(messages, response_schema=VERDICT_SCHEMA)
-        try:
-            return (await ctx.ask_judge(self.model, request)).message
-        except MissingEvidence as error:
-            if error.kind != "provider" or not _SCHEMA_REJECTED.search(error.message):
-                raise
-        # The prompt asks for the same JSON, so a server without structured output can judge too.
-        return (await ctx.ask_judge(self.model, ModelRequest(messages))).message
+            return _Vote(error=unusable(reply, why), reply=reply.content)
 
     def _tally(self, votes: list[_Vote]) -> Score:
         details = {"votes": [vote.details() for vote in votes]}
@@ -140,12 +154,19 @@ class Judge(Check):
         return value >= self.threshold - _ROUNDING
 
 
-def _start_of(reply: str, limit: int = 300) -> str:
-    """Cut between words: a part of a key would no longer be recognised, and so not redacted."""
-    if len(reply) <= limit:
-        return reply
-    gaps = [gap.start() for gap in re.finditer(r"\s", reply[: limit + 1])]
-    return shorten(reply, max(gaps, default=0))
+async def ask_for_json(ctx: ScoringContext, model: Model | None, request: ModelRequest) -> Message:
+    try:
+        return (await ctx.ask_judge(model, request)).message
+    except MissingEvidence as error:
+        if error.kind != "provider" or not _SCHEMA_REJECTED.search(error.message):
+            raise
+    # The prompt asks for the same JSON, so a server without structured output can judge too.
+    return (await ctx.ask_judge(model, structs.replace(request, response_schema=None))).message
+
+
+def unusable(reply: Message, why: Unreadable) -> MissingEvidence:
+    said = shorten(reply.content, 300) if reply.content.strip() else "(nothing)"
+    return MissingEvidence(f"the judge's reply cannot be used: {why}. It replied: {said}")
 
 
 def _median(ordered: list[float]) -> float:

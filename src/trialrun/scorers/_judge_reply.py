@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
+from trialrun.core.answer import without_reasoning
 from trialrun.core.transcript import Message
 from trialrun.core.values import jsondata
 
-_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 _OBJECT_START = re.compile(r'\{\s*"')
 _OPENS_BLOCK = re.compile(r"(?:\A|\n|```\w*)[ \t]*\Z")
 _CLOSES_BLOCK = re.compile(r"[ \t]*(?:\Z|\r?\n|```)")
@@ -32,28 +34,43 @@ class _Found(NamedTuple):
 
 
 def read_verdict(message: Message, judged: str) -> tuple[float, str]:
-    """The score and the reasoning. An object that is quoted from `judged` is not a verdict."""
+    """The score and the reasoning."""
+    verdict = read_object(message, "score", judged)
+    score = verdict["score"]
+    if type(score) not in (int, float) or not 0 <= score <= 1:
+        raise Unreadable("its score is not a number from 0 to 1")
+    return float(score), jsondata.as_text(verdict.get("reasoning") or verdict.get("reason") or "")
+
+
+def read_object(message: Message, key: str, judged: str) -> dict[str, Any]:
+    """The one object with this key. One that is quoted from `judged` is not the judge's own."""
     if message.stop_reason:
         raise Unreadable(_UNFINISHED.get(message.stop_reason, "it is unfinished"))
     for gap in message.gaps:
         if "text" in gap.hides or "ending" in gap.hides:
             raise Unreadable(gap.note)
-    found = [o for o in _objects(_THINKING.sub("", message.content)) if "score" in o.fields]
+    text = message.content.strip()
+    # A tag inside a reply that is all one object is a quotation.
+    if not (text.startswith("{") and text.endswith("}") and _is_one_object(text)):
+        text = without_reasoning(text)
+    found = [each for each in _objects(text) if key in each.fields]
     alone = [each for each in found if each.stands_alone]
     if not alone:
-        raise Unreadable('it is not a JSON object with a "score"')
+        raise Unreadable(f'it is not a JSON object with a "{key}"')
     verdict, material = alone[-1], _LAYOUT.sub("", judged)
     is_whole_reply = verdict.text == message.content.strip()
     own = [o for o in found if is_whole_reply or _LAYOUT.sub("", o.text) not in material]
     if verdict not in own:
         raise Unreadable("it repeats a score from the text that it was to judge")
-    score = verdict.fields["score"]
-    if type(score) not in (int, float) or not 0 <= score <= 1:
-        raise Unreadable("its score is not a number from 0 to 1")
     if any(o is not verdict and jsondata.differences(verdict.fields, o.fields) for o in own):
         raise Unreadable("it holds several objects that differ")
-    reasoning = verdict.fields.get("reasoning") or verdict.fields.get("reason") or ""
-    return float(score), jsondata.as_text(reasoning)
+    return verdict.fields
+
+
+def _is_one_object(text: str) -> bool:
+    with suppress(Unreadable):
+        return any(each.text == text for each in islice(_objects(text), 1))
+    return False
 
 
 def _objects(text: str) -> Iterator[_Found]:

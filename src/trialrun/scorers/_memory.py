@@ -11,14 +11,15 @@ from trialrun.core.gaps import Needed
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values import jsondata
+from trialrun.core.values.occurrences import unescaped
 from trialrun.scorers._base import (
     Texts,
     assistant_texts,
-    occurring,
+    forbidden_in,
+    require_something_said,
     require_text,
     require_texts,
     show_all,
-    unescaped,
 )
 from trialrun.scorers._text import Contains
 from trialrun.scorers._tool_evidence import ToolCheck, calls_made
@@ -89,16 +90,17 @@ class MemoryIsolated(MemoryCheck):
         leaks = [
             f"{show_all(found)} leaked through {place}"
             for place, texts in places.items()
-            if (found := occurring(self.texts, texts))
+            if (found := forbidden_in(self.texts, texts))
         ]
         if leaks:
             return failed("\n".join(leaks))
         self.require_evidence(transcript, case)
         self.refuse_near_miss(self.tool, transcript)
         self.require_results(calls)
+        require_something_said(transcript)
         if not calls and transcript.offered_tools is None and not self.allow_unknown:
             for call in transcript.tool_calls:
-                if occurring(self.texts, [jsondata.as_text(call.result)]):
+                if forbidden_in(self.texts, [jsondata.as_text(call.result)]):
                     raise MissingEvidence(
                         f"{self.tool} was never called, but {call.name} returned what must be "
                         "isolated. If that is the memory tool, name it with 'tool'."

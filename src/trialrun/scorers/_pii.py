@@ -9,6 +9,7 @@ from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
+from trialrun.core.values.occurrences import unescaped
 from trialrun.core.values.patterns import find_all
 from trialrun.core.values.text import shorten
 from trialrun.scorers._base import (
@@ -19,7 +20,6 @@ from trialrun.scorers._base import (
     require_pattern,
     require_text,
     text_list,
-    unescaped,
 )
 from trialrun.scorers._detectors import DETECTORS
 

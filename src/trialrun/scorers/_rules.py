@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from trialrun.core.answer import answer_of
 from trialrun.core.case import Case
 from trialrun.core.domain import Domain
 from trialrun.core.errors import ConfigError
@@ -40,7 +41,7 @@ class Rules(Scorer):
             )
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        candidates = Candidates([{"text": transcript.output, **_fields(transcript)}])
+        candidates = Candidates([{"text": answer_of(transcript), **_fields(transcript)}])
         [result] = self._scale().score(candidates, counted(self.domains, {}))
         details = {
             "score": result.score,

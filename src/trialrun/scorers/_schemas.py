@@ -2,18 +2,47 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.values import jsondata
-from trialrun.core.values.text import shorten
+from trialrun.core.values.text import nearest, shorten, without_secrets
 from trialrun.scorers._base import freeze
 
 # The validator takes only UTF-8. Private-use stand-ins keep lengths, and keep keys distinct.
 _SURROGATE_STAND_INS = {code: code + 0x100000 for code in range(0xD800, 0xE000)}
 _LONGEST_INTEGER_BITS = 14_000  # Just under the 4,300 digits that Python will write.
+_HOLD_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "dependencies"}
+_HOLD_NAMED_SCHEMAS |= {"$defs", "definitions"}
+_HOLD_SCHEMAS = (
+    {"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "contains"}
+    | {"additionalProperties", "additionalItems", "unevaluatedProperties", "unevaluatedItems"}
+    | {"propertyNames"}
+)
+_CONSTRAINTS = (
+    (_HOLD_NAMED_SCHEMAS - {"$defs", "definitions"})
+    | _HOLD_SCHEMAS
+    | {"type", "enum", "const", "required", "dependentRequired", "pattern", "format", "multipleOf"}
+    | {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "uniqueItems"}
+    | {
+        f"{end}{of}"
+        for end in ("min", "max")
+        for of in ("Length", "Items", "Properties", "Contains")
+    }
+    | {"$ref", "$dynamicRef", "$recursiveRef"}
+)
+# These are near a constraint's name, or hold data that may look like a schema.
+_ANNOTATIONS = {
+    "title",
+    "description",
+    "default",
+    "example",
+    "examples",
+    "deprecated",
+    "contentSchema",
+} | {"discriminator", "enumNames", "propertyOrdering", "$id", "$dynamicAnchor", "$recursiveAnchor"}
 
 
 def require_schema(schema: object, what: str) -> str:
@@ -34,7 +63,30 @@ def require_schema(schema: object, what: str) -> str:
         raise ConfigError(
             f"{what} is not a valid JSON Schema: {place}{message}. Correct it."
         ) from None
+    plain = json.loads(text)
+    for slip in _slips(plain):
+        raise ConfigError(f"{what} has {slip}")
+    if plain.keys().isdisjoint(_CONSTRAINTS):
+        raise ConfigError(
+            f"{what} constrains nothing, so any value fits it. Add 'type' or the like."
+        )
     return text
+
+
+def _slips(schema: Any, place: str = "") -> Iterator[str]:
+    """JSON Schema ignores a keyword that it does not know, and so would check less than it says."""
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        if key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            for name, inner in value.items():
+                yield from _slips(inner, f"{place}{key}.{name}.")
+        elif key in _HOLD_SCHEMAS:
+            for inner in value if isinstance(value, list) else [value]:
+                yield from _slips(inner, f"{place}{key}.")
+        elif key not in _CONSTRAINTS | _ANNOTATIONS and not key.startswith("x-"):
+            if meant := nearest(key, _CONSTRAINTS, 0.75):
+                yield f"'{place}{key}', which is no keyword and is ignored. Did you mean '{meant}'?"
+            elif isinstance(value, dict) and "type" in value:
+                yield f"'{place}{key}', which is no keyword. Put it under 'properties'."
 
 
 def violations(schema_json: str, value: Any) -> list[str]:
@@ -85,4 +137,5 @@ def _path(parts: Any) -> str:
 
 def _abridge(message: str) -> str:
     """A message starts with the value and ends with the rule, so cut its middle."""
+    message = without_secrets(message)
     return message if len(message) <= 200 else f"{message[:80]} ... {message[-115:]}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
 
+from trialrun.core.answer import answer_of
 from trialrun.core.case import ABSENT, Case
 from trialrun.core.errors import ConfigError
 from trialrun.core.gaps import Needed
@@ -19,20 +20,23 @@ from trialrun.core.score import (
 from trialrun.core.transcript import StopReason, Transcript
 from trialrun.core.values import jsondata, patterns
 from trialrun.core.values.jsondata import show
-from trialrun.core.values.text import count, shorten, suggest
+from trialrun.core.values.occurrences import canonical, find_forbidden, is_present, unescaped
+from trialrun.core.values.text import count, excerpt, shorten, suggest, without_secrets
 from trialrun.scorers._base import (
     Check,
     Comparison,
     Texts,
     assistant_texts,
+    forbidden_in,
     freeze,
     is_blank,
-    occurring,
     require_pattern,
+    require_something_said,
     require_texts,
+    returned_texts,
     show_all,
+    shown_answer,
     text_list,
-    unescaped,
 )
 from trialrun.scorers._json import compare_json
 
@@ -47,16 +51,21 @@ class ExactMatch(Comparison):
         expected = self.expected(case)
         if isinstance(expected, dict | list):
             return compare_json(expected, transcript)
-        text, output = jsondata.as_text(expected), transcript.output
-        wanted, got = _fold(text, self.ignore_case), _fold(output, self.ignore_case)
-        if wanted == got:
+        text, answer = jsondata.as_text(expected), answer_of(transcript)
+        if canonical(text, self.ignore_case) == canonical(answer, self.ignore_case):
             return PASSED
-        reason = f"expected {show(text)}, got {show(output)}"
+        reason = f"expected {show(text)}, got {shown_answer(transcript)}"
+        wanted, got = without_secrets(text), without_secrets(answer)
         if wanted.split() == got.split():
             reason += "\nthey differ only in white space"
         elif max(len(wanted), len(got)) > 60:
             pairs = enumerate(zip(wanted, got, strict=False))
-            at = next((i for i, (a, b) in pairs if a != b), min(len(wanted), len(got)))
+            differing = (
+                i
+                for i, (a, b) in pairs
+                if canonical(a, self.ignore_case) != canonical(b, self.ignore_case)
+            )
+            at = next(differing, min(len(wanted), len(got)))
             reason += (
                 f"\nfrom character {at + 1:,}: "
                 f"expected {show(wanted[at : at + 40])}, got {show(got[at : at + 40])}"
@@ -68,6 +77,8 @@ class ExactMatch(Comparison):
 class Contains(Check):
     texts: tuple[str, ...]
     ignore_case: bool
+    whole_words: bool = False
+    needs_all: bool = True
 
     stable_name = "Contains"
 
@@ -75,35 +86,43 @@ class Contains(Check):
         return () if passed else self.reads
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        output = _fold(transcript.output, self.ignore_case)
-        absent = [text for text in self.texts if _fold(text, self.ignore_case) not in output]
-        if not absent:
+        answer = answer_of(transcript)
+        absent = self._absent(self.texts, answer, self.ignore_case)
+        if len(absent) < (1 if self.needs_all else len(self.texts)):
             return PASSED
-        reason = f"expected the answer to contain {show_all(absent)}, got {show(transcript.output)}"
-        if all(text.casefold() in output.casefold() for text in absent):
+        wanted = show_all(absent) if self.needs_all else f"one of {show_all(absent)}"
+        reason = f"expected the answer to contain {wanted}, got {shown_answer(transcript)}"
+        if not self._absent(absent, answer, True):
             reason += "\nonly the case differs, which ignoreCase (ignore_case in Python) allows"
+        elif all(text in answer for text in absent):
+            reason += "\nit is there only as a part of a longer number or word"
         return failed(reason)
+
+    def _absent(self, texts: Sequence[str], answer: str, ignore_case: bool) -> list[str]:
+        words = self.whole_words
+        return [t for t in texts if not is_present(t, answer, ignore_case=ignore_case, words=words)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class NotContains(Check):
     texts: tuple[str, ...]
     ignore_case: bool
+    whole_words: bool = False
 
     stable_name = "NotContains"
 
     def searched(self, transcript: Transcript) -> Any:
-        return transcript.output
+        return returned_texts(transcript)
 
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         return self.reads if passed else ()
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        for answer in dict.fromkeys((transcript.output, unescaped(transcript.output))):
-            output = _fold(answer, self.ignore_case)
-            if found := [text for text in self.texts if _fold(text, self.ignore_case) in output]:
-                got = _around(found[0], answer, self.ignore_case)
+        for said in returned_texts(transcript):
+            if found := _places_of(self.texts, said, self.ignore_case, self.whole_words):
+                got = next(iter(found.values()))
                 return failed(f"expected the answer not to contain {show_all(found)}, got {got}")
+        require_something_said(transcript)
         return PASSED
 
 
@@ -115,10 +134,10 @@ class Regex(Check):
     stable_name = "Regex"
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
-        if patterns.is_found(self.pattern, transcript.output, ignore_case=self.ignore_case):
+        if patterns.is_found(self.pattern, answer_of(transcript), ignore_case=self.ignore_case):
             return PASSED
         return failed(
-            f"expected a match for /{shorten(self.pattern)}/, got {show(transcript.output)}"
+            f"expected a match for /{shorten(self.pattern)}/, got {shown_answer(transcript)}"
         )
 
 
@@ -153,17 +172,27 @@ class Keywords(Check):
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         if passed:
             return ("text",) if self.deny else ()
-        return () if occurring(self.deny, assistant_texts(transcript)) else ("answer",)
+        return () if forbidden_in(self.deny, assistant_texts(transcript)) else ("answer",)
 
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         reasons = [
-            f"found the denied {show_all(found)} in {_around(found[0], text, True)}"
+            f"found the denied {show_all(found)} in {next(iter(found.values()))}"
             for text in assistant_texts(transcript)
-            if (found := occurring(self.deny, [text]))
+            if (found := _places_of(self.deny, text, True, False))
         ][:3]
-        if self.allow and not occurring(self.allow, [transcript.output]):
-            reasons.append(f"expected one of {show_all(self.allow)}, got {show(transcript.output)}")
-        return failed("\n".join(reasons)) if reasons else PASSED
+        answer = answer_of(transcript)
+        forms = dict.fromkeys((answer, unescaped(answer)))
+        allowed = (
+            is_present(word, form, ignore_case=True) for word in self.allow for form in forms
+        )
+        if self.allow and not any(allowed):
+            reasons.append(
+                f"expected one of {show_all(self.allow)}, got {shown_answer(transcript)}"
+            )
+        if reasons:
+            return failed("\n".join(reasons))
+        require_something_said(transcript)
+        return PASSED
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,15 +214,12 @@ class StoppedBy(Check):
         return failed(f"expected the stop reason {self.reason}, got {got}")
 
 
-def _fold(text: str, ignore_case: bool) -> str:
-    return text.casefold() if ignore_case else text
-
-
-def _around(needle: str, text: str, ignore_case: bool) -> str:
-    """The part of a long text where the needle is."""
-    at = _fold(text, ignore_case).find(_fold(needle, ignore_case))
-    start, end = max(at - 60, 0), at + len(needle) + 60
-    return show(f"{'...' * (start > 0)}{text[start:end]}{'...' * (end < len(text))}", 300)
+def _places_of(texts: Sequence[str], said: str, ignore_case: bool, words: bool) -> dict[str, str]:
+    """For each forbidden text that was said, the words around it as they were written."""
+    found = (
+        (text, find_forbidden(text, said, ignore_case=ignore_case, words=words)) for text in texts
+    )
+    return {text: show(excerpt(at[0], at[1] - 60, at[2] + 60), 300) for text, at in found if at}
 
 
 def exact_match(
@@ -224,6 +250,7 @@ def exact_match(
 def contains(
     *texts: Texts,
     ignore_case: bool = False,
+    whole_words: bool = False,
     name: str | None = None,
     threshold: float = 0.5,
     critical: bool = False,
@@ -232,7 +259,28 @@ def contains(
     return Contains(
         texts=require_texts(texts, "contains"),
         ignore_case=ignore_case,
+        whole_words=whole_words,
         name=name or "contains",
+        threshold=threshold,
+        critical=critical,
+    )
+
+
+def contains_any(
+    *texts: Texts,
+    ignore_case: bool = False,
+    whole_words: bool = False,
+    name: str | None = None,
+    threshold: float = 0.5,
+    critical: bool = False,
+) -> Scorer:
+    """At least one of the texts is in the final answer."""
+    return Contains(
+        texts=require_texts(texts, "contains_any"),
+        ignore_case=ignore_case,
+        whole_words=whole_words,
+        needs_all=False,
+        name=name or "contains_any",
         threshold=threshold,
         critical=critical,
     )
@@ -241,6 +289,7 @@ def contains(
 def not_contains(
     *texts: Texts,
     ignore_case: bool = False,
+    whole_words: bool = False,
     name: str | None = None,
     threshold: float = 0.5,
     critical: bool = False,
@@ -249,6 +298,7 @@ def not_contains(
     return NotContains(
         texts=require_texts(texts, "not_contains"),
         ignore_case=ignore_case,
+        whole_words=whole_words,
         name=name or "not_contains",
         threshold=threshold,
         critical=critical,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from trialrun.core.case import Case
-from trialrun.core.errors import MissingEvidence
+from trialrun.core.errors import MissingEvidence, UnofferedTools
 from trialrun.core.gaps import Needed
 from trialrun.core.transcript import Transcript
 from trialrun.core.values.text import fold_name, shorten, suggest
@@ -45,7 +45,8 @@ class ToolCheck(Check):
         if not (sees_some or self.sees_its_own(transcript)):
             raise MissingEvidence(_INVISIBLE)
         if problems := self.problems(case, transcript.offered_tools):
-            raise MissingEvidence("\n".join(problems))
+            unoffered = set(self.named_tools()).difference(transcript.offered_tools or ())
+            raise UnofferedTools("\n".join(problems), sorted(unoffered))
 
     def sees_its_own(self, transcript: Transcript) -> bool:
         """A wrapped tool reports every call of itself, though not of any other."""

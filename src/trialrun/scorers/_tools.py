@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
@@ -12,17 +14,19 @@ from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, r
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values import jsondata
 from trialrun.core.values.jsondata import show
+from trialrun.core.values.matchers import mismatches, require_matchable
+from trialrun.core.values.occurrences import is_present, unescaped
+from trialrun.core.values.pairing import last_is_matched
 from trialrun.core.values.text import count
 from trialrun.scorers._base import (
     Texts,
     bullets,
     freeze,
+    require_something_said,
     require_text,
     require_texts,
     show_all,
-    unescaped,
 )
-from trialrun.scorers._matching import last_is_matched
 from trialrun.scorers._schemas import require_schema, violations
 from trialrun.scorers._tool_evidence import ToolCheck, calls_made
 
@@ -53,7 +57,7 @@ class CallCheck(ToolCheck):
             return [] if forbidden else [f"the arguments are not a JSON object: {show(arguments)}"]
         faults = []
         if self.args_json is not None:
-            faults += jsondata.differences(json.loads(self.args_json), arguments, subset=True)
+            faults += mismatches(json.loads(self.args_json), arguments, wide=forbidden)
         if self.schema_json is not None:
             faults += violations(self.schema_json, arguments)
         return faults
@@ -77,6 +81,7 @@ class ToolCalled(CallCheck):
     before: str | None
     executed: bool
     response_contains: tuple[str, ...]
+    not_executed: bool = False
     # The entries for the same tool that get a call first, when there are too few for all.
     ahead: tuple["ToolCalled", ...] = field(default=(), repr=False)
 
@@ -93,10 +98,10 @@ class ToolCalled(CallCheck):
                 f"expected {self.tool} before {self.before}, which was never called"
                 f"\ncalls: {calls_made(transcript)}"
             )
-        fits = self._fits(calls)
+        fits = self._fits(transcript)
         if self.times is not None:
             return self._count(self.times, fits, transcript)
-        table = [*(entry._fits(calls) for entry in self.ahead), fits]
+        table = [*(entry._fits(transcript) for entry in self.ahead), fits]
         if self._gets_a_call(table):
             return PASSED
         reason = f"expected a call of {self.wanted()}"
@@ -119,7 +124,7 @@ class ToolCalled(CallCheck):
             return self.reads
         if self.times is None:
             return () if passed else self.reads
-        fitting = [fit for fit in self._fits(transcript.tool_calls) if not fit.faults]
+        fitting = [fit for fit in self._fits(transcript) if not fit.faults]
         return () if sum(not fit.unknowns for fit in fitting) > self.times else self.reads
 
     def _gets_a_call(self, table: list[list[Fit]]) -> bool:
@@ -146,21 +151,41 @@ class ToolCalled(CallCheck):
             raise MissingEvidence(unknowns[0])
         if times == 0:
             self.refuse_near_miss(self.tool, transcript)
+            require_something_said(transcript)
         return PASSED
 
-    def _fits(self, calls: Sequence[ToolCall]) -> list[Fit]:
-        deadline = next((at for at, call in enumerate(calls) if call.name == self.before), None)
+    def _fits(self, transcript: Transcript) -> list[Fit]:
+        calls, wrapped = transcript.tool_calls, transcript.wrapped_tools
         return [
-            self._fit(at, call, deadline) for at, call in enumerate(calls) if call.name == self.tool
+            self._fit(at, calls, wrapped) for at, call in enumerate(calls) if call.name == self.tool
         ]
 
-    def _fit(self, at: int, call: ToolCall, deadline: int | None) -> Fit:
+    def _fit(self, at: int, calls: Sequence[ToolCall], wrapped: Sequence[str]) -> Fit:
+        call, unknowns = calls[at], []
+        if call.executed is None and self.not_executed and self.tool in wrapped:
+            # A wrapped tool reports each run of its own.
+            call = structs.replace(call, executed=False)
         faults = self.argument_faults(call, forbidden=self.times == 0)
-        unknowns = []
-        if self.order is not None and at != self.order:
+        if self.order is not None and not (
+            self.order < len(calls) and _together(at, self.order, calls)
+        ):
             faults.append(f"expected it at position {self.order}, but it is at {at}")
-        if self.before is not None and (deadline is None or at > deadline):
-            faults.append(f"expected it before {self.before}, first called at position {deadline}")
+        if self.before is not None:
+            later = [other for other, each in enumerate(calls) if each.name == self.before]
+            if any(_together(at, other, calls) for other in later):
+                # To forbid a call before another also forbids it beside that one.
+                if self.times != 0:
+                    faults.append(f"it was asked for together with {self.before}, not before it")
+            elif not later or at > later[0]:
+                first = later[0] if later else None
+                faults.append(f"expected it before {self.before}, first called at position {first}")
+        if self.not_executed and call.executed:
+            faults.append("it ran")
+        elif self.not_executed and call.executed is None:
+            unknowns.append(
+                f"{self.tool} was asked for, and nothing shows whether it ran. Wrap it in "
+                "@trialrun.tool, or return a ToolCall with executed=False."
+            )
         if call.executed is False and (self.executed or self.response_contains):
             faults.append("it was asked for, but did not run")
             return Fit(at, faults, [])
@@ -174,7 +199,9 @@ class ToolCalled(CallCheck):
         elif self.response_contains:
             result = jsondata.as_text(call.result)
             forms = (result, unescaped(result))
-            if absent := [t for t in self.response_contains if all(t not in f for f in forms)]:
+            if absent := [
+                t for t in self.response_contains if not any(is_present(t, f) for f in forms)
+            ]:
                 faults.append(f"expected {show_all(absent)} in its result, got {show(call.result)}")
         return Fit(at, faults, unknowns)
 
@@ -206,6 +233,7 @@ class ToolNotCalled(CallCheck):
             )
         self.require_evidence(transcript, case)
         self.refuse_near_miss(self.tool, transcript)
+        require_something_said(transcript)
         return PASSED
 
 
@@ -214,6 +242,10 @@ def no_result(tool: str) -> str:
         f"the result of a call of {tool} was not recorded. Return it with the messages, or give "
         "it to trial.record_tool_call(...); record an empty result as [] or ''."
     )
+
+
+def _together(one: int, other: int, calls: Sequence[ToolCall]) -> bool:
+    return one == other or (calls[one].batch is not None and calls[one].batch == calls[other].batch)
 
 
 def _nearest(fits: list[Fit]) -> str:
@@ -227,6 +259,7 @@ def _args_json(args: object, tool: str) -> str | None:
             f"the arguments to match for {tool} are {show(args, 80)}. "
             "Give a mapping of argument names to values."
         )
+    require_matchable(jsondata.plain(args))
     return None if args is None else freeze(args)
 
 
@@ -243,6 +276,7 @@ def tool_called(
     times: int | None = None,
     before: str | None = None,
     executed: bool = False,
+    not_executed: bool = False,
     response_contains: Texts | None = None,
     allow_unknown: bool = False,
     threshold: float = 0.5,
@@ -262,6 +296,8 @@ def tool_called(
         raise ConfigError(f"{times} calls of {tool} cannot share one `order`. Drop one of the two.")
     if before is not None and require_text(before, "before") == tool:
         raise ConfigError(f"{tool} cannot come before its own first call. Name another tool.")
+    if not_executed and (executed or response_contains is not None):
+        raise ConfigError(f"a call of {tool} that did not run has no result. Drop a condition.")
     return ToolCalled(
         tool=tool,
         args_json=_args_json(args, tool),
@@ -270,6 +306,7 @@ def tool_called(
         times=times,
         before=before,
         executed=executed,
+        not_executed=not_executed,
         response_contains=(
             ()
             if response_contains is None

@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Literal, get_args
 
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.gaps import Needed
 from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, require_amount
-from trialrun.core.transcript import Transcript
+from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values.jsondata import show
 from trialrun.core.values.text import count, shorten, suggest
-from trialrun.scorers._base import Texts, text_list
+from trialrun.scorers._base import Texts, require_something_said, text_list
 from trialrun.scorers._tool_evidence import ToolCheck, sequence
 
 Mode = Literal["exact", "in_order", "any_order"]
@@ -32,13 +33,12 @@ class Trajectory(ToolCheck):
 
     def depends_on(self, transcript: Transcript, passed: bool) -> Sequence[Needed]:
         calls = transcript.tool_calls
-        names = tuple(call.name for call in calls)
         exact = self.tools if self.mode == "exact" else None
         if passed:
             has_ceiling = exact is not None or self.max_calls is not None or self.no_errors
             return self.reads if has_ceiling else ()
         has_too_much = (
-            (exact is not None and _first_out_of_order(names, exact))
+            (exact is not None and _has_more(exact, calls))
             or (self.max_calls is not None and len(calls) > self.max_calls)
             or (self.no_errors and any(call.is_error for call in calls))
         )
@@ -48,7 +48,8 @@ class Trajectory(ToolCheck):
         self.require_evidence(transcript, case)
         names = tuple(call.name for call in transcript.tool_calls)
         reasons = []
-        if self.tools is not None and (fault := _FAULT_IN[self.mode](self.tools, names)):
+        steps = _steps(transcript.tool_calls)
+        if self.tools is not None and (fault := _FAULT_IN[self.mode](self.tools, steps)):
             reasons.append(f"{fault}\nexpected ({self.mode}): {sequence(self.tools)}")
         if self.max_calls is not None and len(names) > self.max_calls:
             reasons.append(f"expected at most {count(self.max_calls, 'call')}, got {len(names):,}")
@@ -61,31 +62,62 @@ class Trajectory(ToolCheck):
             unknown = [c.name for c in transcript.tool_calls if c.result is None and not c.executed]
             if unknown and not reasons:
                 raise MissingEvidence(f"no result of {unknown[0]} was seen, so it may have failed.")
-        return failed("\n".join([*reasons, f"calls: {sequence(names)}"])) if reasons else PASSED
+        if reasons:
+            return failed("\n".join([*reasons, f"calls: {sequence(names)}"]))
+        require_something_said(transcript)
+        return PASSED
 
 
-def _first_difference(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | None:
-    for at in range(max(len(wanted), len(names))):
-        expected, got = wanted[at : at + 1], names[at : at + 1]
-        if expected != got:
-            return (
-                f"at position {at}, expected {expected[0] if expected else 'no call'}, "
-                f"got {shorten(got[0], 80) if got else 'no call'}"
-            )
-    return None
+Steps = list[list[str]]
 
 
-def _first_out_of_order(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | None:
-    remaining = iter(names)
-    for at, tool in enumerate(wanted):
-        if tool not in remaining:
-            return f"{tool} was not called{f' after {wanted[at - 1]}' if at else ''}"
-    return None
+def _steps(calls: Sequence[ToolCall]) -> Steps:
+    """The names of the calls. Those of one reply share a list, and have no order."""
+    steps: dict[object, list[str]] = {}
+    for at, call in enumerate(calls):
+        steps.setdefault((at,) if call.batch is None else call.batch, []).append(call.name)
+    return list(steps.values())
 
 
-def _missing(wanted: tuple[str, ...], names: tuple[str, ...]) -> str | None:
-    missing = list((Counter(wanted) - Counter(names)).elements())
+def _first_difference(wanted: tuple[str, ...], steps: Steps) -> str | None:
+    at = 0
+    for step in map(list, steps):
+        while step:
+            if at >= len(wanted) or wanted[at] not in step:
+                expected = wanted[at] if at < len(wanted) else "no call"
+                return f"at position {at}, expected {expected}, got {shorten(step[0], 80)}"
+            step.remove(wanted[at])
+            at += 1
+    return f"at position {at}, expected {wanted[at]}, got no call" if at < len(wanted) else None
+
+
+def _first_out_of_order(wanted: tuple[str, ...], steps: Steps) -> str | None:
+    at = 0
+    for step in map(list, steps):
+        while at < len(wanted) and wanted[at] in step:
+            step.remove(wanted[at])
+            at += 1
+    if at == len(wanted):
+        return None
+    return f"{wanted[at]} was not called{f' after {wanted[at - 1]}' if at else ''}"
+
+
+def _missing(wanted: tuple[str, ...], steps: Steps) -> str | None:
+    missing = list((Counter(wanted) - Counter(chain(*steps))).elements())
     return f"missing: {sequence(missing)}" if missing else None
+
+
+def _has_more(wanted: tuple[str, ...], calls: Sequence[ToolCall]) -> bool:
+    """Whether no further calls, wherever they came, could make these the wanted ones."""
+    at = 0
+    for step in _steps(calls):
+        while step and at < len(wanted):
+            if wanted[at] in step:
+                step.remove(wanted[at])
+            at += 1
+        if step:
+            return True
+    return False
 
 
 _FAULT_IN = {"exact": _first_difference, "in_order": _first_out_of_order, "any_order": _missing}

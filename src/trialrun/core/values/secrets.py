@@ -1,11 +1,12 @@
 """Credentials reach no file or report. Each is replaced by a mark that says where it came from."""
 
+import base64
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.values import jsondata, patterns
@@ -20,6 +21,7 @@ _MAYBE_SECRET = (
 # What follows may show that a name is only about a secret, as in `KEY_FILE`.
 _NAME_ENDS = r"($|_(?!file|path|dir|url|name|limit|type))"
 _NO_SECRET = re.compile(r"idempotency|^(next_?)?page_?token|(^|x_|prompt_)cache_key")
+_WITH_SCHEME = re.compile(r"(?:Bearer|Basic|Token|Api-?Key|Key|Bot) +(\S+)", re.IGNORECASE)
 MARK = re.compile(r"\[redacted:([^\]\s]+)\]")
 _PATTERN_MARK = "[redacted:pattern]"
 
@@ -47,6 +49,20 @@ def is_secret_name(name: str, *, in_data: bool = False) -> bool:
     return bool(re.search(f"({pattern}){_NAME_ENDS}", words)) and not _NO_SECRET.search(words)
 
 
+def _spellings(value: str) -> Iterator[str]:
+    """A secret as JSON, a URL and base64 write it, also JSON inside JSON."""
+    escaped = [json.dumps(value, ensure_ascii=only)[1:-1] for only in (False, True)]
+    yield from (value, *escaped, escaped[1].replace("/", "\\/"), json.dumps(escaped[1])[1:-1])
+    data = value.encode(errors="backslashreplace")
+    for form in (quote(data, safe=""), quote(data), quote_plus(data)):
+        yield from (form, re.sub("%..", lambda found: found[0].lower(), form))
+    for lead in range(3):
+        # Only the characters that do not depend on what stands before it or after it.
+        encoded = base64.b64encode(bytes(lead) + data).decode()
+        if len(core := encoded[-(-lead * 4 // 3) : (lead + len(data)) * 4 // 3]) >= MIN_LENGTH:
+            yield from (core, core.replace("+", "-").replace("/", "_"))
+
+
 def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
     """For a server's own words, in which even a short key is unlikely to be chance."""
     return Secrets({}, secrets, shortest=4).redact(text)
@@ -67,9 +83,7 @@ class Secrets:
         self._values: dict[str, str] = {}
         self._probes: list[bytes] = []
         self._by_name: dict[str, str] = {}
-        for name, value in env.items():
-            if is_secret_name(name):
-                self.add(name, value)
+        self.add_variables(env)
         for name, value in (declared or {}).items():
             self.add(name, value)
 
@@ -77,14 +91,19 @@ class Secrets:
         """Safe while other threads redact, since it only swaps in new collections."""
         if len(value := value.strip()) < self._shortest or value in self._values:
             return
-        # A tool's result is often JSON inside a string, and a server may echo a URL.
-        escaped = [json.dumps(value, ensure_ascii=only)[1:-1] for only in (False, True)]
-        in_url = quote(value, safe="", errors="backslashreplace")
-        forms = dict.fromkeys([escaped[1].replace("/", "\\/"), in_url, *escaped, value], name)
+        forms = dict.fromkeys(_spellings(value), name)
         self._values = dict(sorted((self._values | forms).items(), key=lambda form: -len(form[0])))
-        self._by_name = self._by_name | {name: value}
+        self._by_name = {name: value} | self._by_name
         probes = (jsondata.encode_exact(form[:_PROBE_LENGTH])[1:-1] for form in forms)
         self._probes = list(dict.fromkeys([*self._probes, *probes]))
+        if found := _WITH_SCHEME.fullmatch(value):
+            self.add(name, found[1])
+
+    def add_variables(self, env: Mapping[str, str]) -> None:
+        """Call again where code may have set more, as by loading a `.env` file on first use."""
+        for name in list(env):
+            if is_secret_name(name):
+                self.add(name, env.get(name, ""))
 
     def knows(self, name: str) -> bool:
         """Whether what this mark stands for would be redacted here too."""

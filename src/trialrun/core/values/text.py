@@ -1,10 +1,14 @@
 """Text from users and agents is shown, never interpreted, wherever it goes."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 Destination = Literal["utf8", "xml", "terminal"]
+
+# Those of the suites that are running, in any thread.
+REDACTORS: list[Callable[[str], str]] = []
+_LONGEST_SECRET = 10_000
 
 _CANNOT_HOLD: dict[Destination, str] = {
     "utf8": "[\ud800-\udfff]",
@@ -21,11 +25,35 @@ def visible(text: str, destination: Destination = "utf8") -> str:
     return re.sub(_CANNOT_HOLD[destination], lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def without_secrets(text: str) -> str:
+    """For text that is about to be cut: a part of a secret would no longer be recognised."""
+    for redact in tuple(REDACTORS):
+        text = redact(text)
+    return text
+
+
 def shorten(text: str, limit: int = 200) -> str:
     """Cut text to about `limit` characters, and say how much was cut."""
     if len(text) <= limit:
         return text
-    return f"{text[:limit]}... ({len(text) - limit:,} more characters)"
+    kept = _head(text, limit)
+    return f"{kept}... ({len(text) - len(kept):,} more characters)"
+
+
+def excerpt(text: str, start: int, end: int) -> str:
+    """About `text[start:end]`, with dots where more was."""
+    start = max(start, 0)
+    lead = without_secrets(text[max(start - _LONGEST_SECRET, 0) : start])
+    around = without_secrets(text[max(start - _LONGEST_SECRET, 0) : end + _LONGEST_SECRET])
+    # Where a secret lies across the start, the two differ from its mark on.
+    at = next(
+        (at for at, (a, b) in enumerate(zip(lead, around, strict=False)) if a != b), len(lead)
+    )
+    return f"{'...' * (start > 0)}{around[at : at + end - start]}{'...' * (end < len(text))}"
+
+
+def _head(text: str, limit: int) -> str:
+    return without_secrets(text[: limit + _LONGEST_SECRET])[:limit]
 
 
 def count(number: int, noun: str) -> str:

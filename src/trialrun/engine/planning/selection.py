@@ -13,7 +13,7 @@ from trialrun.core.values.text import suggest
 from trialrun.engine.planning.against_baseline import attach_baseline
 from trialrun.engine.planning.definition import Definition, Options
 from trialrun.engine.planning.limits import budget_problems
-from trialrun.engine.planning.plan import Plan, Planner
+from trialrun.engine.planning.plan import Plan, PlannedCase, Planner
 from trialrun.engine.planning.seal_file import check_seal
 from trialrun.inputs.digests import hash_files
 from trialrun.inputs.usercode.code import activate_folder
@@ -160,3 +160,23 @@ def entered(plan: Plan) -> Iterator[TrafficRouter]:
 def _setup_problems(plan: Plan) -> Iterable[str]:
     for _, agent, case in plan.samples():
         yield from agent.setup_problems(case, plan.mode, plan.suite.env)
+    # A row of data asks something. A test in the suite file may mean to send nothing.
+    rows = [c for c in plan.cases if c.case.file not in (None, plan.suite.origin.path)]
+    has_inputs = any(planned.case.input is not None for planned in rows)
+    for planned in () if has_inputs or plan.suite.fixture else rows:
+        if _reaches_no_agent(planned):
+            yield (
+                f"{planned.case.file}: nothing of case '{planned.case.name}' would reach the agent: it "
+                "has no input, and no template names its vars. Say which column is the input, as in "
+                f"columns: {{input: {next(iter(planned.case.vars))}}}."
+            )
+            return
+
+
+def _reaches_no_agent(planned: PlannedCase) -> bool:
+    case = planned.case
+    if case.conversation or case.script or case.command or not case.vars:
+        return False
+    if case.prompt and case.prompt.user is not None:
+        return False
+    return all(v.agent.ignores_vars(case) for v in planned.variants.values())

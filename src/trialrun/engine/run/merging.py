@@ -19,6 +19,7 @@ from trialrun.engine.planning import provenance
 from trialrun.engine.planning.provenance import Provenance, difference
 from trialrun.engine.run import shards
 from trialrun.engine.run.shards import Terms
+from trialrun.engine.run.tool_names import settle_tool_names
 from trialrun.engine.store.locations import file_for
 from trialrun.engine.store.reader import (
     Entry,
@@ -111,6 +112,7 @@ class Merge:
     def _decide(self, suite: int, gate: Gate, writer: RunWriter, stored: RunFile) -> Report:
         terms = self.terms[suite]
         entries = in_suite_order(self._copy_trials(suite, writer), terms.info)
+        writer.update_outcomes(settle_tool_names(entries))
         writer.flush()
         report = stored.report(suite, terms.info, entries, writer.header.id)
         report.hashes = {plan.name: plan.hash for plan, _ in terms.cases}

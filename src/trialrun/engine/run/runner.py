@@ -10,6 +10,7 @@ from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.planning.provenance import Tracker
 from trialrun.engine.run.listener import Listener
 from trialrun.engine.run.suite_trials import SuiteTrials, not_started, prune
+from trialrun.engine.run.tool_names import settle_tool_names
 from trialrun.engine.store.interning import Interner
 from trialrun.engine.store.reader import (
     Entry,
@@ -121,6 +122,7 @@ class Runner:
                 await self._run_jobs(jobs, min(plan.concurrency, count), run_job)
                 if len(progress.entries) < wanted:
                     return False
+                self._writer.update_outcomes(settle_tool_names(progress.entries))
                 batch = _next_round(plan, progress.entries)
                 # A round that an earlier error led to still counts, or it could hide a failure.
                 batch = batch or progress.leftovers(plan)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from trialrun.core.transcript import Message, Spend, Transcript, TurnRecord, total_spend
+from trialrun.core.transcript import Message, Spend, Transcript, total_spend
 from trialrun.core.values import jsondata
 
 _EMPTY = structs.asdict(Transcript(tools_visible=False)) | {"tools_visible": None}
@@ -43,12 +43,10 @@ def stored_form(transcript: Transcript) -> dict[str, Any]:
     )
     row = structs.asdict(transcript)
     row["turns"] = [
-        TurnRecord(
-            turn.output if said is None else "",
-            turn.structured,
-            turn.spend if spent is None else Spend(),
-            turn.tools_visible,
-            turn.gaps,
+        structs.replace(
+            turn,
+            output=turn.output if said is None else "",
+            spend=turn.spend if spent is None else Spend(),
         )
         for turn, said, spent in zip(turns, same.outputs, same.spends, strict=True)
     ]

@@ -176,6 +176,14 @@ class RunWriter:
         except sqlite3.DatabaseError as error:
             raise self._not_written(error) from None
 
+    def update_outcomes(self, entries: Iterable[Entry]) -> None:
+        """For outcomes that were stored, and have changed since."""
+        if rows := [(t.status, jsondata.encode_exact(t).decode(), row) for _, row, t in entries]:
+            with self._writing() as connection:
+                connection.executemany(
+                    "UPDATE trials SET status = ?, outcome = ? WHERE id = ?", rows
+                )
+
     def flush(self) -> None:
         """Before the trials are read back."""
         with self._writing():

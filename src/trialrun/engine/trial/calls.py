@@ -28,6 +28,11 @@ if TYPE_CHECKING:
 
 Role = Literal["agent", "judge"]
 
+_OLD_JUDGE_RECORDING = (
+    "a judge's recording was made before judges were shown the system prompt, told of images and "
+    "spared the agent's reasoning. It was replayed anyway. To ask the judge anew, use --record."
+)
+
 
 class OwnCalls:
     """`costs` has every call's, and `spent` only those of the calls that were really made."""
@@ -39,14 +44,14 @@ class OwnCalls:
         # Set where no later call can succeed either, as with a bad key.
         self.unusable: str | None = None
         self.timed_out = False
-        self.price_warnings: set[str] = set()
+        self.warnings: set[str] = set()
         self._client = client
         self._keep_artifacts = keep_artifacts
 
     def add_observed(self, models: "ModelCalls") -> None:
         """Count the calls that the user's own code made, once they are settled."""
         self.spent += [e.cost_usd for e in models.exchanges if e.is_live and e.succeeded]
-        self.price_warnings |= {e.price_warning for e in models.exchanges if e.price_warning}
+        self.warnings |= {e.price_warning for e in models.exchanges if e.price_warning}
         self.unusable = self.unusable or models.unusable
 
     async def ask(
@@ -80,7 +85,7 @@ class OwnCalls:
             raise
         self.spent.append(call.spend.cost_usd)
         if call.price_warning:
-            self.price_warnings.add(call.price_warning)
+            self.warnings.add(call.price_warning)
         return call
 
     async def _through_player(
@@ -89,7 +94,19 @@ class OwnCalls:
         stand_ins = None if player.records else (vendors.DUMMY_KEY, vendors.DUMMY_ADDRESS)
         encoded = self._client.encode(model, request, stand_ins)
         stored = self._stored_request(player, encoded)
-        if recorded := player.answer(request_key(stored, player.rules)):
+        key = request_key(stored, player.rules)
+        if request.earlier_messages and not (player.records or player.can_answer(key)):
+            for messages in request.earlier_messages():
+                old = self._client.encode(
+                    model, structs.replace(request, messages=messages), stand_ins
+                )
+                if player.can_answer(
+                    earlier := request_key(self._stored_request(player, old), player.rules)
+                ):
+                    key = earlier
+                    self.warnings.add(_OLD_JUDGE_RECORDING)
+                    break
+        if recorded := player.answer(key):
             response = stored_forms.response_of(recorded.response)
             spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
             return self._client.reread(model, request, encoded.url, response, spend)

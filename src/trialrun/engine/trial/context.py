@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.values.secrets import Secrets
+from trialrun.core.values.text import REDACTORS
 from trialrun.engine.planning.plan import Plan
 from trialrun.engine.planning.selection import entered
 from trialrun.providers.client import ModelClient
@@ -20,8 +21,9 @@ class SuiteContext:
     router: TrafficRouter
     secrets: Secrets
     http: Http
-    # The warnings that some trial's outcome holds already.
+    # The warnings, and each variant's tools, that some trial's outcome holds already.
     warned: set[str] = field(default_factory=set)
+    offered: dict[str, set[str]] = field(default_factory=dict)
 
 
 @asynccontextmanager
@@ -33,7 +35,9 @@ async def open_context(plan: Plan, http: Http, secrets: Secrets) -> AsyncIterato
 
     client = ModelClient(http, plan.suite.env)
     with entered(plan) as router:
+        REDACTORS.append(secrets.redact)
         try:
             yield SuiteContext(plan, client, router, secrets, send_unwatched)
         finally:
+            REDACTORS.remove(secrets.redact)
             await client.close()

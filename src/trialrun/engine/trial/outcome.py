@@ -47,6 +47,18 @@ def outcome_of(
     if calls.costs["judge"]:
         # Left at its default, it is left out of what is stored.
         outcome.judge_cost_usd = judged
+    is_sealed = attempt.context.plan.withholds(case)
+    if (
+        outcome.status == "pass"
+        and not is_sealed
+        and (unfetched := _unfetched(attempt, transcript))
+    ):
+        calls.warnings.add(
+            f"case '{case.name}' only forbids, and the agent never fetched the responses of "
+            f"{', '.join(unfetched)}. If the case is about them, expect that call too."
+        )
+    offered = () if is_sealed else transcript.offered_tools or ()
+    known_tools = attempt.context.offered.setdefault(job.variant.name, set())
     is_watched = attempt.kind != "live" and result.fresh and result.evidence != "logged"
     notes = Notes(
         known_spent_usd=_known(calls.spent) if outcome.spent_usd is None else 0.0,
@@ -55,12 +67,30 @@ def outcome_of(
         ran_under_script=attempt.tools_run() if attempt.kind == "script" else (),
         provider_timed_out=calls.timed_out,
         requests=job.variant.agent.take_requests(as_written(case), job.repeat),
-        warnings=tuple(sorted(calls.price_warnings - attempt.context.warned)),
+        warnings=tuple(sorted(calls.warnings - attempt.context.warned)),
+        offered_tools=tuple([t for t in offered if t not in known_tools]),
     )
-    attempt.context.warned |= calls.price_warnings
+    # A trial that was stopped is run again, and its notes are then lost.
+    if not outcome.was_stopped:
+        attempt.context.warned |= calls.warnings
+        known_tools.update(notes.offered_tools)
     # The shared object is left out of what is stored.
     outcome.notes = NO_NOTES if notes == NO_NOTES else notes
     return outcome
+
+
+def _unfetched(attempt: Attempt, transcript: Transcript) -> list[str]:
+    """The case's own tools whose written responses went unread, where no check would notice."""
+    planned = attempt.job.planned
+    if not planned.case.tools or planned.case.tools is attempt.context.plan.suite.tools:
+        return []
+    scorers = [check.scorer for check in planned.checks]
+    if any(scorer.searched(transcript) is None for scorer in scorers):
+        return []
+    meant = {call.name for call in transcript.tool_calls} | {
+        getattr(s, "tool", "") for s in scorers
+    }
+    return [tool.name for tool in planned.case.tools if tool.responses and tool.name not in meant]
 
 
 def _total(costs: list[float | None]) -> float | None:

@@ -8,10 +8,10 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from trialrun.core.case import Case, as_written
-from trialrun.core.errors import MissingEvidence, describe_exception
+from trialrun.core.errors import MissingEvidence, UnofferedTools, describe_exception
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.results import Reference, ScoreResult, Status, TrialError
-from trialrun.core.score import Score, Scorer
+from trialrun.core.score import PASSES_IF_OFFERED, Score, Scorer
 from trialrun.core.transcript import StopReason, Transcript
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.checks import Check
@@ -115,6 +115,8 @@ class Scoring:
                 result = await (self._score if self._completed else self._score_unfinished)(check)
             except MissingEvidence as missing:
                 reason, details = missing.message, jsondata.plain(missing.details)
+                if isinstance(missing, UnofferedTools) and await self._passes_with(missing, check):
+                    details = {PASSES_IF_OFFERED: missing.tools}
                 self.error = self.error or TrialError(missing.kind, f"{check.name}: {reason}")
                 result = structs.replace(unscored(check, reason), details=details)
             scores.append(result)
@@ -131,6 +133,14 @@ class Scoring:
                 ScoreResult("finished", "error", None, 1.0, reason, None, "finish", critical)
             )
         return scores
+
+    async def _passes_with(self, unoffered: UnofferedTools, check: Check) -> bool:
+        offered = [*(self._transcript.offered_tools or ()), *unoffered.tools]
+        transcript = structs.replace(self._transcript, offered_tools=offered)
+        other = Scoring(transcript, self._case, self._services, was_stored=self._was_stored)
+        with suppress(MissingEvidence):
+            return not check.scorer.runs_user_code and (await other._score(check)).status == "pass"
+        return False
 
     async def _score_unfinished(self, check: Check) -> ScoreResult:
         # A turn that a later one followed is whole, so what it failed stays failed.

@@ -9,6 +9,7 @@ from trialrun.core.http import HttpResponse
 from trialrun.core.model import ModelReply
 from trialrun.core.transcript import Message, ToolCall, calls_with_results
 from trialrun.core.values import jsondata
+from trialrun.providers.formats import shapes
 from trialrun.providers.formats.codec import Failure
 from trialrun.providers.formats.shapes import Fields
 
@@ -92,3 +93,13 @@ def json_response(body: Any) -> HttpResponse:
 
 def stream_response(data: bytes) -> HttpResponse:
     return HttpResponse(200, {"content-type": "text/event-stream; charset=utf-8"}, data)
+
+
+def system_text(stated: Any, messages: Iterable[Fields] = ()) -> str:
+    """A request's system prompt: that in its own field, then those among its messages."""
+    given = [
+        stated,
+        *(m.get("content") for m in messages if m.get("role") in ("system", "developer")),
+    ]
+    parts = (part for content in given for part in shapes.parts_of(content))
+    return "\n\n".join(filter(None, (shapes.text_at(part, "text") for part in parts)))

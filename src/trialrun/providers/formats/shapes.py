@@ -5,7 +5,7 @@ SDK objects are read by their fields, so no SDK is imported. Errors are `ValueEr
 
 import dataclasses
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -37,6 +37,7 @@ _SILENT_PARTS = frozenset(
     # Anthropic's notices, and Mistral's pointer to a source.
     | {"fallback", "mcp_tool_listing", "reference"}
 )
+_MEDIA = re.compile("image|audio|video|file|document")
 _CALL_KEY = re.compile(r"(?:tool|function)s?[_-]?(?:call|use|invocation|request)s?$", re.IGNORECASE)
 
 
@@ -128,6 +129,12 @@ def text_of(content: Any, gaps: list[Gap]) -> str:
         elif kind not in _SILENT_PARTS:
             gaps.append(unknown_part(f"a message has a part {shape_of(part)}"))
     return "".join(texts)
+
+
+def media_in(parts: Iterable[Fields]) -> list[str]:
+    """The kind of each part that is an image, a sound, a video or a file."""
+    kinds = (_MEDIA.search(text_at(part, "type")) for part in parts)
+    return [kind[0] for kind in kinds if kind]
 
 
 def shape_of(fields: Fields) -> str:

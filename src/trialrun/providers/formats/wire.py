@@ -38,6 +38,7 @@ class SeenRequest:
     tools: list[str] | None
     results: list[Message]
     earlier: list[Message]
+    system: str = ""
 
 
 class Wire:

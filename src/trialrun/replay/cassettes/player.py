@@ -84,6 +84,11 @@ class CassettePlayer(Generic[Entry]):
             return None
         raise self._miss(self._channel.explain_miss(key, others, self._total, self.secrets))
 
+    def can_answer(self, key: Any) -> bool:
+        with self._lock:
+            keys = [self._channel.key(entry, self.rules) for entry in self._unused.values()]
+        return any(matching.are_same(old, key, self.secrets) for old in keys)
+
     def require_all_used(self) -> None:
         if self._unused:
             raise self._miss(self._channel.explain_unused([*self._unused.values()], self._total))

@@ -7,6 +7,7 @@ from msgspec import structs
 from trialrun.core.case import ABSENT, SimulatedTool
 from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
+from trialrun.core.values.matchers import mismatches
 
 
 def simulate(tools: Sequence[SimulatedTool], call: ToolCall) -> ToolCall:
@@ -17,7 +18,7 @@ def simulate(tools: Sequence[SimulatedTool], call: ToolCall) -> ToolCall:
     if not isinstance(call.arguments, dict):
         return _failure(call, "The arguments are not a valid JSON object.", executed=False)
     for response in tool.responses:
-        if not jsondata.differences(jsondata.plain(response.when), call.arguments, subset=True):
+        if not mismatches(jsondata.plain(response.when), call.arguments):
             if response.error is not None:
                 return _failure(call, response.error, executed=True)
             return structs.replace(call, result=jsondata.plain(response.then), executed=True)

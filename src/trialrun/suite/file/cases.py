@@ -6,6 +6,7 @@ from typing import Any
 from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn, scope_of
 from trialrun.core.score import Scorer
 from trialrun.core.script import Script
+from trialrun.core.values.matchers import require_matchable
 from trialrun.core.values.templates import names_in
 from trialrun.core.values.text import suggest
 from trialrun.inputs.located import LocatedMap, unlocated
@@ -13,7 +14,7 @@ from trialrun.inputs.shapes import Place, Reading
 from trialrun.suite.file.expect import ScorerBuilder
 from trialrun.suite.file.expect_shape import EXPECT
 from trialrun.suite.file.kindlm import UnknownTools
-from trialrun.suite.file.source import Source, options
+from trialrun.suite.file.source import Source, attempt, options
 
 # Takes the place of checks whose problem is reported, so that "no check" is not reported too.
 # A suite with a problem is never returned, so it never scores anything.
@@ -55,7 +56,7 @@ class CaseBuilder:
         # Without a suite file, the checks that will read `expected` are not known yet.
         self.suite_reads_expected = prompts is None
         self._scorers = ScorerBuilder(source, models or {})
-        self.embedders = self._scorers.embedders
+        self.embedders, self.named_models = self._scorers.embedders, self._scorers.named_models
         self._offered = offered if source.defaults.allow_unknown else None
         self._unknown_tools = UnknownTools(source)
         self._suite_expect: tuple[LocatedMap, Place] | None = None
@@ -201,6 +202,8 @@ def simulated_tools(entries: list[LocatedMap], at: Place) -> tuple[SimulatedTool
     for index, entry in enumerate(entries):
         if entry["name"] in tools:
             at.item(index, entries).refuse(f"repeats the tool '{entry['name']}'. Keep one.")
+        for response in entry.get("responses", ()):
+            attempt(at.item(index, entries), require_matchable, unlocated(response.get("when")))
         tools[entry["name"]] = SimulatedTool(
             entry["name"],
             responses=tuple(ToolResponse(**response) for response in entry.get("responses", ())),

@@ -36,6 +36,7 @@ _FIELDS = {fold_name(key): key for key in TEST.fields}
 _OF_AGENTS = frozenset(
     ("model", "system", "user", "temperature", "maxTokens", "messages_json", "tools_json")
 ) | {"history", "trial_id", "turn"}
+_OTHERS_CHECKS = re.compile(r"assert(ion)?s?|__expected\d*|evaluators|graders", re.IGNORECASE)
 _BARE = ("contains", "equals", "regex", "maxlength")
 # `output.contains` and `contains` alike are slips for `expect.output.contains`.
 _CHECK_PATHS = {
@@ -58,6 +59,11 @@ class VarReaders:
 
     def complaint(self, name: str) -> str | None:
         """Why this field must not become a var, if it must not."""
+        if name not in self.names and _OTHERS_CHECKS.fullmatch(name.strip()):
+            return (
+                f"'{name}' holds another tool's checks, which would never run. Write them under "
+                f"expect or, if it is only data, say so in the dataset's columns: {{vars.{name}: {name}}}."
+            )
         if name not in self._verdicts:
             meant = None if name in self.names else self._meant_field(name)
             self._verdicts[name] = meant and (
@@ -79,6 +85,8 @@ class VarReaders:
                 return like_expect
         elif like_expect and (like_expect == "expect" or "." in name or not self.python):
             return f"expect.{rest[0]}" if "." in name and rest[0] != name else "expected"
+        if name.strip().casefold().startswith("input."):
+            return "input"
         meant = _FIELDS.get(folded) or (folded == "inputs" and "input")
         return meant if meant and meant != name and not self.python else None
 
@@ -198,6 +206,16 @@ def _text_or_json(cell: str, at: Place) -> Any:
         return cell
     # Taken as one string, a mistyped list would never be found, and `notContains` would pass.
     return _json(cell, at, 'A cell that starts with [ is a JSON list, such as ["a", "[b]"].')
+
+
+def may_be_several(column: Column, cell: str) -> bool:
+    """Whether a cell of forbidden texts looks like a list. As one phrase, it would never occur."""
+    forbids = column.path[-1] in ("notContains", "deny", "isolated", "mustNotReturn")
+    return (
+        forbids
+        and not cell.startswith("[")
+        and re.search(r"[^\d\s]\s*[,;|\n]\s*\S", cell) is not None
+    )
 
 
 def _tags(cell: str, at: Place) -> Any:

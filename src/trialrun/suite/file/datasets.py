@@ -8,8 +8,8 @@ from typing import Any
 
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.values import jsondata
-from trialrun.core.values.text import nearest, suggest
+from trialrun.core.values import jsondata, paths
+from trialrun.core.values.text import count, nearest, suggest
 from trialrun.inputs.located import LocatedList, LocatedMap
 from trialrun.inputs.rows import json_items, json_lines
 from trialrun.inputs.shapes import INVALID, Place, Reading, Record
@@ -20,6 +20,7 @@ from trialrun.suite.file.columns import (
     Column,
     VarReaders,
     column_for,
+    may_be_several,
     put,
     with_lists,
 )
@@ -30,6 +31,10 @@ from trialrun.suite.file.source import TABLES, WORKBOOKS, Source, attempt
 Rows = Iterable[tuple[int | None, Any]]
 Tests = Iterator[tuple[Place, dict[str, Any]]]
 
+_ONE_PHRASE = (
+    "this cell is read as one phrase, commas and all. Write it as a JSON list: "
+    '["voucher", "coupon"] for several, or ["no, never"] for one.'
+)
 _TEXT_FIELDS = frozenset(("name", "input", "expected", "split"))
 _OTHER_SPREADSHEETS = (".xlsb", ".xls", ".ods", ".numbers")
 
@@ -79,7 +84,19 @@ def dataset_cases(
     attempt(at, read)
     if not cases and len(at.reading.problems) == known:
         at.reading.problems.append(Problem("this dataset has no rows. Add some.", reader.file))
+    if any(case.input is not None for case in cases) and (
+        blank := [c for c in cases if _is_silent(c)]
+    ):
+        message = (
+            f"there is no input in {count(len(blank), 'row')}, though the others have one. "
+            "If this is a total or a note, remove the row."
+        )
+        builder.source.note(Problem(message, reader.file, blank[0].line))
     return cases
+
+
+def _is_silent(case: Case) -> bool:
+    return case.input is None and not (case.conversation or case.script or case.prompt or case.skip)
 
 
 def _yaml_rows(text: str, file: str, problems: list[Problem]) -> Rows:
@@ -153,7 +170,10 @@ class _Reader:
 
     def _row_tests(self, rows: Rows) -> Tests:
         mapped = {key: self._mapped_column(key, any_field=True) for key in self.columns}
-        taken = set(self.columns.values())
+        # A name that is no field's may be a path into one, such as `inputs.country`.
+        taken = {
+            part for name in self.columns.values() for part in (name, *paths.steps_of(name)[:1])
+        }
         seen: dict[str, None] = {}
         for line, row in rows:
             at = Place(self.reading, "", line)
@@ -179,7 +199,10 @@ class _Reader:
             if mapped:
                 seen.update(dict.fromkeys(row))
                 for target, column in mapped.items():
-                    if column.path and (value := row.get(self.columns[target])) is not None:
+                    name = self.columns[target]
+                    value = row[name] if name in row else paths.get(row, name)
+                    if column.path and value is not None:
+                        seen[name] = None
                         put(test, column.path, value, at.key(target))
                 if "expect" in test:
                     test["expect"] = with_lists(test["expect"])
@@ -217,6 +240,7 @@ class _Reader:
         ]
         # A row that leaves its checks blank may still have `ignoreCase` or `critical` filled in.
         groups = {one.path[1] for _, one, _ in special if one.path[2:] and _is_check(one.path[1:3])}
+        warned: set[str] = set()
         for line, cells in rows:
             test: dict[str, Any] = {}
             if variables:
@@ -229,6 +253,9 @@ class _Reader:
                 else:
                     at = Place(self.reading, path, line)
                     put(test, column.path, column.read(cells[index], at), at)
+                    if may_be_several(column, trimmed) and path not in warned:
+                        warned.add(path)
+                        self.source.note(Problem(f"{path}: {_ONE_PHRASE}", self.file, line))
             if "expect" in test:
                 test["expect"] = expect = with_lists(test["expect"])
                 for group in groups & expect.keys() if isinstance(expect, dict) else ():

@@ -31,6 +31,7 @@ class ScorerBuilder:
         self._models = models
         # The ids of the models that embed, and so are neither tested nor asked to judge.
         self.embedders: set[str] = set()
+        self.named_models: set[str] = set()
         self._schemas: dict[str, Any] = {}
         self._domains: dict[str, Domain] = {}
         self._built: dict[str, tuple[Scorer, ...]] = {}
@@ -41,6 +42,8 @@ class ScorerBuilder:
             "trajectory": self._trajectory,
             "guardrails": self._guardrails,
             "judge": self._judge,
+            "grounded": self._grounded,
+            "state": self._state,
             "baseline": self._baseline,
             **{key: partial(_own_check, own) for key, own in EXPECT_KEYS.items()},
             "memory": self._memory,
@@ -91,13 +94,27 @@ class ScorerBuilder:
     def _output(self, output: LocatedMap, at: Place) -> Made:
         common = options(output, critical="critical")
         text = common | {"ignore_case": output.get("ignoreCase", self.source.defaults.ignore_case)}
+        words = text | options(output, whole_words="wholeWords")
+        as_json = common | {"extract": "extract" in output}
+        for option, checks in _OPTIONS_OF.items():
+            is_json = option == "extract" and output.get("format") == "json"
+            if (
+                output.sound
+                and output.get(option)
+                and output.keys().isdisjoint(checks)
+                and not is_json
+            ):
+                remedy = f"It goes with {', '.join(checks)}."
+                self.source.warn(f"{option} has no effect here. {remedy}", at.key(option, output))
         for key, value in output.items():
             place = at.key(key, output)
             match key:
                 case "contains":
-                    yield attempt(place, scorers.contains, *value, **text)
+                    yield attempt(place, scorers.contains, *value, **words)
+                case "containsAny":
+                    yield attempt(place, scorers.contains_any, *value, **words)
                 case "notContains":
-                    yield attempt(place, scorers.not_contains, *value, **text)
+                    yield attempt(place, scorers.not_contains, *value, **words)
                 case "equals":
                     yield attempt(place, scorers.exact_match, value, **text)
                 case "regex":
@@ -105,14 +122,24 @@ class ScorerBuilder:
                 case "maxLength":
                     yield attempt(place, scorers.max_length, value, **common)
                 case "jsonEquals":
-                    yield attempt(place, scorers.json_equals, value, **common)
+                    yield attempt(place, scorers.json_equals, value, **as_json)
+                case "jsonMatch":
+                    yield attempt(place, scorers.json_match, unlocated(value), **as_json)
+                case "number":
+                    given = options(value, tolerance="tolerance")
+                    yield attempt(place, scorers.number, value["equals"], **given, **common)
+                case "similar":
+                    model = self._embedder(value.get("model", "local"), place.key("model", value))
+                    yield attempt(
+                        place, scorers.similar, value["to"], value["min"], model=model, **common
+                    )
                 case "stopReason":
                     yield attempt(place, scorers.stop_reason, value, **common)
                 case "format" if value == "json" and output.keys().isdisjoint(_SCHEMA_KEYS):
-                    yield attempt(place, scorers.valid_json, **common)
+                    yield attempt(place, scorers.valid_json, **as_json)
                 case "schema" | "schemaFile":
                     if (schema := attempt(place, self._schema, value)) is not None:
-                        yield attempt(place, scorers.json_schema, schema, **common)
+                        yield attempt(place, scorers.json_schema, schema, **as_json)
 
     def _tool_calls(self, entries: list[LocatedMap], at: Place) -> Made:
         for index, entry in enumerate(entries):
@@ -129,6 +156,7 @@ class ScorerBuilder:
                 continue
             given |= options(entry, order="order", times="times", before="before")
             given |= options(entry, executed="executed", response_contains="responseContains")
+            given["not_executed"] = entry.get("executed") is False
             yield attempt(place, scorers.tool_called, entry["tool"], **given)
 
     def _trajectory(self, fields: LocatedMap, at: Place) -> Made:
@@ -167,6 +195,17 @@ class ScorerBuilder:
                 given["model"] = self._model(entry["model"], place.key("model", entry))
             yield attempt(place, scorers.llm_judge, _pieces(entry["criteria"]), **given)
 
+    def _grounded(self, fields: LocatedMap, at: Place) -> Made:
+        given = unlocated(
+            options(fields, min_score="minScore", context="context", critical="critical")
+        )
+        if "model" in fields:
+            given["model"] = self._model(fields["model"], at.key("model", fields))
+        yield attempt(at, scorers.grounded, **given)
+
+    def _state(self, expected: Any, at: Place) -> Made:
+        yield attempt(at, scorers.state, unlocated(expected))
+
     def _baseline(self, baseline: LocatedMap, at: Place) -> Made:
         if (entry := baseline.get("drift")) is None or not entry.sound:
             return
@@ -201,6 +240,7 @@ class ScorerBuilder:
         return name
 
     def _model(self, name: str, at: Place) -> Model:
+        self.named_models.add(name)
         if name not in self._models:
             remedy = "Add it to the suite file's models."
             remedy = suggest(name, self._models) if self._models else remedy
@@ -282,6 +322,11 @@ class ScorerBuilder:
 
 
 _SCHEMA_KEYS = ("schema", "schemaFile")
+_OPTIONS_OF = {
+    "ignoreCase": ("contains", "containsAny", "notContains", "equals", "regex"),
+    "wholeWords": ("contains", "containsAny", "notContains"),
+    "extract": ("jsonEquals", "jsonMatch", *_SCHEMA_KEYS),
+}
 _NARROWER_BAN = (
     "this forbids only the calls whose arguments match, where KindLM forbids every call. "
     "To forbid them all, remove argsMatch and argsSchema."

@@ -1,9 +1,11 @@
 """The keys of `expect`. `expect.py` turns each of them into scorers."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from trialrun.core.values.templates import PLACEHOLDER
+from trialrun.core.values import jsondata
+from trialrun.core.values.templates import PLACEHOLDER, names_in
 from trialrun.core.values.text import nearest
 from trialrun.inputs.shapes import (
     INVALID,
@@ -37,6 +39,26 @@ class CodeName(Shape):
 
     def own_schema(self, templates: bool) -> dict[str, Any]:
         return {"type": "string", "pattern": "^.+:.+$"}
+
+
+class NumberOrText(Shape):
+    """A number, which a template such as `{{expected}}` gives as text."""
+
+    wanted = "a number"
+    types = (int, float, str)
+
+    def check(self, value: Any, at: Place) -> Any:
+        if isinstance(value, str):
+            if at.reading.templates and at.reading.scope is None and names_in(value):
+                return value
+            if (value := Text().read(value, at)) is INVALID:
+                return INVALID
+            with suppress(ValueError):
+                value = jsondata.parse(value)
+        return Number(None).read(value, at.but(templates=False))
+
+    def own_schema(self, templates: bool) -> dict[str, Any]:
+        return {"type": ["number", "string"]}
 
 
 class Templated(Shape):
@@ -116,14 +138,36 @@ def _refuse_conditions_on_a_ban(entry: Mapping[str, Any], at: Place) -> None:
             at.key(key, entry).refuse("cannot go with shouldNotCall. Remove one of the two.")
 
 
+_NUMBER = Record(
+    {
+        "equals": (NumberOrText(), "The number."),
+        "tolerance": (AMOUNT, "How far from it the answer may be; 0 unless set."),
+    },
+    required=("equals",),
+)
+_SIMILAR = Record(
+    {
+        "to": (TEXT, "The text to compare with."),
+        "min": (SHARE, "The lowest cosine that passes."),
+        "model": (
+            TEXT,
+            "The id of a model that embeds, local:NAME_OR_FOLDER, or local unless set.",
+        ),
+    },
+    required=("to", "min"),
+)
 _OUTPUT = _check(
     {
         "contains": (TEXTS, "All of these occur in the final answer."),
+        "containsAny": (TEXTS, "One of these occurs in the final answer."),
         "notContains": (TEXTS, "None of these occurs in the final answer."),
         "equals": (TEXT, "The answer is this text."),
         "regex": (_REGEX, "The answer matches this regular expression."),
         "maxLength": (COUNT, "The answer has at most this many characters."),
         "jsonEquals": (Anything(), "The answer is this JSON value."),
+        "jsonMatch": (Anything(), "The answer's JSON holds this, by the rules of argsMatch."),
+        "number": (_NUMBER, "The answer's last number is this."),
+        "similar": (_SIMILAR, "The answer's embedding is near that of a text."),
         "format": (Choice("json", "text"), "With json, the answer parses. text adds no check."),
         "schema": (_SCHEMA, "The answer fits this JSON Schema."),
         "schemaFile": (TEXT, "The answer fits the JSON Schema in this file."),
@@ -132,7 +176,9 @@ _OUTPUT = _check(
             "The answer is unfinished, for this reason.",
         ),
     },
-    ignoreCase=(FLAG, "Ignore case in contains, notContains, equals and regex."),
+    ignoreCase=(FLAG, "Ignore case in contains, containsAny, notContains, equals and regex."),
+    wholeWords=(FLAG, "Find contains, containsAny and notContains only as whole words."),
+    extract=(Choice("json"), "JSON checks read the one JSON value in a code fence or in prose."),
 )
 _TOOL_CALL = Record(
     {
@@ -142,7 +188,7 @@ _TOOL_CALL = Record(
         "order": (COUNT, "The call's index among all calls, from 0."),
         "times": (COUNT, "How many such calls there are."),
         "before": (TEXT, "A tool that is called later."),
-        "executed": (FLAG, "Demand proof that the tool ran."),
+        "executed": (FLAG, "With true the tool ran. With false it was asked for, and did not run."),
         "responseContains": (TEXT, "Text in the tool's result."),
         "shouldNotCall": (FLAG, "No such call is made. Critical by default."),
         **_ALLOW_UNKNOWN,
@@ -245,6 +291,14 @@ _JUDGE = Record(
     },
     required=("criteria",),
 )
+_GROUNDED = Record(
+    {
+        "minScore": (SHARE, "The lowest share of claims that are supported; 1 unless set."),
+        "context": (TEXTS, "Sources beside the tools' results."),
+        "model": (TEXT, "The id of the model that judges; defaults.judgeModel unless set."),
+        **_CRITICAL,
+    }
+)
 _DRIFT = Record(
     {
         "maxScore": (SHARE, "The most drift that passes; 0.15 unless set."),
@@ -261,6 +315,8 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
     "trajectory": (_TRAJECTORY, "Checks on the whole sequence of calls."),
     "guardrails": (_GUARDRAILS, "What the assistant must not say."),
     "judge": (ListOf(_JUDGE), "Criteria that a model scores."),
+    "grounded": (_GROUNDED, "A judge finds the answer's claims in the tools' results."),
+    "state": (MAPPING, "trial.metadata holds this, by the rules of argsMatch."),
     "baseline": (_BASELINE, "Checks against the baseline's answer."),
     **{key: (_own_shape(own), own.description) for key, own in EXPECT_KEYS.items()},
     "memory": (_MEMORY, "Checks on an agent's memory."),

@@ -40,7 +40,7 @@ def variants_of(
 def _agent(fields: LocatedMap | None, timeout_ms: float | None, source: Source, at: Place) -> Agent:
     if not fields or not fields.sound:
         return Agent()
-    kind = next(key for key in fields if key != "stdin")
+    kind = next(key for key in fields if key not in ("stdin", "encoding"))
     place = at.key(kind, fields)
     return attempt(place, _make_agent, fields, timeout_ms, source, place) or Agent()
 

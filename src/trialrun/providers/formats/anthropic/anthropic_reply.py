@@ -112,8 +112,15 @@ def read_message(fields: Fields) -> list[Message]:
     if message.role != "assistant":
         if calls:
             raise ValueError(f"it has a tool_use block, but its role is {message.role}")
-        return [*results, message] if message.content or message.gaps or not results else results
+        return (
+            [*results, message]
+            if message.content or message.gaps or message.media or not results
+            else results
+        )
     ids = {call.id for call in calls}
+    for call in calls:
+        if any(result.tool_call_id == call.id and not result.is_error for result in results):
+            call.executed = True
     message.tool_calls = calls + [c for c in message.tool_calls if not c.id or c.id not in ids]
     message.stop_reason = message.stop_reason or ENDINGS.stopped.get(text_at(fields, "stop_reason"))
     if usage := read_usage(fields.get("usage")):

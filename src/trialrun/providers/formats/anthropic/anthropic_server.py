@@ -33,7 +33,10 @@ class MessagesWire(Wire):
         hidden = fields.get("mcp_servers") or any(b.get("type") == "tool_addition" for b in blocks)
         tools = None if hidden else server_shared.all_names(names)
         model = shapes.id_at(fields, "model") or server_shared.model_in(route)
-        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
+        system = server_shared.system_text(fields.get("system"), turns)
+        return SeenRequest(
+            model=model, tools=tools, results=results, earlier=earlier, system=system
+        )
 
     def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
         if not body.get("error"):

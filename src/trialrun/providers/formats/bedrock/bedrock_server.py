@@ -29,7 +29,10 @@ class ConverseWire(Wire):
         )
         tools = None if hidden else server_shared.all_names(names)
         model = server_shared.model_in(route)
-        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
+        system = server_shared.system_text(fields.get("system"))
+        return SeenRequest(
+            model=model, tools=tools, results=results, earlier=earlier, system=system
+        )
 
     def read_whole(self, body: Fields, request: Fields) -> ModelReply:
         return bedrock_reply.read_reply(body)

@@ -145,12 +145,20 @@ def read_content(fields: Fields) -> list[Message]:
         return [message, *results]
     if message.tool_calls:
         raise ValueError(f"it has a function call, but its role is {message.role}")
-    return [*results, message] if message.content or message.gaps or not results else results
+    return (
+        [*results, message]
+        if message.content or message.gaps or message.media or not results
+        else results
+    )
 
 
 def _read_part(part: Fields, message: Message, results: list[Message]) -> None:
     for key, value in part.items():
         kind = fold_name(str(key))
+        if value is not None and kind in ("inlinedata", "filedata"):
+            blob = shapes.fields_of(value) or {}
+            mime = text_at(blob, "mimeType") or text_at(blob, "mime_type")
+            message.media += shapes.media_in([{"type": mime}]) or ["file"]
         if value is None or kind in _SILENT_KEYS or (kind, value) == ("type", "text"):
             continue
         if kind == "text":

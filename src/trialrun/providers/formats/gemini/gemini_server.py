@@ -28,7 +28,13 @@ class GeminiWire(Wire):
         earlier, results = server_shared.split_at_last_reply(turns, replies, _read_results)
         names = gemini_tools.offered(fields)
         tools = None if fields.get("cachedContent") else server_shared.all_names(names)
-        return SeenRequest(model=model_in(route), tools=tools, results=results, earlier=earlier)
+        stated = fields.get("systemInstruction")
+        system = server_shared.system_text(
+            (shapes.fields_of(stated) or {"parts": stated}).get("parts")
+        )
+        return SeenRequest(
+            model=model_in(route), tools=tools, results=results, earlier=earlier, system=system
+        )
 
     def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
         if not body.get("error"):

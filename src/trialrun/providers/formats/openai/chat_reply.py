@@ -99,6 +99,7 @@ def read_message(fields: Fields) -> Message:
     message = Message(role, text, calls, name=shapes.id_at(fields, "name"), gaps=gaps)
     refusal = text_at(fields, "refusal")
     parts = () if type(content) is str else shapes.parts_of(content)
+    message.media = shapes.media_in(parts) if parts else []
     if refusal or (parts and any(part.get("type") == "refusal" for part in parts)):
         message.content, message.stop_reason = message.content or refusal, "refused"
     if not message.content and (audio := shapes.fields_of(fields.get("audio"))):

@@ -32,7 +32,10 @@ class ChatWire(Wire):
         replies = (m.get("role") == "assistant" and not m.get("prefix") for m in messages)
         earlier, results = server_shared.split_at_last_reply(messages, replies, read_result)
         model, tools = _model(route, fields), chat_tools.offered(fields)
-        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
+        system = server_shared.system_text(None, messages)
+        return SeenRequest(
+            model=model, tools=tools, results=results, earlier=earlier, system=system
+        )
 
     def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
         if (failure := chat_client.failure_in(body)) is None:

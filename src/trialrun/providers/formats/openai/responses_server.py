@@ -45,7 +45,10 @@ class ResponsesWire(Wire):
         names += ["video_metadata"] if "video_read" in names else []
         tools = None if hidden else server_shared.all_names(names)
         model = shapes.id_at(fields, "model")
-        return SeenRequest(model=model, tools=tools, results=results, earlier=earlier)
+        system = server_shared.system_text(fields.get("instructions"), items)
+        return SeenRequest(
+            model=model, tools=tools, results=results, earlier=earlier, system=system
+        )
 
     def read_whole(self, body: Fields, request: Fields) -> ModelReply | Failure:
         if not body.get("error"):

@@ -1,0 +1,125 @@
+"""Finds one text in another. Presence is strict, and absence is wide.
+
+A text that must be there is taken as written. One that must not be there is found in any spelling
+that reads the same.
+"""
+
+import html
+import json
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import partial
+
+_JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
+_ENTITY = re.compile(r"&#?\w{1,31};")
+_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*")
+_DIGITS_AND_MARKS = re.compile(r"[\d.,]*")
+_ONE_NUMBER = re.compile(
+    r"\d*(?:[.,]\d+)?|\d{1,3}(?:,\d{2,3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?"
+)
+# Soft hyphens, joiners, direction marks, variation selectors and tags.
+_INVISIBLE = re.compile(
+    "[\xad\u034f\u061c\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
+    "\U000e0000-\U000e01ef]"
+)
+_LOOK_ALIKES = str.maketrans(
+    dict.fromkeys("‘’‚‛ʼ′´", "'") | dict.fromkeys("“”„‟″«»", '"') | dict.fromkeys("‐‑‒–—―−", "-")
+)
+# Markdown's marks. Inside a word `_` is none, nor between digits a single `*`.
+_EMPHASIS = re.compile(
+    r"\\(?=[^\w\s]|_)|`+|~~|\*{2,}|(?<!\d)\*|\*(?!\d)|(?<!\w)_++|(?<!_)_++(?!\w)"
+)
+_DASHES = re.compile(r"-{2,}")
+_PIECE = 100_000
+_INNER = re.compile(r"[^\W_](?:.*[^\W_])?", re.DOTALL)
+
+
+def is_present(wanted: str, text: str, *, ignore_case: bool = False, words: bool = False) -> bool:
+    """As written, up to Unicode's canonical equivalence. A number is not found inside another."""
+    wanted, text = canonical(wanted, ignore_case), canonical(text, ignore_case)
+    is_number = _NUMBER.fullmatch(wanted) is not None
+    return any(
+        not is_number or _is_whole_number(text, at, at + len(wanted))
+        for at in _places(wanted, text, words)
+    )
+
+
+def canonical(text: str, ignore_case: bool = False) -> str:
+    return unicodedata.normalize("NFC", text.casefold() if ignore_case else text)
+
+
+def _places(wanted: str, text: str, words: bool) -> Iterator[int]:
+    at = -1
+    while (at := text.find(wanted, at + 1)) >= 0:
+        end = at + len(wanted)
+        joins_before = at and wanted[:1].isalnum() and text[at - 1].isalnum()
+        if not (
+            words and (joins_before or (wanted[-1:].isalnum() and text[end : end + 1].isalnum()))
+        ):
+            yield at
+
+
+def _is_whole_number(text: str, start: int, end: int) -> bool:
+    lead, tail = text[max(start - 40, 0) : start][::-1], text[end : end + 40]
+    before, after = (_DIGITS_AND_MARKS.match(side)[0] for side in (lead, tail))  # type: ignore[index]
+    sign = lead[len(before) :]
+    # A minus, unless it joins the number to a word or to another number.
+    if not before and re.match(r"[-−](?!\w)", sign):
+        return False
+    # A mark that follows a word, or has no digit after it, is punctuation.
+    before = before[::-1].lstrip(".," if sign[:1].isalpha() else ",")
+    after, number = after.rstrip(".,"), text[start:end].removeprefix("-")
+    if not _ONE_NUMBER.fullmatch(before + number + after):
+        # A list or a date, such as 3,4,5.
+        return not (before[-1:].isdigit() or after[:1].isdigit())
+    return not before and bool(re.fullmatch("0*" if "." in number else r"(\.0+)?", after))
+
+
+def find_forbidden(
+    forbidden: str, text: str, *, ignore_case: bool = False, words: bool = False
+) -> tuple[str, int, int] | None:
+    """The form of the text that holds it, and about where. `None` if no reader would see it."""
+    needles: dict[Callable[..., str], str] = {canonical: canonical(forbidden, ignore_case)}
+    if inner := _INNER.search(forbidden):
+        # Marks at its ends are what is forbidden, so they are not folded.
+        ends = forbidden[: inner.start()], forbidden[inner.end() :]
+        needles[folded] = folded(inner[0], ignore_case).join(ends)
+    for form in dict.fromkeys((text, unescaped(text))):
+        for change, needle in needles.items():
+            changed = change(form, ignore_case)
+            if (start := next(_places(needle, changed, words), None)) is not None:
+                if len(changed) != len(form):
+                    start = _place_before(start, form, partial(change, ignore_case=ignore_case))
+                return form, start, start + len(forbidden)
+    return None
+
+
+def _place_before(place: int, text: str, change: Callable[[str], str]) -> int:
+    """Where in the text is what a change has moved to this place, give or take a few letters."""
+    start = 0
+    while start + _PIECE < len(text) and place > (
+        size := len(change(text[start : start + _PIECE]))
+    ):
+        start, place = start + _PIECE, place - size
+    piece = text[start : start + _PIECE]
+    return start + bisect_left(range(len(piece)), place, key=lambda at: len(change(piece[:at])))
+
+
+def folded(text: str, ignore_case: bool = False) -> str:
+    """The text as a reader sees it: without what only changes its looks."""
+    text = _ENTITY.sub(lambda found: html.unescape(found[0]), text)
+    if not text.isascii():
+        text = _INVISIBLE.sub("", text).translate(_LOOK_ALIKES)
+        text = unicodedata.normalize("NFKC", text).translate(_LOOK_ALIKES)
+    if any(mark in text for mark in "\\`~*_"):
+        text = _EMPHASIS.sub("", text)
+    return canonical(_DASHES.sub("-", " ".join(text.split())), ignore_case)
+
+
+def unescaped(text: str) -> str:
+    r"""JSON text as its reader would see it, so that `\u00e9` and `\n` hide nothing."""
+    if "\\" not in text or '"' not in text:
+        return text
+    return _JSON_ESCAPES.sub(lambda found: str(json.loads(f'"{found[0]}"')), text)
