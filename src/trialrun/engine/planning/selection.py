@@ -165,10 +165,11 @@ def _setup_problems(plan: Plan) -> Iterable[str]:
     has_inputs = any(planned.case.input is not None for planned in rows)
     for planned in () if has_inputs or plan.suite.fixture else rows:
         if _reaches_no_agent(planned):
+            case = planned.case
             yield (
-                f"{planned.case.file}: nothing of case '{planned.case.name}' would reach the agent: it "
-                "has no input, and no template names its vars. Say which column is the input, as in "
-                f"columns: {{input: {next(iter(planned.case.vars))}}}."
+                f"{case.file}: nothing of case '{case.name}' would reach the agent: it has no "
+                "input, and no template names its vars. Say which column is the input, as in "
+                f"columns: {{input: {next(iter(case.vars))}}}."
             )
             return
 

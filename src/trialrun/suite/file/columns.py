@@ -62,7 +62,8 @@ class VarReaders:
         if name not in self.names and _OTHERS_CHECKS.fullmatch(name.strip()):
             return (
                 f"'{name}' holds another tool's checks, which would never run. Write them under "
-                f"expect or, if it is only data, say so in the dataset's columns: {{vars.{name}: {name}}}."
+                "expect or, if it is only data, say so in the dataset's columns: "
+                f"{{vars.{name}: {name}}}."
             )
         if name not in self._verdicts:
             meant = None if name in self.names else self._meant_field(name)

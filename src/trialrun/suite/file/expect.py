@@ -95,7 +95,7 @@ class ScorerBuilder:
         common = options(output, critical="critical")
         text = common | {"ignore_case": output.get("ignoreCase", self.source.defaults.ignore_case)}
         words = text | options(output, whole_words="wholeWords")
-        as_json = common | {"extract": "extract" in output}
+        as_json: dict[str, Any] = common | {"extract": "extract" in output}
         for option, checks in _OPTIONS_OF.items():
             is_json = option == "extract" and output.get("format") == "json"
             if (
