@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.inputs.domains import IDENTITY, WEIGHT, OpenRecord, as_json, read_shape
+from trialrun.inputs.domains import IDENTITY, WEIGHT, OpenRecord, as_json
 from trialrun.inputs.shapes import Anything, ListOf, MapOf, Record, Text
+from trialrun.inputs.validation import read_shape
 
 _ENTRY = Record(
     {"id": (Text(), "A domain's id."), "weight": (WEIGHT, "Its weight; 1 unless set.")},

@@ -40,14 +40,8 @@ def _rate_gate(name: str, limit: float, examples: Sequence[Judged]) -> GateResul
         "falsePassMax": ("false-pass rate", "fail"),
         "falseFailMax": ("false-fail rate", "pass"),
     }[name]
-    bar = evidence.Bar(
-        name=name,
-        limit=limit,
-        at_least=label is None,
-        summary=evidence.mean,
-        figure=figure,
-        items=f"examples labelled {label}" if label else "examples",
-    )
+    items = f"examples labelled {label}" if label else "examples"
+    bar = evidence.Bar(name, limit, evidence.mean, figure, items, at_least=label is None)
     read = evidence.failures if label else evidence.passed
     return bar.decide(read(_correctness(one)) for one in examples if label in (None, one.label))
 

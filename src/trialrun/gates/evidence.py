@@ -6,7 +6,7 @@ measure.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from math import fsum, isfinite
 
 from trialrun.core.results import GateResult, ScoreResult, Status, Verdict
@@ -25,12 +25,12 @@ def rule(passes_at_worst: bool, passes_at_best: bool, *, measured: bool = True) 
 
 
 def passed(status: Status) -> Reading:
-    """1 for a pass."""
+    """A status as a reading, in which a pass counts 1."""
     return _PASSED[status]
 
 
 def failures(status: Status) -> Reading:
-    """1 for a failure."""
+    """A status as a reading, in which a failure counts 1."""
     return _FAILURES[status]
 
 
@@ -51,16 +51,17 @@ def fold(readings: Sequence[Reading], summary: Callable[[Sequence[float]], float
     return summary([worst for worst, _ in readings]), summary([best for _, best in readings])
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Bar:
     """A limit on a summary of readings, and the words to report it in."""
 
     name: str
     limit: float
-    at_least: bool
     summary: Callable[[Sequence[float]], float]
     figure: str
     items: str
+    _: KW_ONLY
+    at_least: bool
     unit: str = ""
 
     def decide(self, readings: Iterable[Reading]) -> GateResult:

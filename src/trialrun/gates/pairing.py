@@ -7,6 +7,7 @@ from math import fsum
 
 from trialrun.core.baseline import CaseRecord, Draw
 from trialrun.core.results import Outcome, Status, trial_status
+from trialrun.measures.grouping import grouped
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +69,7 @@ def _script_of(record: CaseRecord) -> tuple[bool, str | None]:
 
 def records_of(outcomes: Iterable[Outcome], hashes: Mapping[str, str]) -> list[CaseRecord]:
     """A run in a baseline's form, but for the answers."""
-    groups: dict[tuple[str, str], list[Outcome]] = {}
-    for trial in outcomes:
-        groups.setdefault((trial.case, trial.variant), []).append(trial)
+    groups = grouped(((trial.case, trial.variant), trial) for trial in outcomes)
     return [_record(trials, hashes.get(case, "")) for (case, _), trials in groups.items()]
 
 

@@ -1,8 +1,8 @@
 """The gates that hold one figure to a limit. Each only says what to read; `Bar` decides."""
 
+import builtins
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from math import fsum, inf
 from typing import get_args
 
@@ -14,6 +14,7 @@ from trialrun.core.score import ScoreKind, require_amount, require_share
 from trialrun.core.values.text import count
 from trialrun.gates import evidence as read
 from trialrun.gates.evidence import Bar, Reading
+from trialrun.measures.grouping import grouped
 from trialrun.measures.repeats import pass_hat_k
 
 Outcomes = Sequence[Outcome]
@@ -50,10 +51,7 @@ def _unbiased(outcomes: Outcomes) -> Outcomes:
 def _at_least(name: str, limit: float, figure: str, items: str, *, lowest: bool = False) -> Bar:
     require_share(limit, name)
     summary: Callable[[Sequence[float]], float] = min if lowest else read.mean
-    return Bar(name=name, limit=limit, at_least=True, summary=summary, figure=figure, items=items)
-
-
-_at_most = partial(Bar, at_least=False)
+    return Bar(name, limit, summary, figure, items, at_least=True)
 
 
 def _scores(outcomes: Outcomes, kinds: Sequence[ScoreKind]) -> Iterable[ScoreResult]:
@@ -61,10 +59,7 @@ def _scores(outcomes: Outcomes, kinds: Sequence[ScoreKind]) -> Iterable[ScoreRes
 
 
 def _by_case(outcomes: Outcomes) -> dict[str, list[Outcome]]:
-    cases: dict[str, list[Outcome]] = {}
-    for trial in outcomes:
-        cases.setdefault(trial.case, []).append(trial)
-    return cases
+    return grouped((trial.case, trial) for trial in outcomes)
 
 
 def trial_score(trial: Outcome) -> Reading:
@@ -150,14 +145,8 @@ def drift_score_max(max: float) -> Gate:
         likeness = map(read.value, _scores(outcomes, ["drift"]))
         return ((1 - worst, 1 - best) for worst, best in likeness)
 
-    bar = _at_most(
-        name="driftScoreMax", limit=max, summary=_most, figure="worst drift", items="drift scores"
-    )
+    bar = Bar("driftScoreMax", max, builtins.max, "worst drift", "drift scores", at_least=False)
     return Limit(bar, drifts, counts_extra=True)
-
-
-def _most(figures: Sequence[float]) -> float:
-    return max(figures)
 
 
 def cost_max_usd(max: float) -> Gate:
@@ -167,9 +156,7 @@ def cost_max_usd(max: float) -> Gate:
     def cost(trial: Outcome) -> Reading:
         return (inf, trial.known_cost_usd) if trial.cost_usd is None else (trial.cost_usd,) * 2
 
-    bar = _at_most(
-        name="costMaxUsd", limit=max, summary=fsum, figure="cost", items="trials", unit=" USD"
-    )
+    bar = Bar("costMaxUsd", max, fsum, "cost", "trials", at_least=False, unit=" USD")
     return Limit(bar, lambda outcomes: map(cost, outcomes), counts_extra=True)
 
 
@@ -180,14 +167,7 @@ def latency_max_ms(max: float) -> Gate:
     def latency(trial: Outcome) -> Reading:
         return (inf, 0.0) if trial.latency_ms is None else (trial.latency_ms,) * 2
 
-    bar = _at_most(
-        name="latencyMaxMs",
-        limit=max,
-        summary=read.mean,
-        figure="mean latency",
-        items="trials",
-        unit=" ms",
-    )
+    bar = Bar("latencyMaxMs", max, read.mean, "mean latency", "trials", at_least=False, unit=" ms")
     return Limit(bar, lambda outcomes: map(latency, outcomes))
 
 
@@ -220,18 +200,17 @@ def _failures_max(name: str, limit: int, word: str, counts: Callable[[ScoreResul
     def culprits(outcomes: Outcomes) -> Iterable[str]:
         return (t.case for t in outcomes for s in t.scores if s.status == "fail" and counts(s))
 
-    figure, items = f"number of failed {word} checks", f"{word} checks"
-    bar = _at_most(name=name, limit=limit, summary=fsum, figure=figure, items=items)
+    bar = Bar(
+        name, limit, fsum, f"number of failed {word} checks", f"{word} checks", at_least=False
+    )
     return Limit(bar, readings, culprits, counts_extra=True)
 
 
 @dataclass(frozen=True)
 class PerScorer(Gate):
     def evaluate(self, report: Report) -> list[GateResult]:
-        groups: dict[tuple[str, float], list[Reading]] = {}
-        for trial in _unbiased(report.outcomes):
-            for score in trial.scores:
-                groups.setdefault((score.scorer, score.threshold), []).append(read.value(score))
+        scores = (score for trial in _unbiased(report.outcomes) for score in trial.scores)
+        groups = grouped(((score.scorer, score.threshold), read.value(score)) for score in scores)
         if not groups:
             return [_at_least("perScorer", 1.0, "mean", "scores").decide([])]
         return [

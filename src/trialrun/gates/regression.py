@@ -82,14 +82,9 @@ class Regression(Gate):
         """Nothing is known of a new or edited case, so it must simply pass."""
         if not (names := {*pairing.new, *pairing.edited}):
             return []
-        bar = evidence.Bar(
-            name="passRateMin",
-            limit=self.pass_rate_min,
-            at_least=True,
-            summary=evidence.mean,
-            figure="pass rate of new and edited cases",
-            items="trials of new and edited cases",
-        )
+        cases = "new and edited cases"
+        words = f"pass rate of {cases}", f"trials of {cases}"
+        bar = evidence.Bar("passRateMin", self.pass_rate_min, evidence.mean, *words, at_least=True)
         draws = (draw for record in now if record.case in names for draw in record.trials)
         result = bar.decide(evidence.passed(draw.status) for draw in draws if not draw.extra)
         result.details["cases"] = sorted(names)

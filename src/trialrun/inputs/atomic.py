@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
+from trialrun.core.errors import ConfigError, Problem
+
 
 def is_stream(path: str | os.PathLike[str]) -> bool:
     """Whether the path names a device, a pipe or an open descriptor, which cannot be replaced."""
@@ -42,3 +44,12 @@ def write_atomically(path: str | os.PathLike[str]) -> Iterator[TextIO]:
     finally:
         with suppress(FileNotFoundError):
             os.unlink(draft)
+
+
+def write_or_refuse(path: str, text: str, complaint: str) -> None:
+    """Raises `ConfigError` with `complaint`, in which `{}` stands for the system's reason."""
+    try:
+        with write_atomically(path) as file:
+            file.write(text)
+    except OSError as error:
+        raise ConfigError(Problem(complaint.format(error.strerror), path)) from None

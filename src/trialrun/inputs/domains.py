@@ -16,17 +16,17 @@ from trialrun.inputs.shapes import (
     MapOf,
     Number,
     Place,
-    Reading,
     Record,
     Shape,
     Text,
 )
+from trialrun.inputs.validation import read_shape
 
 DomainLike = Domain | Mapping[str, Any]
 
 
 class OpenRecord(Record):
-    """Other programs keep their own keys here, so unknown ones are passed over."""
+    """A record that passes over unknown keys, since other programs keep their own in it."""
 
     def check(self, value: Any, at: Place) -> Any:
         return super().check({key: value[key] for key in value if key in self.fields}, at)
@@ -95,7 +95,7 @@ _RULE = OpenRecord(
 
 
 class _Axiom(Shape):
-    """A rule if it has any part of one. Otherwise it is prose, and reads as `None`."""
+    """An axiom with any part of a rule is a rule. Any other is prose, and reads as `None`."""
 
     def check(self, value: Any, at: Place) -> Any:
         is_rule = isinstance(value, dict) and value.keys() & {"dimensions", "condition", "effect"}
@@ -112,15 +112,6 @@ IDENTITY: dict[str, tuple[Shape, str]] = {
     "schemaVersion": (Either(Number(), Text()), "The version of its format."),
 }
 _DOMAIN = OpenRecord(IDENTITY | _RULE_FIELDS, required=tuple(IDENTITY))
-
-
-def read_shape(shape: Shape, value: Any, name: str = "", file: str | None = None) -> Any:
-    """`value` in its normal form. Raises `ConfigError`, with every problem in it."""
-    problems: list[Problem] = []
-    found = shape.read(value, Place(Reading(shape, file, problems), name))
-    if problems:
-        raise ConfigError(problems)
-    return found
 
 
 def as_json(given: object, what: str, file: str | None = None) -> Any:

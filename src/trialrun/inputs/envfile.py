@@ -2,6 +2,8 @@
 
 import io
 import os
+from collections.abc import Iterable
+from pathlib import Path
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.files import for_system
@@ -16,10 +18,8 @@ def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
     from dotenv.parser import parse_stream
 
     # The messages never quote a line or a word, which may hold a secret.
-    file, said = (
-        os.fspath(path),
-        "this is not UTF-8, so it was read as Windows-1252. Save it as UTF-8.",
-    )
+    said = "this is not UTF-8, so it was read as Windows-1252. Save it as UTF-8."
+    file = os.fspath(path)
     text = for_system(read_text(path, lambda _: as_warning(Problem(said, file))))
     problems = [
         Problem("this line cannot be read. Write NAME=value.", file, _first_line(*entry.original))
@@ -29,6 +29,12 @@ def load_env_file(path: str | os.PathLike[str], *, required: bool) -> None:
     if problems:
         raise ConfigError(problems)
     load_dotenv(stream=io.StringIO(text, newline=None), override=False)
+
+
+def load_env_files(named: str | None, folders: Iterable[Path]) -> None:
+    """The file that is `named`, or else each folder's `.env`. The first to set a variable wins."""
+    for path in dict.fromkeys(folder / ".env" for folder in folders) if named is None else [named]:
+        load_env_file(path, required=named is not None)
 
 
 def _first_line(source: str, line: int) -> int:

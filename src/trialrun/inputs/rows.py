@@ -25,11 +25,11 @@ def json_lines(text: str, file: str, problems: list[Problem]) -> Iterator[tuple[
             problems.append(Problem(message, file, number))
             return
         try:
-            value = _DECODER.decode(line)
-            _limit_depth(value, line)
-        except (ValueError, RecursionError) as error:
-            remedy = "Put one whole JSON value on each line."
-            problems.append(Problem(f"{_explain(error)} {remedy}", file, number))
+            value = json_value(line)
+        except ValueError as error:
+            problems.append(
+                Problem(f"{error} Put one whole JSON value on each line.", file, number)
+            )
         else:
             yield number, value
 
@@ -58,7 +58,8 @@ def json_items(text: str, file: str, problems: list[Problem]) -> Iterator[tuple[
         if (at := _skip_blank(text, at + 1)) < len(text):
             raise json.JSONDecodeError("Extra data after the list", text, at)
     except (ValueError, RecursionError) as error:
-        problems.append(Problem(f"{_explain(error)} Correct it.", file, _line_of(error, line)))
+        line = error.lineno if isinstance(error, json.JSONDecodeError) else line
+        problems.append(Problem(f"{_explain(error)} Correct it.", file, line))
 
 
 def json_value(text: str) -> Any:
@@ -76,10 +77,6 @@ def _skip_blank(text: str, at: int) -> int:
     return found.end() if found else at
 
 
-def _line_of(error: Exception, otherwise: int) -> int:
-    return error.lineno if isinstance(error, json.JSONDecodeError) else otherwise
-
-
 def _explain(error: Exception, with_line: bool = False) -> str:
     if isinstance(error, json.JSONDecodeError):
         place = f"line {error.lineno}, column" if with_line else "column"
@@ -89,7 +86,7 @@ def _explain(error: Exception, with_line: bool = False) -> str:
 
 
 def _cause(error: json.JSONDecodeError) -> str:
-    """The parser says what it wanted. For the usual slips, this says what it found."""
+    """For the usual slips, the text that was found. Otherwise, what the parser wanted."""
     before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos : error.pos + 3]
     if rest == "```":
         return "there is a Markdown fence"

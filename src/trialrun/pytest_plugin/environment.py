@@ -9,7 +9,7 @@ import pytest
 
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Mode
-from trialrun.inputs.envfile import load_env_file
+from trialrun.inputs.envfile import load_env_files
 from trialrun.replay.intercept.vendors import missing_keys, variables_set
 
 _LOADED = pytest.StashKey[bool]()
@@ -32,7 +32,7 @@ def set_up_early(config: pytest.Config, arguments: Sequence[str], mode: Mode) ->
 
 
 def load_env(config: pytest.Config) -> None:
-    """Once, so that a variable which a test has removed stays removed."""
+    """Loads `.env` files only once, so that a variable which a test removes stays removed."""
     if _LOADED not in config.stash:
         _load_env_files(config, config.args)
         config.stash[_LOADED] = True
@@ -42,8 +42,7 @@ def _load_env_files(config: pytest.Config, arguments: Sequence[str]) -> None:
     start = config.invocation_params.dir
     paths = [start / argument.partition("::")[0] for argument in arguments]
     beside = [path if os.path.isdir(path) else path.parent for path in paths]
-    for folder in dict.fromkeys([start, *beside]):
-        load_env_file(folder / ".env", required=False)
+    load_env_files(None, [start, *beside])
 
 
 @contextmanager

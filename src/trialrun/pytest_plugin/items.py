@@ -17,6 +17,7 @@ from trialrun.core.values.text import count, visible
 from trialrun.engine.planning.plan import Plan
 from trialrun.engine.planning.selection import plan_suites
 from trialrun.engine.store.run_format import StoreError
+from trialrun.measures.grouping import grouped
 from trialrun.pytest_plugin.environment import as_typed, chosen_mode, load_env
 from trialrun.pytest_plugin.failures import explain_gates, explain_trials, fail, headline, one_line
 from trialrun.pytest_plugin.once import CUT_SHORT, run_once
@@ -54,7 +55,7 @@ class CollectedSuite:
 
     @cached_property
     def _selected(self) -> list["SuiteItem"]:
-        """The same in every xdist worker, since each collects everything."""
+        """The suite's selected items: the same in every xdist worker, as each collects all."""
         ours = [i for i in self._session.items if isinstance(i, SuiteItem) and i.suite is self]
         return [item for item in ours if not item.get_closest_marker("skip")]
 
@@ -96,9 +97,7 @@ class CollectedSuite:
 
     def _read(self, run: Run) -> Results:
         report = run.reports[0]
-        places: dict[str, list[int]] = {}
-        for place, trial in enumerate(report.outcomes):
-            places.setdefault(trial.case, []).append(place)
+        places = grouped((trial.case, place) for place, trial in enumerate(report.outcomes))
         summary, verdict = report.summary, report.verdict.upper().replace("_", " ")
         if self.part:
             verdict = f"{len(self.part):,} of {count(len(self.plan.cases), 'case')} selected"

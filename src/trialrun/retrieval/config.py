@@ -7,17 +7,12 @@ from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.score import require_amount, require_share
-from trialrun.inputs.atomic import write_atomically
-from trialrun.inputs.shapes import MapOf, Number, Place, Reading, Record, Shape
+from trialrun.inputs.atomic import write_or_refuse
+from trialrun.inputs.shapes import MapOf, Number, Place, Record, Shape
+from trialrun.inputs.validation import read_shape
 from trialrun.measures.ranking import parse_measure
 from trialrun.retrieval.json_files import read_json, render_json_value
-from trialrun.retrieval.scorecard import (
-    GROUPS,
-    MEASURES,
-    NEGATIVES,
-    Metric,
-    Scorecard,
-)
+from trialrun.retrieval.scorecard import GROUPS, MEASURES, NEGATIVES, Metric, Scorecard
 
 Baseline = Mapping[Metric, float]
 
@@ -63,7 +58,7 @@ def load_config(path: str | os.PathLike[str], *, trec: bool = False) -> Config:
         for key in [key for key in written if key not in shape.fields]:
             if isinstance(written[key], str):
                 del written[key]
-    fields = _read(shape, written, path)
+    fields = read_shape(shape, written, "", os.fspath(path), 1)
     given = fields.get("floors", {})
     return Config(
         tolerance=fields.get("tolerance", 0.0),
@@ -73,12 +68,12 @@ def load_config(path: str | os.PathLike[str], *, trec: bool = False) -> Config:
 
 
 def load_baseline(path: str | os.PathLike[str], *, trec: bool = False) -> Baseline:
-    """With `trec`, it is the baseline of a TREC run. Raises `ConfigError`."""
+    """With `trec`, the file is the baseline of a TREC run. Raises `ConfigError`."""
     file = os.fspath(path)
     if not os.path.exists(file):
         raise ConfigError(Problem("there is no baseline. Write it with --update-baseline.", file))
     shape = Record(_scopes(Number(0, 1), trec, {NEGATIVES: _COUNT}), required=("overall",))
-    baseline = _by_metric(_read(shape, read_json(file), file))
+    baseline = _by_metric(read_shape(shape, read_json(file), "", file, 1))
     if not any(metric.scope == "overall" for metric in baseline):
         message = "overall has no metric. Write the baseline again with --update-baseline."
         raise ConfigError(Problem(message, file, 1))
@@ -91,12 +86,8 @@ def write_baseline(scorecard: Scorecard, path: str | os.PathLike[str]) -> None:
     if scorecard.errors:
         message = "not written, because the retriever broke. Correct that and run again."
         raise ConfigError(Problem(message, file))
-    try:
-        with write_atomically(file) as out:
-            out.write(render_json_value(scorecard.metrics))
-    except OSError as error:
-        message = f"this cannot be written: {error.strerror}. Name a file that you can write."
-        raise ConfigError(Problem(message, file)) from None
+    complaint = "this cannot be written: {}. Name a file that you can write."
+    write_or_refuse(file, render_json_value(scorecard.metrics), complaint)
 
 
 def _scopes(
@@ -109,14 +100,6 @@ def _scopes(
         GROUPS, (MapOf(Record(figures)), "Over the queries of one name.")
     )
     return {"overall": (Record({**figures, **counts}), "Over every query."), **groups}
-
-
-def _read(shape: Record, written: Any, path: str | os.PathLike[str]) -> Any:
-    problems: list[Problem] = []
-    fields = shape.read(written, Place(Reading(shape, os.fspath(path), problems), "", 1))
-    if problems:
-        raise ConfigError(problems)
-    return fields
 
 
 def _by_metric(scopes: Mapping[str, Any]) -> dict[Metric, float]:

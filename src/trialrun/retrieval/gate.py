@@ -123,10 +123,7 @@ def _negatives(rows: Sequence[Row], limit: int) -> GateResult:
     ]
     reason = f"limit {limit}, current {current}"
     actual = best if status == "fail" else worst
-    words = _words(NEGATIVES, status)
-    return _result(
-        NEGATIVES, f"overall.{NEGATIVES}", status, reason, causes, (actual, limit), words
-    )
+    return _result(NEGATIVES, f"overall.{NEGATIVES}", status, reason, causes, (actual, limit))
 
 
 def _hold(kind: str, metric: Metric, rows: Sequence[Row], bar: str, least: float) -> GateResult:
@@ -136,12 +133,7 @@ def _hold(kind: str, metric: Metric, rows: Sequence[Row], bar: str, least: float
     actual = best if status == "fail" else worst
     current = f"from {worst:.6f} to {best:.6f}" if status == "not_run" else f"{actual:.6f}"
     causes = _shortfalls(rows, metric.name) if status == "fail" else []
-    reason, words = f"{bar}, current {current}", _words(kind, status)
-    return _result(kind, str(metric), status, reason, causes, (actual, least), words)
-
-
-def _words(kind: str, status: Verdict) -> str:
-    return f"{_FAILED[kind]}. Fix it before merging." if status == "fail" else ""
+    return _result(kind, str(metric), status, f"{bar}, current {current}", causes, (actual, least))
 
 
 def _broke(rows: Sequence[Row]) -> str:
@@ -151,7 +143,7 @@ def _broke(rows: Sequence[Row]) -> str:
 
 
 def _shortfalls(rows: Sequence[Row], name: str) -> list[str]:
-    """A baseline keeps no figure for one query, so these are the furthest from a perfect score."""
+    """The queries furthest from a perfect score, since a baseline keeps no query's figures."""
     gaps = [(row.values[name] - row.best.get(name, 1.0), row) for row in rows if row.error is None]
     short = sorted((pair for pair in gaps if pair[0] < -ROUNDING), key=lambda pair: pair[0])
     return [f"{_title(row)} scored {row.values[name]:.3f}{_contrast(row)}" for _, row in short]
@@ -191,8 +183,10 @@ def _result(
     reason: str,
     causes: Sequence[str],
     figures: tuple[float | None, float | None],
-    words: str,
+    words: str = "",
 ) -> GateResult:
+    if status == "fail" and not words:
+        words = f"{_FAILED[kind]}. Fix it before merging."
     named = list(causes[:QUERIES_NAMED])
     if len(causes) > QUERIES_NAMED:
         named.append(f"and {len(causes) - QUERIES_NAMED:,} more")

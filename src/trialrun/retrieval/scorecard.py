@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from trialrun.core.version import __version__
 from trialrun.gates.evidence import Reading, fold, mean
+from trialrun.measures.grouping import grouped
 from trialrun.measures.ranking import parse_measure, violations
 from trialrun.retrieval.queries import Query
 
@@ -79,7 +80,7 @@ def _measure(query: Query, ranked: Sequence[str]) -> dict[str, float]:
 
 
 def mean_of(rows: Iterable[Row], name: str) -> Reading:
-    """With missing results at their worst and at their best, rounded as the scorecard shows it."""
+    """The mean with missing results at their worst and best, rounded as the scorecard is."""
     worst, best = fold([row.reading(name) for row in rows], mean)
     return round(worst, PLACES), round(best, PLACES)
 
@@ -102,10 +103,8 @@ class Scorecard:
     def __post_init__(self) -> None:
         self.rows = sorted(self.rows, key=lambda row: row.id)
         self.floored = frozenset(self.floored)
-        self._members: dict[tuple[str, str], list[Row]] = {}
-        for row in self.rows:
-            for scope in ("overall",) if self.is_trec else ("overall", *GROUPS):
-                self._members.setdefault((scope, row.group(scope)), []).append(row)
+        scopes = ("overall",) if self.is_trec else ("overall", *GROUPS)
+        self._members = grouped(((s, row.group(s)), row) for row in self.rows for s in scopes)
 
     @property
     def is_trec(self) -> bool:
@@ -117,7 +116,7 @@ class Scorecard:
         return list(self.rows[0].values if self.is_trec else MEASURES)
 
     def rows_in(self, metric: Metric) -> Sequence[Row]:
-        """Empty for a metric that this run lacks."""
+        """The rows behind a metric: none for one that this run lacks."""
         return self._members.get(metric[:2], []) if metric.name in self.names else []
 
     @property

@@ -22,6 +22,7 @@ from trialrun.engine.store.runs import open_run
 from trialrun.gates.assessment import CASE_SHARE
 from trialrun.gates.pairing import pair_up, records_of, representative
 from trialrun.gates.regression import Regression
+from trialrun.measures.grouping import grouped
 from trialrun.measures.power import baseline_repeats_needed
 
 
@@ -122,18 +123,13 @@ def _is_superseded(score: ScoreResult) -> bool:
 
 
 def _records(report: Report) -> list[CaseRecord]:
-    places: dict[tuple[str, str], list[int]] = {}
-    outcomes = [_accepted(trial) for trial in report.outcomes]
-    for at, trial in enumerate(outcomes):
-        if trial.ran:
-            places.setdefault((trial.case, trial.variant), []).append(at)
-    records = records_of((trial for trial in outcomes if trial.ran), report.hashes)
+    ran = {at: _accepted(trial) for at, trial in enumerate(report.outcomes) if trial.ran}
+    places = grouped(((trial.case, trial.variant), at) for at, trial in ran.items())
+    records = records_of(ran.values(), report.hashes)
     for record in records:
-        trials: dict[int, Outcome] = {
-            at: outcomes[at] for at in places[record.case, record.variant]
-        }
-        chosen = representative(list(trials.values()))
-        transcript = report.trials[next(at for at in trials if trials[at] is chosen)].transcript
+        own = places[record.case, record.variant]
+        chosen = representative([ran[at] for at in own])
+        transcript = report.trials[next(at for at in own if ran[at] is chosen)].transcript
         record.answer = transcript.output if chosen.completed else None
         if record.latency_ms is not None:
             record.latency_ms = round(record.latency_ms, 1)
@@ -142,10 +138,8 @@ def _records(report: Report) -> list[CaseRecord]:
         if chosen.split in SEALED_SPLITS:
             digests = {"answer_digest": digest(record.answer), "tools_digest": digest(record.tools)}
             digests = digests if report.suite.unsealed else transcript.metadata
-            record.answer_digest, record.tools_digest = (
-                digests["answer_digest"],
-                digests["tools_digest"],
-            )
+            record.answer_digest = digests["answer_digest"]
+            record.tools_digest = digests["tools_digest"]
             record.answer = record.tools = None
     return records
 
@@ -164,10 +158,13 @@ class Side:
 
 
 def read_sides(reference: str) -> list[Side]:
-    """A baseline file, or anything that names a run."""
+    """The suites of a baseline file, or of the run that `reference` names."""
     if reference.endswith(".json") or _starts_as_json(reference):
         return [Side(suite.name, suite.cases) for suite in baseline_file.read(reference).suites]
-    reports = open_run(reference).reports
+    return sides_of(open_run(reference).reports)
+
+
+def sides_of(reports: Sequence[Report]) -> list[Side]:
     return [Side(r.name, records_of(r.outcomes, r.hashes), r) for r in reports]
 
 

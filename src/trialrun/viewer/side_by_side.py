@@ -8,12 +8,11 @@ from typing import NamedTuple
 from trialrun.core.baseline import Compared
 from trialrun.core.report import Report
 from trialrun.core.results import Outcome, combine
-from trialrun.gates.pairing import records_of
 from trialrun.reports.failures import is_withheld
 from trialrun.reports.figures import comparison_figures
 from trialrun.reports.headline import headline
 from trialrun.reports.page_data import Fields
-from trialrun.suite.baselines import Side, compare_sides
+from trialrun.suite.baselines import compare_sides, sides_of
 from trialrun.viewer.library import Snapshot
 
 # In the order shown.
@@ -44,21 +43,15 @@ def side_by_side(before: Snapshot, after: Snapshot, offset: int, limit: int) -> 
 def _compared(before: Snapshot, after: Snapshot) -> tuple[Fields, list[Fields]]:
     with before.opened() as first, after.opened() as second:
         old, new = first.run().reports, second.run().reports
-    results = compare_sides(_sides(old), _sides(new))
+    results = compare_sides(sides_of(old), sides_of(new))
     verdict = {
         "verdict": combine(gate.status for result in results for gate in result.gates),
         "headline": headline(results),
         "comparisons": [_comparison(result) for result in results],
     }
-    return verdict, sorted(_differences(old, new), key=_importance)
-
-
-def _importance(row: Fields) -> tuple[int, float]:
-    return CHANGES.index(row["change"]), -abs(row["gain"] or 0)
-
-
-def _sides(reports: Sequence[Report]) -> list[Side]:
-    return [Side(r.name, records_of(r.outcomes, r.hashes), r) for r in reports]
+    rows = list(_differences(old, new))
+    rows.sort(key=lambda row: (CHANGES.index(row["change"]), -abs(row["gain"] or 0)))
+    return verdict, rows
 
 
 def _comparison(result: Compared) -> Fields:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import structs
 
@@ -12,18 +12,15 @@ from trialrun.core.case import Case, Prompt
 from trialrun.core.model import Model, ModelReply, ModelRequest
 from trialrun.core.report import Mode
 from trialrun.core.results import SeenRequests
-from trialrun.core.transcript import Message, Spend, ToolCall, Transcript, Usage
+from trialrun.core.transcript import Message, Spend, Transcript, Usage
 from trialrun.core.values import jsondata
 from trialrun.core.values.templates import Scope, names_in
 
 VARIABLE = "assets"
 
 
-class SeenCall(NamedTuple):
-    """One request to the model: the assets whose whole text it held, and the provider's count."""
-
-    assets: frozenset[str]
-    input_tokens: int | None
+# One request to the model: the assets whose whole text it held, and the provider's count of tokens.
+_SeenRequest = tuple[tuple[str, ...], int | None]
 
 
 class Arm(Agent):
@@ -37,7 +34,7 @@ class Arm(Agent):
         self.is_a_model = agent.is_a_model
         # Of trials in flight, by the case's own name and repeat. They end up in the outcome,
         # since a sealed case's transcript could not carry them.
-        self._calls: dict[tuple[str, int], list[SeenCall]] = {}
+        self._calls: dict[tuple[str, int], list[_SeenRequest]] = {}
 
     def prepare(self) -> None:
         self._agent.prepare()
@@ -85,8 +82,7 @@ class Arm(Agent):
             self._calls[session.trial.case.name, session.trial.repeat] = seen
 
     def take_requests(self, case: Case, repeat: int) -> SeenRequests:
-        calls = self._calls.pop((case.name, repeat), ())
-        return tuple((tuple(sorted(call.assets)), call.input_tokens) for call in calls)
+        return tuple(self._calls.pop((case.name, repeat), ()))
 
     def sent_names(self, case: Case) -> set[str]:
         return self._agent.sent_names(case)
@@ -94,17 +90,20 @@ class Arm(Agent):
     def code_paths(self, case: Case) -> Iterable[str]:
         return self._agent.code_paths(case)
 
-    def _seen(self, sent: Sequence[str], usage: Usage | None) -> SeenCall:
+    def _seen(self, sent: Sequence[str], usage: Usage | None) -> _SeenRequest:
         held = (asset for asset, text in self._texts.items() if any(text in one for one in sent))
-        return SeenCall(frozenset(held), (usage and usage.input_tokens) or None)
+        return tuple(sorted(held)), (usage and usage.input_tokens) or None
 
     def shown_to_scorers(self, transcript: Transcript) -> Transcript:
-        """Tokens, cost and time would give the arm away as surely as its prompt."""
+        """The transcript without the prompt, tokens, cost or time, which would reveal the arm."""
         return structs.replace(
             transcript,
             messages=self._blind_messages(transcript.messages),
             doubtful=self._blind_messages(transcript.doubtful),
-            tool_calls=[self._blind_call(call) for call in transcript.tool_calls],
+            tool_calls=[
+                structs.replace(call, result=self._without_assets(call.result))
+                for call in transcript.tool_calls
+            ],
             metadata=self._without_assets(transcript.metadata),
             turns=[structs.replace(turn, spend=Spend()) for turn in transcript.turns],
             usage=None,
@@ -123,9 +122,6 @@ class Arm(Agent):
             if m.role != "system"
         ]
 
-    def _blind_call(self, call: ToolCall) -> ToolCall:
-        return structs.replace(call, result=self._without_assets(call.result))
-
     def _without_assets(self, value: Any) -> Any:
         def remove(text: str) -> str:
             for hidden in self._hidden:
@@ -142,7 +138,7 @@ _PROMPT_FIELDS = (
 
 
 def _prompt_texts(body: Any) -> list[str]:
-    """Only where a model reads: an asset in a request's metadata has reached no prompt."""
+    """The texts that a model reads. An asset in a request's metadata has reached no prompt."""
     texts: list[str] = []
 
     def keep(text: str) -> str:

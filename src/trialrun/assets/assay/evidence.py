@@ -13,7 +13,7 @@ from trialrun.measures.intervals import paired_interval
 
 
 class Observed:
-    """By arm and case, in an order that does not depend on the order that they came in."""
+    """Observations by arm and case, sorted so that the order they came in changes nothing."""
 
     def __init__(self, observations: Iterable[Observation], cases: Iterable[str]) -> None:
         self.cases = sorted(known := set(cases))
@@ -57,7 +57,7 @@ def unwanted(happened: bool | None) -> Reading:
 
 
 def in_plain_words(gate: GateResult, failed: str, undecided: str) -> GateResult:
-    """The headline says this of the first gate that decides the verdict."""
+    """Gives a gate the sentence that the headline uses if that gate decides the verdict."""
     if gate.status != "pass":
         gate.details = {**gate.details, "plain": failed if gate.status == "fail" else undecided}
     return gate
@@ -94,7 +94,7 @@ def _differences(observed: Observed, arm: str, other: str) -> list[Reading]:
 
 
 def gain(observed: Observed, name: str, arm: str, over: str, least: float) -> GateResult:
-    """The gate is on one difference. Those from the other arms are reported beside it."""
+    """Gates the gain of `arm` over `over`, and reports its gains over the other arms too."""
     readings = _differences(observed, arm, over)
     worst, best = fold(readings, mean) if readings else (-4.0, 4.0)
     measured = any(low == high for low, high in readings)
@@ -122,15 +122,9 @@ def gain(observed: Observed, name: str, arm: str, over: str, least: float) -> Ga
 def tokens(observed: Observed, arm: str, limit: int) -> GateResult:
     """Even with no limit, a cost that nobody measured does not pass."""
     counts = [trial.asset_tokens for trial in observed.trials(arm)]
-    gate = Bar(
-        name="economics",
-        limit=limit or 2**53,
-        at_least=False,
-        summary=max,
-        figure="most that the assets added to a request",
-        items="trials",
-        unit=" tokens",
-    ).decide((inf, 0.0) if added is None else (added, added) for added in counts)
+    figure = "most that the assets added to a request"
+    bar = Bar("economics", limit or 2**53, max, figure, "trials", at_least=False, unit=" tokens")
+    gate = bar.decide((inf, 0.0) if added is None else (added, added) for added in counts)
     gate.threshold = limit or None
     if gate.status == "not_run":
         gate.reason = f"the assets' tokens are unknown for {count(counts.count(None), 'trial')}"

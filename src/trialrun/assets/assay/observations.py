@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 
-from trialrun.assets.assay.arm import SeenCall
 from trialrun.assets.assay.data import NO_ASSET, AssetAssay, ClusterAssay, Observation
 from trialrun.assets.assay.gates import assess
 from trialrun.assets.plans.promotion import stale_answers
 from trialrun.core.gate import Gate
 from trialrun.core.report import Report
-from trialrun.core.results import GateResult, Outcome, ScoreResult, trial_status
+from trialrun.core.results import GateResult, Outcome, ScoreResult, SeenRequests, trial_status
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.engine.planning.plan import PlannedCase
 from trialrun.gates.evidence import mean
+from trialrun.measures.grouping import grouped
 
 # The blocks of checks that say what happened, and are no part of the score.
 ROLES = {
@@ -32,7 +32,7 @@ def role_of(check: str) -> str | None:
 
 
 class AssayGate(Gate):
-    """`digests` are those of the bytes that were read."""
+    """Decides an assay from a report. `digests` are of the assets' bytes as they were read."""
 
     compares_variants = True
 
@@ -46,9 +46,11 @@ class AssayGate(Gate):
         self._cases = {planned.case.name: planned for planned in cases}
 
     def evaluate(self, report: Report) -> list[GateResult]:
-        bare = {(t.case, t.repeat): _calls(t) for t in report.outcomes if t.variant == NO_ASSET}
+        bare = {
+            (t.case, t.repeat): t.notes.requests for t in report.outcomes if t.variant == NO_ASSET
+        }
         observations = [
-            self._observe(trial, bare.get((trial.case, trial.repeat), []))
+            self._observe(trial, bare.get((trial.case, trial.repeat), ()))
             for trial in report.outcomes
         ]
         gates = assess(self._assay, observations, obstacles=list(_obstacles(report))).gates
@@ -58,12 +60,11 @@ class AssayGate(Gate):
         arms.details = {**arms.details, "observations": msgspec.to_builtins(shown)}
         return gates
 
-    def _observe(self, trial: Outcome, bare: Sequence[SeenCall]) -> Observation:
+    def _observe(self, trial: Outcome, bare: SeenRequests) -> Observation:
         planned = self._cases[trial.case]
         # By position, since a sealed case's checks lose their names.
-        by_role: dict[str | None, list[ScoreResult]] = {}
-        for check, score in zip(planned.checks, trial.scores, strict=False):
-            by_role.setdefault(role_of(check.name), []).append(score)
+        roles = (role_of(check.name) for check in planned.checks)
+        by_role = grouped(zip(roles, trial.scores, strict=False))
         unfinished = any(score.kind == "finish" for score in trial.scores)
 
         def failed(scores: Sequence[ScoreResult]) -> bool | None:
@@ -75,8 +76,8 @@ class AssayGate(Gate):
         known = [0.0 if unfinished else value for value in values if value is not None]
         critical = [score for score in trial.scores if score.critical and score.kind != "finish"]
         applied = failed(by_role.get("declined", ()))
-        calls = _calls(trial) if trial.completed else []
-        held = sorted({asset for call in calls for asset in call.assets})
+        calls = trial.notes.requests if trial.completed else ()
+        held = sorted({asset for assets, _ in calls for asset in assets})
         return Observation(
             case=trial.case,
             arm=trial.variant,
@@ -93,23 +94,19 @@ class AssayGate(Gate):
         )
 
 
-def _calls(trial: Outcome) -> list[SeenCall]:
-    return [SeenCall(frozenset(assets), tokens) for assets, tokens in trial.notes.requests]
-
-
-def _added_tokens(calls: Sequence[SeenCall], bare: Sequence[SeenCall]) -> int | None:
+def _added_tokens(calls: SeenRequests, bare: SeenRequests) -> int | None:
     """Where each asset first appears, what the request took beyond the same one with no asset."""
     seen: set[str] = set()
     total = 0
-    for index, call in enumerate(calls):
-        if call.assets <= seen:
+    for index, (assets, tokens) in enumerate(calls):
+        if seen.issuperset(assets):
             continue
-        without = bare[index].input_tokens if index < len(bare) else None
+        without = bare[index][1] if index < len(bare) else None
         # Text is never free: a count that did not rise is no measurement.
-        if without is None or call.input_tokens is None or call.input_tokens <= without:
+        if without is None or tokens is None or tokens <= without:
             return None
-        total += call.input_tokens - without
-        seen |= call.assets
+        total += tokens - without
+        seen.update(assets)
     return total or None
 
 

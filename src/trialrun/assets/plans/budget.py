@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
-from trialrun.core.errors import ConfigError, Problem
+from trialrun.assets.plans.plan_inputs import validated
+from trialrun.core.errors import ConfigError
 from trialrun.core.score import require_amount
-from trialrun.inputs.shapes import Choice, Either, Number, Place, Reading, Record
+from trialrun.inputs.shapes import Choice, Either, Number, Record
 
 _CHARS_PER_TOKEN = 4
 _PROFILES: dict[str, tuple[int | None, int | None, int]] = {
@@ -57,14 +58,10 @@ class Budget:
 
     @classmethod
     def of(cls, budget: "str | Mapping[str, Any] | Budget") -> "Budget":
-        """From a profile's name, or `{maxTokens, maxChars, maxAssets}`."""
+        """A budget from a profile's name, or `{maxTokens, maxChars, maxAssets}`."""
         if isinstance(budget, Budget):
             return budget
-        problems: list[Problem] = []
-        written = dict(budget) if isinstance(budget, Mapping) else budget
-        found = BUDGET.read(written, Place(Reading(BUDGET, None, problems), "budget"))
-        if problems:
-            raise ConfigError(problems)
+        found = validated(BUDGET, budget, "budget")
         if isinstance(found, str):
             tokens, chars, assets = _PROFILES[found]
             return cls(profile=found, max_tokens=tokens, max_chars=chars, max_assets=assets)
@@ -77,7 +74,7 @@ class Budget:
     def measure(
         self, assets: Iterable[Mapping[str, Any]], advisors: Iterable[Mapping[str, Any]] = ()
     ) -> BudgetReport:
-        """Each is `{id, text | content, chars, tokens, estimatedTokens}`, as far as known."""
+        """An asset is `{id, text | content, chars, tokens, estimatedTokens}`, as far as known."""
         sizes = [_size_of(asset, place) for place, asset in enumerate([*assets, *advisors], 1)]
         limits = {"tokens": self.max_tokens, "chars": self.max_chars, "assets": self.max_assets}
         consumed = {

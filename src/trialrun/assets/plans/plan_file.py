@@ -23,6 +23,7 @@ from trialrun.engine.store.runs import list_runs, open_run
 from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Either, ListOf, MapOf, Number, Place, Reading, Record, Text
 from trialrun.inputs.text import as_warning, read_text
+from trialrun.inputs.validation import read_shape
 from trialrun.inputs.yamlfile import parse_yaml
 
 T = TypeVar("T")
@@ -55,10 +56,8 @@ def load_plan(path: str | os.PathLike[str], *, run: str | None = None) -> AssetP
     written = parse_yaml(read_text(file, as_warning), file, problems)
     if not isinstance(written, LocatedMap) or "plan" not in written:
         raise ConfigError(Problem("this is not a plan. A plan starts with 'plan: 1'.", file, 1))
+    fields = unlocated(read_shape(_PLAN, written, "", file, written.line, problems))
     at = Place(Reading(_PLAN, file, problems), "", written.line)
-    fields = unlocated(_PLAN.read(written, at))
-    if problems:
-        raise ConfigError(problems)
     files = _Files(file, written, at)
     cards = [files.load("routeCards", RouteCard.load, one) for one in fields.get("routeCards", ())]
     index = fields.get("consumerIndex")

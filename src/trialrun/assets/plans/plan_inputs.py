@@ -7,8 +7,9 @@ from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.located import unlocated
-from trialrun.inputs.shapes import Place, Reading, Shape
+from trialrun.inputs.shapes import Shape
 from trialrun.inputs.text import as_warning, read_text
+from trialrun.inputs.validation import read_shape
 from trialrun.inputs.yamlfile import parse_yaml
 
 FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
@@ -16,23 +17,16 @@ FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
 
 def validated(shape: Shape, value: Any, name: str = "") -> Any:
     written = dict(value) if isinstance(value, Mapping) else value
-    return _read(shape, written, Place(Reading(shape, None, []), name))
+    return unlocated(read_shape(shape, written, name))
 
 
 def loaded(shape: Shape, source: FileOrMapping) -> Any:
-    """A file is JSON or YAML."""
+    """A mapping, or a JSON or YAML file, as `shape` reads it."""
     if not isinstance(source, str | os.PathLike):
         return validated(shape, source)
     file, problems = os.fspath(source), list[Problem]()
     written = parse_yaml(read_text(file, as_warning), file, problems)
-    return _read(shape, written, Place(Reading(shape, file, problems), "", 1))
-
-
-def _read(shape: Shape, written: Any, at: Place) -> Any:
-    found = shape.read(written, at)
-    if at.reading.problems:
-        raise ConfigError(at.reading.problems)
-    return unlocated(found)
+    return unlocated(read_shape(shape, written, "", file, 1, problems))
 
 
 def files_for(domain: str, folder: str, suffixes: Iterable[str]) -> list[str]:

@@ -16,14 +16,14 @@ from typing import Any
 from msgspec import Struct
 
 from trialrun.core.case import require_type
-from trialrun.core.errors import ConfigError, Problem, describe_exception
+from trialrun.core.errors import ConfigError, describe_exception
 from trialrun.core.results import Status, Verdict
 from trialrun.core.score import require_share
 from trialrun.core.sealing import SEALED_SPLITS, sealed_name
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import shorten, suggest
 from trialrun.gates.evidence import ROUNDING, rule
-from trialrun.inputs.atomic import write_atomically
+from trialrun.inputs.atomic import write_or_refuse
 from trialrun.inputs.own_formats import parse_own_format
 from trialrun.inputs.text import read_text
 
@@ -136,7 +136,9 @@ def replay(
         regressions=changes.regressions,
     )
     if store is not None:
-        _save(record, os.fspath(store))
+        complaint = "the replay cannot be stored: {}. Name a file that you can write."
+        text = json.dumps(jsondata.plain(record), indent=2) + "\n"
+        write_or_refuse(os.fspath(store), text, complaint)
     if logger is not None:
         logger.info("replay %s: %s %s", mode, record.verdict, summary)
     return Replay(record)
@@ -210,12 +212,3 @@ def _regression(old: FixtureResult, new: FixtureResult, tolerance: float) -> str
     if old.score - new.score > (tolerance + ROUNDING) * abs(old.score):
         return f"its score fell from {old.score:g} to {new.score:g}"
     return None
-
-
-def _save(record: _Record, path: str) -> None:
-    try:
-        with write_atomically(path) as file:
-            file.write(json.dumps(jsondata.plain(record), indent=2) + "\n")
-    except OSError as error:
-        message = f"the replay cannot be stored: {error.strerror}. Name a file that you can write."
-        raise ConfigError(Problem(message, path)) from None

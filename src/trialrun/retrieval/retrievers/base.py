@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from trialrun.core.agent import Session
-from trialrun.core.errors import MissingEvidence, Problem
+from trialrun.core.errors import Problem
 from trialrun.core.values import jsondata, paths
 from trialrun.core.values.text import suggest
 from trialrun.retrieval.queries import Query
@@ -20,14 +20,14 @@ class Retriever:
         self.sources = list(sources)
 
     def problems(self, queries: Sequence[Query]) -> list[Problem]:
-        """Why these queries cannot be asked, each with its remedy."""
+        """Why `queries` cannot be asked, each with its remedy."""
         return []
 
     def prepare(self) -> None:
         """Load code or build an index, before anything runs. Raises `ConfigError`."""
 
     def secrets(self, env: Mapping[str, str]) -> Mapping[str, str]:
-        """Its credentials, by name, to be kept out of all that is stored."""
+        """The retriever's credentials, by name, to be kept out of all that is stored."""
         return {}
 
     async def retrieve(self, query: Query, session: Session) -> list[str]:
@@ -49,10 +49,6 @@ def unknown_tools(queries: Sequence[Query], known: Sequence[str], owner: str) ->
 
 def problem_with(query: Query, complaint: str) -> Problem:
     return Problem(f"query '{query.id}' {complaint}", query.file, query.line)
-
-
-def broken(message: str) -> MissingEvidence:
-    return MissingEvidence(message, "agent")
 
 
 def ranking_of(value: Any, ids_path: str | None = None) -> list[str]:

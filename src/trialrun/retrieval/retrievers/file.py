@@ -10,9 +10,10 @@ from trialrun.core.model import Endpoint, McpTool
 from trialrun.core.values import jsondata
 from trialrun.core.values.templates import PLACEHOLDER
 from trialrun.inputs.located import LocatedMap, unlocated
-from trialrun.inputs.shapes import Anything, Choice, MapOf, Number, Place, Reading, Record, Text
+from trialrun.inputs.shapes import Anything, Choice, MapOf, Number, Place, Record, Text
 from trialrun.inputs.text import as_warning, read_text
 from trialrun.inputs.usercode.code import CodeReference
+from trialrun.inputs.validation import read_shape
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.retrieval.retrievers.base import Retriever
 from trialrun.retrieval.retrievers.command import CommandRetriever
@@ -122,10 +123,7 @@ def _read(file: str) -> LocatedMap:
     if isinstance(version := written["retriever"], int) and version > FORMAT_VERSION:
         message = f"this file needs a newer trialrun, which reads version {version}. Upgrade it."
         raise ConfigError(Problem(message, file, written.line_of("retriever")))
-    at = Place(Reading(RETRIEVER, file, problems), "", written.line)
-    fields: LocatedMap = RETRIEVER.read(written, at)
-    if problems:
-        raise ConfigError(problems)
+    fields: LocatedMap = read_shape(RETRIEVER, written, "", file, written.line, problems)
     return fields
 
 

@@ -10,11 +10,7 @@ from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import McpTool, Provider
 from trialrun.core.values import jsondata
 from trialrun.core.values.secrets import is_secret_name
-from trialrun.providers.formats.settings import (
-    SettingError,
-    secrets_in,
-    secrets_in_url,
-)
+from trialrun.providers.formats.settings import SettingError, secrets_in, secrets_in_url
 from trialrun.providers.mcp.connection import check_reachable
 from trialrun.providers.mcp.server import McpServer, server_of
 from trialrun.retrieval.queries import Query

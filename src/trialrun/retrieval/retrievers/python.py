@@ -13,14 +13,14 @@ from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.values import jsondata
 from trialrun.inputs.usercode.code import CodeReference
 from trialrun.retrieval.queries import Query
-from trialrun.retrieval.retrievers.tools import Setup, Tool, ToolRetriever
+from trialrun.retrieval.retrievers.tools import Setup, ToolRetriever
 
 _FIELDS = tuple(field.name for field in fields(Query))
 _LAZY = (Generator, map, filter, islice)
 
 
 class _Case(Query):
-    """Also reads like the mapping that the query set holds."""
+    """A query that also reads like the mapping that the query set holds."""
 
     __slots__ = ()
 
@@ -68,7 +68,12 @@ class PythonRetriever(ToolRetriever):
     async def retrieve(self, query: Query, session: Session) -> list[str]:
         tool = self.tool_for(query)
         function = load_code(tool.target)
-        call = self._call(function, tool, query)
+        if tool.arguments is None:
+            values = {name: getattr(query, name) for name in _FIELDS}
+            values["relevant"] = dict(query.relevant)
+            call = partial(function, _Case(**values))
+        else:
+            call = partial(function, **self.arguments(tool, query))
         reply = call() if is_async(function) else await session.run_sync(_drained, call)
         if inspect.isawaitable(reply):
             reply = await reply
@@ -76,26 +81,17 @@ class PythonRetriever(ToolRetriever):
             reply = await session.run_sync(list, reply)
         if isinstance(reply, AsyncGenerator):
             reply = [item async for item in reply]
-        if tool.ids_path is None:
-            return self.read(tool, reply)
-        return self.read(tool, _plain(reply))
-
-    def _call(self, function: Callable[..., Any], tool: Tool, query: Query) -> Callable[[], Any]:
-        if tool.arguments is not None:
-            return partial(function, **self.arguments(tool, query))
-        values = {name: getattr(query, name) for name in _FIELDS}
-        values["relevant"] = dict(query.relevant)
-        return partial(function, _Case(**values))
+        return self.read(tool, reply if tool.ids_path is None else _plain(reply))
 
 
 def _drained(call: Callable[[], Any]) -> Any:
-    """A generator's work is done here, off the loop."""
+    """The call's reply, with a generator run to its end, so that its work stays off the loop."""
     reply = call()
     return list(reply) if isinstance(reply, _LAZY) else reply
 
 
 def _plain(value: Any) -> Any:
-    """As JSON, except that a set stays one: as a list it would pass for a ranking."""
+    """A reply as JSON, except that a set stays one: as a list it would pass for a ranking."""
     if isinstance(value, set | frozenset):
         return value
     if isinstance(value, list | tuple):

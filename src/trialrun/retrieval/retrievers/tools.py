@@ -12,13 +12,7 @@ from trialrun.core.values.templates import Scope, names_in
 from trialrun.core.values.text import shorten
 from trialrun.providers.formats.settings import secrets_in
 from trialrun.retrieval.queries import Query
-from trialrun.retrieval.retrievers.base import (
-    Retriever,
-    broken,
-    problem_with,
-    ranking_of,
-    unknown_tools,
-)
+from trialrun.retrieval.retrievers.base import Retriever, problem_with, ranking_of, unknown_tools
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -120,9 +114,9 @@ class ToolRetriever(Retriever):
             raise self.failure(f"the retriever's reply is no ranking: {error}", reply) from None
 
     def failure(self, message: str, reply: Any = "") -> MissingEvidence:
-        """Secrets are hidden first, since one that was cut in two could no longer be."""
+        """The error to raise. Secrets are hidden before shortening, which could cut one in two."""
         text = f"{message}\n{'' if reply is None else jsondata.as_text(reply)}".strip()
-        return broken(shorten(hide_secrets(text, self.secrets(os.environ)), 1500))
+        return MissingEvidence(shorten(hide_secrets(text, self.secrets(os.environ)), 1500), "agent")
 
 
 def named_secrets(templates: Any, env: Mapping[str, str]) -> dict[str, str]:
