@@ -7,7 +7,6 @@ from trialrun.core.baseline import Compared
 from trialrun.core.results import Verdict
 from trialrun.reports.figures import comparison_figures
 from trialrun.reports.headline import headline
-from trialrun.reports.json import comparison_fields, gate_fields
 from trialrun.reports.screen import Screen, status_span
 from trialrun.reports.terminal import write_gates
 
@@ -30,8 +29,8 @@ def fields(results: Sequence[Compared], verdict: Verdict) -> dict[str, Any]:
         {
             "suite": result.suite,
             "headline": headline([result]),
-            "comparison": comparison_fields(result.comparison),
-            "gates": [gate_fields(gate) for gate in result.gates],
+            "comparison": result.comparison,
+            "gates": result.gates,
         }
         for result in results
     ]

@@ -7,10 +7,18 @@ from typing import TextIO
 from trialrun.core.errors import ConfigError
 from trialrun.core.report import Run
 from trialrun.core.results import TrialResult
-from trialrun.core.transcript import Message, ToolCall
+from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import suggest
-from trialrun.reports.explain import Explainer, Fact, call_text, causes, check_name, score_reason
+from trialrun.reports.explain import (
+    Explainer,
+    Fact,
+    call_text,
+    causes,
+    check_name,
+    conversation,
+    score_reason,
+)
 from trialrun.reports.screen import Screen, status_span
 from trialrun.reports.terminal import write_heading, write_headline, write_verdict
 
@@ -47,30 +55,11 @@ def write(run: Run, out: TextIO, *, cases: Collection[str]) -> None:
 
 
 def _conversation(trial: TrialResult) -> Iterator[Fact]:
-    messages = trial.transcript.messages
-    if trial.input is not None and not any(message.role == "user" for message in messages):
-        yield Fact("input", jsondata.as_text(trial.input))
-    for turn in sorted({m.turn for m in messages} | {call.turn for call in trial.tool_calls}):
-        calls = [call for call in trial.tool_calls if call.turn == turn]
-        yield from _turn([message for message in messages if message.turn == turn], calls)
-    if trial.output and not any(message.content == trial.output for message in messages):
-        yield Fact("answer", trial.output)
-
-
-def _turn(messages: list[Message], calls: list[ToolCall]) -> Iterator[Fact]:
-    """Calls come from the transcript's own list, since messages hold only some of them."""
-    step = 0
-    for message in messages:
-        if message.role == "assistant":
-            made = [call for call in calls if call.step == step]
-            calls = [call for call in calls if call.step != step]
-            step += 1
-            said = [Fact("assistant", message.content)] if message.content else []
-            # Calls that the agent reported apart from any message led up to its reply.
-            yield from [*said, *_calls(made)] if message.tool_calls else [*_calls(made), *said]
-        elif message.role != "tool":
-            yield Fact(message.role, message.content)
-    yield from _calls(calls)
+    for part in conversation(trial):
+        if isinstance(part, list):
+            yield from _calls(part)
+        else:
+            yield Fact(part[0], jsondata.as_text(part[1]))
 
 
 def _calls(calls: list[ToolCall]) -> Iterator[Fact]:

@@ -5,14 +5,15 @@ Where a PII check failed, whatever could repeat the finding is left out: logs ou
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from trialrun.core.report import Report, Run
+from trialrun.core.report import Report, Run, SuiteInfo
 from trialrun.core.results import Outcome, Reference, ScoreResult, TrialResult
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values import jsondata
+from trialrun.core.values.commands import command_line, typeable
 from trialrun.core.values.text import count, shorten
-from trialrun.reports.commands import rerun_command, show_command
+from trialrun.measures.grouping import grouped
 from trialrun.reports.figures import tool_names
 
 TEXT_LIMIT = 800
@@ -59,7 +60,8 @@ class Explainer:
             if trial.tool_calls:
                 names = ", ".join(call.name for call in trial.tool_calls)
                 yield Fact("tools", shorten(names, TEXT_LIMIT))
-            yield Fact("see it", show_command(self._run, trial.case), "command")
+            show = command_line("show", self._run.id, "-k", typeable(trial.case))
+            yield Fact("see it", show, "command")
         else:
             yield from _question(trial)
             yield from self.causes(trial)
@@ -67,12 +69,31 @@ class Explainer:
             if trial.baseline:
                 yield from _baseline(trial.baseline)
         repeats = self.repeats[trial.case, trial.variant]
-        if command := rerun_command(self._suite, trial, repeats):
+        if command := _rerun_command(self._suite, trial, repeats):
             yield Fact("rerun", command, "command")
 
 
+def _rerun_command(suite: SuiteInfo, trial: Outcome, repeats: int) -> str | None:
+    """The command that runs a case again as it ran. `None` for a suite with no file."""
+    if suite.path is None:
+        return None
+    arguments = ["assay" if suite.assay else "test", suite.path, "-k", typeable(trial.case)]
+    if len(suite.variants) > 1:
+        arguments += ["--variant", trial.variant]
+    if trial.evidence != "logged":
+        # A flag may have set these, and the suite's default could cost money or hide the failure.
+        # What was just recorded can be replayed for nothing.
+        mode = "replay" if trial.completed and suite.mode != "live" else suite.mode
+        arguments.append(f"--{mode}")
+        # In rounds, the gate draws what this case needs, and stops paying once it passes. A replay
+        # names the count even if it is 1, or the gate could ask for trials that were not recorded.
+        if mode == "replay" if suite.in_rounds else repeats > 1:
+            arguments += ["--repeat", str(repeats)]
+    return command_line(*arguments)
+
+
 def causes(trial: Outcome, *, withhold: bool = False) -> Iterator[Fact]:
-    """An error that several checks share is given once."""
+    """A trial's failed checks and errors. An error that several checks share is given once."""
     errored: dict[str, list[str]] = {}
     for score in trial.scores:
         if score.status == "fail":
@@ -111,6 +132,33 @@ def score_reason(score: ScoreResult) -> str:
 
 def call_text(call: ToolCall, limit: int) -> str:
     return f"{call.name} {jsondata.show(call.arguments, limit)}"
+
+
+def conversation(trial: TrialResult) -> Iterator[tuple[str, Any] | list[ToolCall]]:
+    """A trial's parts in order: a speaker with what was said, or some tool calls.
+
+    Calls come from the transcript's own list, since messages hold only some of them.
+    """
+    messages = trial.transcript.messages
+    if trial.input is not None and all(message.role != "user" for message in messages):
+        yield "input", trial.input
+    said = grouped((message.turn, message) for message in messages)
+    calls = grouped((call.turn, call) for call in trial.tool_calls)
+    for turn in sorted(said.keys() | calls.keys()):
+        waiting, step = calls.get(turn, []), 0
+        for message in said.get(turn, ()):
+            if message.role == "assistant":
+                made = [call for call in waiting if call.step == step]
+                waiting = [call for call in waiting if call.step != step]
+                step += 1
+                reply = ("assistant", message.content) if message.content else list[ToolCall]()
+                # Calls that the agent reported apart from any message led up to its reply.
+                yield from (reply, made) if message.tool_calls else (made, reply)
+            elif message.role != "tool":
+                yield message.role, message.content
+        yield waiting
+    if trial.output and all(message.content != trial.output for message in messages):
+        yield "answer", trial.output
 
 
 def lay_out(facts: Iterable[Fact]) -> Iterator[tuple[Fact, str, str]]:

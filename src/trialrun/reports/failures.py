@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from trialrun.core.report import Report
 from trialrun.core.results import Outcome
 from trialrun.core.sealing import SEALED_SPLITS
+from trialrun.measures.grouping import grouped
 
 # Beside a named regression, or in a suite that passed, other failures are mostly noise.
 LESSER_SHOWN = 3
@@ -16,10 +17,8 @@ def group_failures(outcomes: Sequence[Outcome]) -> list[list[int]]:
 
     Critical failures lead, and every case has its turn before any case has a second.
     """
-    groups: dict[Hashable, list[int]] = {}
-    for index, trial in enumerate(outcomes):
-        if trial.status != "pass" and trial.ran:
-            groups.setdefault(_likeness(trial), []).append(index)
+    unpassed = ((at, t) for at, t in enumerate(outcomes) if t.status != "pass" and t.ran)
+    groups = grouped((_likeness(trial), index) for index, trial in unpassed)
     seen: Counter[tuple[str, str]] = Counter()
 
     def rank(group: list[int]) -> tuple[bool, int]:
@@ -47,10 +46,8 @@ def choose_failures(report: Report, limit: int | None) -> tuple[list[list[int]],
     }
     ranks: dict[int, int] = {}
     for first, *_ in groups:
-        if (
-            rank := standing.pop((outcomes[first].case, outcomes[first].variant), None)
-        ) is not None:
-            ranks[first] = rank
+        if (key := (outcomes[first].case, outcomes[first].variant)) in standing:
+            ranks[first] = standing.pop(key)
     urgent = [group for group in groups if group[0] in ranks or _is_critical(outcomes[group[0]])]
     urgent.sort(key=lambda g: (not _is_critical(outcomes[g[0]]), ranks.get(g[0], 0)))
     taken = {group[0] for group in urgent}
@@ -71,6 +68,11 @@ def choose_failures(report: Report, limit: int | None) -> tuple[list[list[int]],
 def is_withheld(report: Report, trial: Outcome) -> bool:
     """A sealed trial has nothing to show, and counts only in the totals."""
     return trial.split in SEALED_SPLITS and not report.suite.unsealed
+
+
+def shown_trials(report: Report) -> dict[int, Outcome]:
+    """The trials that are not withheld, by their place in the report."""
+    return {at: trial for at, trial in enumerate(report.outcomes) if not is_withheld(report, trial)}
 
 
 def _is_critical(trial: Outcome) -> bool:

@@ -41,7 +41,7 @@ _SHORTFALLS = {
 
 
 class _Evidence(NamedTuple):
-    """One suite's. A comparison of stored results has no `outcomes`."""
+    """One suite's results. A comparison of stored results has no `outcomes`."""
 
     suite: str
     gates: Sequence[GateResult]
@@ -60,8 +60,10 @@ class _Evidence(NamedTuple):
 
 
 def headline(subject: Run | Report | Sequence[Compared], *, name_cases: bool = True) -> str:
-    """Of several suites or variants, it speaks of the one that most needs attention."""
-    if isinstance(subject, Run) and (subject.interrupted or _was_killed(subject)):
+    """The headline speaks of whichever suite or variant most needs attention."""
+    if isinstance(subject, Run) and (
+        subject.interrupted or (subject.finished_at is None and subject.verdict == "not_run")
+    ):
         remedy = "Resume it." if subject.resume_command else "Run it again."
         return f"Undecided: the run was stopped before it finished. {remedy}"
     words = _words(subject, _names if name_cases else _how_many)
@@ -106,10 +108,6 @@ def _words(subject: Run | Report | Sequence[Compared], say: Namer) -> str:
     if gate.variant and len({other.variant for other in suite.gates} - {""}) > 1:
         place += f" with {_names([gate.variant])}"
     return f"{word}{place}: {rest}"
-
-
-def _was_killed(run: Run) -> bool:
-    return run.finished_at is None and run.verdict == "not_run"
 
 
 def _promotion(subject: str, report: Report) -> str:

@@ -16,7 +16,8 @@ from jinja2 import Environment, StrictUndefined
 from trialrun.core.report import Report, Run
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import count, visible
-from trialrun.reports.failures import is_withheld
+from trialrun.measures.grouping import grouped
+from trialrun.reports.failures import shown_trials
 from trialrun.reports.page_data import (
     Fields,
     digest_of,
@@ -110,17 +111,14 @@ def _grids(run: Run) -> list[list[Fields]]:
 def _ranked_cases(report: Report) -> Iterator[tuple[int, list[int]]]:
     """Broken cases, then others with a trial that did not pass, then the rest."""
     broken = {case for c in report.comparisons for case in (*c.broken_cases, *c.suspect_cases)}
-    cases: dict[str, list[int]] = {}
-    for index, trial in enumerate(report.outcomes):
-        if not is_withheld(report, trial):
-            cases.setdefault(trial.case, []).append(index)
+    cases = grouped((trial.case, index) for index, trial in shown_trials(report).items())
     for case, indexes in cases.items():
         passed = all(report.outcomes[index].status == "pass" for index in indexes)
         yield 0 if case in broken else 1 + passed, indexes
 
 
 def _conversations(run: Run, grids: Sequence[Sequence[Fields]]) -> list[dict[int, str]]:
-    """Failures first, and one of each case before a second of any. The page parses each on use."""
+    """Conversations as JSON text: failures first, and one of each case before a second of any."""
     seen: Counter[tuple[int, str, bool]] = Counter()
     queue = []
     for suite, rows in enumerate(grids):
@@ -141,7 +139,7 @@ def _conversations(run: Run, grids: Sequence[Sequence[Fields]]) -> list[dict[int
 
 
 def _left_out(run: Run, report: Report, rows: Sequence[Fields], kept: dict[int, str]) -> str | None:
-    shown = [(i, t) for i, t in enumerate(report.outcomes) if not is_withheld(report, t)]
+    shown = shown_trials(report).items()
     missing = [trial for index, trial in shown if index not in kept]
     if not missing:
         return None

@@ -7,11 +7,11 @@ that did not pass is a skip where its gates allow that: it is neither red, nor c
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from html import escape
-from itertools import chain, compress
+from itertools import chain
 from typing import Literal, NamedTuple, TextIO
 
 from trialrun.core.report import Report, Run
-from trialrun.core.results import Outcome, TrialResult, combine
+from trialrun.core.results import Outcome, combine
 from trialrun.core.values.text import shorten, visible
 from trialrun.reports.explain import Explainer, lay_out
 from trialrun.reports.figures import comparison_figures, rate_figures, split_figures
@@ -69,9 +69,8 @@ def _properties(run: Run, report: Report) -> dict[str, str]:
         for name, part in report.by_variant.items()
     }
     for comparison in report.comparisons:
-        figures.setdefault(comparison.variant, []).extend(
-            comparison_figures(comparison, names="all")
-        )
+        changes = comparison_figures(comparison, names="all")
+        figures.setdefault(comparison.variant, []).extend(changes)
     for name, found in figures.items():
         variant = f" [{name}]" if len(report.suite.variants) > 1 else ""
         properties |= {figure.label + variant: figure.text for figure in found}
@@ -108,8 +107,7 @@ def _counts(tally: Counter[Result]) -> dict[str, int]:
 
 def _trials(run: Run, report: Report) -> Iterator[Entry]:
     explainer, passing = Explainer(run, report), _passing_variants(report)
-    unpassed = _unpassed(report)
-    for outcome in report.outcomes:
+    for index, outcome in enumerate(report.outcomes):
         name = explainer.title(outcome)
         # The number of rounds varies, and CI systems follow a test by its name.
         if report.suite.in_rounds or explainer.repeats[outcome.case, outcome.variant] > 1:
@@ -117,7 +115,7 @@ def _trials(run: Run, report: Report) -> Iterator[Entry]:
         result = _result(outcome, passing)
         message = text = ""
         if outcome.status != "pass":
-            trial = next(unpassed)
+            trial = report.trials[index]
             message = "; ".join(f.text.partition("\n")[0] for f in explainer.causes(trial)[:3])
             if result == "skipped":
                 message = f"did not pass, which the gates allow: {message}"
@@ -125,14 +123,6 @@ def _trials(run: Run, report: Report) -> Iterator[Entry]:
             text = "\n".join([trial.location, *lines] if trial.location else lines)
         seconds = None if outcome.latency_ms is None else outcome.latency_ms / 1000
         yield Entry(report.name, name, result, message, text, seconds)
-
-
-def _unpassed(report: Report) -> Iterator[TrialResult]:
-    """Only these need a transcript. Where they are most, one pass beats a look-up for each."""
-    wanted = [outcome.status != "pass" for outcome in report.outcomes]
-    if sum(wanted) * 2 > len(wanted):
-        return compress(report.trials, wanted)
-    return (report.trials[index] for index in compress(range(len(wanted)), wanted))
 
 
 def _skips_and_gates(report: Report) -> Iterator[Entry]:

@@ -23,12 +23,13 @@ from trialrun.core.report import (
     VariantDigest,
 )
 from trialrun.core.results import Outcome, ScoreResult, TrialResult, combine
-from trialrun.core.transcript import Message, ToolCall
+from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import shorten
-from trialrun.reports.explain import check_name, score_reason
-from trialrun.reports.failures import is_withheld
-from trialrun.reports.figures import Figure, comparison_figures, rate_figures
+from trialrun.measures.grouping import grouped
+from trialrun.reports.explain import check_name, conversation, score_reason
+from trialrun.reports.failures import shown_trials
+from trialrun.reports.figures import comparison_figures, rate_figures
 from trialrun.reports.headline import headline
 
 LIST_LIMIT = 200
@@ -39,15 +40,12 @@ Fields = dict[str, Any]
 
 
 def digest_of(report: Report, *, tags: Iterable[str] | None = None) -> SuiteDigest:
-    """Without the `tags` of the cases that are not sealed, it reads one trial of each for them."""
-    shown = [index for index, t in enumerate(report.outcomes) if not is_withheld(report, t)]
+    """`tags` are those of the unsealed cases. If not given, one trial of each case is read."""
+    shown = shown_trials(report)
     if tags is None:
-        one_each = {report.outcomes[index].case: index for index in shown}
+        one_each = {trial.case: index for index, trial in shown.items()}
         tags = (tag for index in one_each.values() for tag in report.trials[index].tags)
-    counted: dict[str, list[Outcome]] = {}
-    for trial in report.outcomes:
-        if not trial.extra:
-            counted.setdefault(trial.variant, []).append(trial)
+    counted = grouped((trial.variant, trial) for trial in report.outcomes if not trial.extra)
     parts = report.by_variant or dict.fromkeys(report.suite.variants[:1], report.summary)
     # A suite may give every case a check of its own. Those that fail most matter most.
     scorers = sorted(report.by_scorer.items(), key=lambda item: item[1].passed - item[1].count)
@@ -61,7 +59,7 @@ def digest_of(report: Report, *, tags: Iterable[str] | None = None) -> SuiteDige
         variants=[_variant(report, n, part, counted.get(n, [])) for n, part in parts.items()],
         scorers=dict(scorers[:LIST_LIMIT]),
         tags=sorted(set(tags))[:LIST_LIMIT],
-        splits=sorted({report.outcomes[index].split or "" for index in shown} - {""}),
+        splits=sorted({trial.split for trial in shown.values() if trial.split}),
         sealed_trials=len(report.outcomes) - len(shown),
     )
 
@@ -171,18 +169,12 @@ def _variant(report: Report, name: str, part: Summary, trials: list[Outcome]) ->
         name=name,
         summary=_capped_summary(part),
         splits={split: _capped_summary(summary) for split, summary in splits.items()},
-        figures=_worded(rate_figures(part, names="none")),
+        figures=list(rate_figures(part, names="none")),
         comparison=_capped_comparison(comparison) if comparison else None,
-        comparison_figures=_worded(comparison_figures(comparison, names="none"))
-        if comparison
-        else [],
+        comparison_figures=list(comparison_figures(comparison, names="none")) if comparison else [],
         cost=histogram([trial.cost_usd for trial in trials]),
         latency=histogram([trial.latency_ms for trial in trials]),
     )
-
-
-def _worded(figures: Iterable[Figure]) -> list[tuple[str, str, str]]:
-    return [(figure.label, figure.text, figure.tone) for figure in figures]
 
 
 def _capped_summary(summary: Summary) -> Summary:
@@ -203,36 +195,12 @@ def _first_cause(trial: Outcome) -> str:
 
 
 def _steps(trial: TrialResult) -> Iterator[Fields]:
-    """Calls come from the transcript's own list, since messages hold only some of them."""
-    messages = trial.transcript.messages
-    if trial.input is not None and all(message.role != "user" for message in messages):
-        yield {"role": "input", "text": _text(trial.input)}
-    calls: dict[int, dict[int | None, list[ToolCall]]] = {}
-    for call in trial.tool_calls:
-        calls.setdefault(call.turn, {}).setdefault(call.step, []).append(call)
-    turns: dict[int, list[Message]] = {turn: [] for turn in calls}
-    for message in messages:
-        turns.setdefault(message.turn, []).append(message)
-    for turn in sorted(turns):
-        yield from _turn_steps(turns[turn], calls.get(turn, {}))
-    if trial.output and all(message.content != trial.output for message in messages):
-        yield {"role": "answer", "text": _text(trial.output)}
-
-
-def _turn_steps(
-    messages: list[Message], by_step: dict[int | None, list[ToolCall]]
-) -> Iterator[Fields]:
-    replies = 0
-    for message in messages:
-        said = [{"role": message.role, "text": _text(message.content)}]
-        if message.role == "assistant":
-            made = [_call(call) for call in by_step.pop(replies, [])]
-            replies += 1
-            said = said if message.content else []
-            yield from said + made if message.tool_calls else made + said
-        elif message.role != "tool":
-            yield from said
-    yield from (_call(call) for rest in by_step.values() for call in rest)
+    for part in conversation(trial):
+        if isinstance(part, list):
+            for calls in grouped((call.step, call) for call in part).values():
+                yield from map(_call, calls)
+        else:
+            yield {"role": part[0], "text": _text(part[1])}
 
 
 def _call(call: ToolCall) -> Fields:

@@ -1,14 +1,15 @@
 """The terminal report: failures, figures, gates and verdict, with the headline at both ends."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TextIO
 
 from trialrun.core.report import Report, Run, Summary
 from trialrun.core.results import GateResult, Outcome
 from trialrun.core.values.commands import command_line
 from trialrun.core.values.text import count, shorten
+from trialrun.measures.grouping import grouped
 from trialrun.reports.explain import Explainer, Fact
-from trialrun.reports.failures import choose_failures, is_withheld
+from trialrun.reports.failures import choose_failures, shown_trials
 from trialrun.reports.figures import (
     K_SHOWN,
     comparison_figures,
@@ -80,10 +81,8 @@ def write_verdict(screen: Screen, run: Run) -> None:
 
 def _verdict(run: Run) -> Span:
     if run.interrupted:
-        return (
-            "INTERRUPTED: the run was stopped early, and its finished trials are stored.",
-            "error",
-        )
+        words = "INTERRUPTED: the run was stopped early, and its finished trials are stored."
+        return words, "error"
     gates = [gate for report in run.reports for gate in report.gates]
     if run.verdict == "pass":
         return "PASS: every gate passed.", "pass"
@@ -98,10 +97,7 @@ def _verdict(run: Run) -> Span:
 def _write_cases(screen: Screen, report: Report, explainer: Explainer) -> None:
     if len(explainer.repeats) + len(report.suite.skipped) > CASES_LISTED:
         return
-    by_title: dict[str, list[Outcome]] = {}
-    for trial in report.outcomes:
-        if not is_withheld(report, trial):
-            by_title.setdefault(explainer.title(trial), []).append(trial)
+    by_title = grouped((explainer.title(t), t) for t in shown_trials(report).values())
     rows: list[list[Span]] = []
     for title, trials in by_title.items():
         seen = {trial.status for trial in trials}
@@ -147,19 +143,17 @@ def _write_failures(
             (", ".join(filter(None, notes)), "quiet"),
             bold=True,
         )
-        screen.facts([*explainer.facts(trial), *_other_cases(alike)])
+        screen.facts(explainer.facts(trial))
+        if others := list(dict.fromkeys(other.case for other in alike))[1:]:
+            names = ", ".join(others[:5]) + (", ..." if len(others) > 5 else "")
+            also = f"the same error in {count(len(others), 'other case')}: {names}"
+            screen.facts([Fact("also", also)])
     if hidden:
         screen.line()
         command = command_line("show", run.id, "--all")
         trials = count(hidden, "more trial" if shown else "trial")
         allowed = ", which the gates allow" if report.passed else ""
         screen.line(f"{trials} did not pass{allowed}. See them: ", (command, "command"))
-
-
-def _other_cases(alike: Sequence[Outcome]) -> Iterator[Fact]:
-    if others := list(dict.fromkeys(trial.case for trial in alike))[1:]:
-        names = ", ".join(others[:5]) + (", ..." if len(others) > 5 else "")
-        yield Fact("also", f"the same error in {count(len(others), 'other case')}: {names}")
 
 
 def _write_figures(screen: Screen, report: Report) -> None:
@@ -178,31 +172,22 @@ def _write_figures(screen: Screen, report: Report) -> None:
     if spend := _spend(summary):
         screen.line("  ", spend)
     if len(report.by_variant) < 2:
-        _write_rates(screen, summary)
-        screen.figures(split_figures(report, next(iter(report.by_variant), "")))
+        _write_rates(screen, report, next(iter(report.by_variant), ""), summary)
         return
     for name, part in report.by_variant.items():
         passed = f"{part.passed:,} of {part.trials:,} passed"
         screen.line()
         screen.line(f"{name}: ", ", ".join(filter(None, [passed, _spend(part)])))
-        _write_rates(screen, part)
-        screen.figures(split_figures(report, name))
+        _write_rates(screen, report, name, part)
 
 
-def _write_rates(screen: Screen, summary: Summary) -> None:
+def _write_rates(screen: Screen, report: Report, variant: str, summary: Summary) -> None:
     screen.figures(rate_figures(summary))
-    screen.table(_reliability(summary))
-
-
-def _reliability(summary: Summary) -> list[list[str]]:
-    most = max(summary.pass_hat_k, default=0)
-    if most < 2:
-        return []
-    shown = [k for k in summary.pass_hat_k if k in K_SHOWN or k == most]
-    return [
-        [f"pass{sign}{k} {figures[k]:.3f}" for k in shown]
-        for sign, figures in (("^", summary.pass_hat_k), ("@", summary.pass_at_k))
-    ]
+    if (most := max(summary.pass_hat_k, default=0)) > 1:
+        shown = [k for k in summary.pass_hat_k if k in K_SHOWN or k == most]
+        rows = (("^", summary.pass_hat_k), ("@", summary.pass_at_k))
+        screen.table([[f"pass{sign}{k} {row[k]:.3f}" for k in shown] for sign, row in rows])
+    screen.figures(split_figures(report, variant))
 
 
 def _spend(summary: Summary) -> str:
@@ -228,18 +213,10 @@ def _write_comparisons(screen: Screen, report: Report) -> None:
 def write_gates(screen: Screen, gates: Sequence[GateResult], *, name_variants: bool) -> None:
     screen.line()
     screen.line("Gates", bold=True)
-    screen.table(
-        [
-            [
-                status_span(gate.status),
-                f"{gate.name} [{gate.variant}]" if name_variants and gate.variant else gate.name,
-                gate.reason or (_gate_figures(gate), "quiet"),
-            ]
-            for gate in gates
-        ]
-    )
-
-
-def _gate_figures(gate: GateResult) -> str:
-    figures = {"actual": gate.actual, "threshold": gate.threshold}
-    return ", ".join(f"{name} {value:g}" for name, value in figures.items() if value is not None)
+    rows: list[list[Span]] = []
+    for gate in gates:
+        name = f"{gate.name} [{gate.variant}]" if name_variants and gate.variant else gate.name
+        figures = {"actual": gate.actual, "threshold": gate.threshold}
+        known = ", ".join(f"{key} {value:g}" for key, value in figures.items() if value is not None)
+        rows.append([status_span(gate.status), name, gate.reason or (known, "quiet")])
+    screen.table(rows)
