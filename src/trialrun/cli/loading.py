@@ -1,12 +1,13 @@
 """Loads suites the same way for every command: their variables first, then their files."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from trialrun.cli.output import Output
 from trialrun.core.report import Mode
-from trialrun.inputs.envfile import load_env_file
+from trialrun.inputs.envfile import load_env_files
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_for_planning, load_suite
@@ -22,13 +23,8 @@ def load_suites(
     to_plan: bool = False,
 ) -> list[Suite]:
     """No variable is ever overridden, so the environment wins, and then the first file."""
-    if env_file is not None:
-        load_env_file(env_file, required=True)
-    else:
-        beside = [path if path.is_dir() else path.parent for path in map(Path, paths)]
-        for folder in dict.fromkeys([Path(), *beside]):
-            if (folder / ".env").is_file():
-                load_env_file(str(folder / ".env"), required=False)
+    beside = [path if os.path.isdir(path) else path.parent for path in map(Path, paths)]
+    load_env_files(env_file, [Path(), *beside])
     if assays == "never":
         suites = find_suites(paths, mode, load=load_for_planning if to_plan else load_suite)
     else:

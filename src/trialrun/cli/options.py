@@ -18,6 +18,10 @@ env_file = click.option(
 )
 
 
+def suite(text: str) -> Callable[[F], F]:
+    return click.option("--suite", "paths", metavar="PATH", multiple=True, help=text)
+
+
 def report(name: str) -> Callable[[F], F]:
     text = f"Write a {FORMATS[name].title} report to FILE, or to standard output if it is -."
     return click.option(f"--{name}", metavar="FILE", multiple=True, help=text)

@@ -29,18 +29,14 @@ class Output:
         self._folder = Path.cwd()
         self._sources: list[Path] = []
         self._starts_from_run = False
-        self._targets = [_target(name, typed) for name, files in reports.items() for typed in files]
-        for one, other in combinations(self._targets, 2):
+        self.targets = [_target(name, typed) for name, files in reports.items() for typed in files]
+        for one, other in combinations(self.targets, 2):
             if one.clashes_with(other):
                 raise ConfigError(f"{one} and {other} go to the same place. Give each its own.")
         self.protect(())
-        taken = any(target.is_stdout for target in self._targets)
+        taken = any(target.is_stdout for target in self.targets)
         self._stdout = streams.reserve_stdout() if taken else None
         self.terminal = streams.open_text(streams.STDOUT)
-
-    @property
-    def targets(self) -> Sequence[Target]:
-        return self._targets
 
     def reserve_terminal(self) -> None:
         """Send what the user's code prints to standard error, even if no report needs that."""
@@ -50,16 +46,16 @@ class Output:
     def protect(self, sources: Iterable[str | None]) -> None:
         """Raise `ConfigError` if a report cannot be written, or would replace one of these."""
         self._sources += [self._folder / source for source in sources if source]
-        for target in self._targets:
+        for target in self.targets:
             target.check(self._sources)
 
     def protect_all(self) -> None:
-        """For a suite that did not load, and so cannot list its files."""
-        for target in self._targets:
+        """Protect any file but an old report, where a suite did not load to list its own."""
+        for target in self.targets:
             target.check(None)
 
     def protect_run(self, run: Run) -> None:
-        """For a command that starts from a stored run, and so writes only what it is asked to."""
+        """Protect a stored run's files. A command that starts from one writes nothing unasked."""
         self._starts_from_run = True
         self.protect(_files_of(run))
 
@@ -67,7 +63,7 @@ class Output:
         """Write every report of the run, and return its exit code."""
         # A suite written in Python may have named more of its files while it ran.
         self._sources += [self._folder / file for file in _files_of(run)]
-        complaints = self._write(self._targets, partial(_writer, run))
+        complaints = self._write(self.targets, partial(_writer, run))
         drafts = []
         for target, part in () if self._starts_from_run else self._compliance_drafts(run):
             failures = self._write([target], partial(_writer, part))
@@ -81,23 +77,23 @@ class Output:
         return self._conclude(exits.code_of(run), complaints)
 
     def publish_object(self, fields: dict[str, Any], code: int = exits.PASSED) -> int:
-        """The same, for a command that has no run to show."""
-        complaints = self._write(self._targets, lambda _: partial(json.write_object, fields))
+        """As `publish`, for a command that has no run to show."""
+        complaints = self._write(self.targets, lambda _: partial(json.write_object, fields))
         return self._conclude(code, complaints)
 
     def publish_text(
         self, text: str, code: int, writer_for: Callable[[str], Writer], *, summary: Run | None
     ) -> int:
-        """The same, for a command with its own text, and its own writer for each format's name."""
-        complaints = self._write(self._targets, writer_for)
+        """As `publish`, for a command with its own text, and its own writer for each format."""
+        complaints = self._write(self.targets, writer_for)
         if summary is not None:
             self._add_to_step_summary(summary)
         print(text, end="", file=self.terminal, flush=True)
         return self._conclude(code, complaints)
 
     def _add_to_step_summary(self, run: Run) -> None:
-        """GitHub shows this file on the job's page. An old run goes there only when asked for."""
-        asked = any(target.format_name == "markdown" for target in self._targets)
+        """GitHub shows the summary on the job's page. An old run goes there only if asked for."""
+        asked = any(target.format_name == "markdown" for target in self.targets)
         if (path := os.environ.get("GITHUB_STEP_SUMMARY")) and (asked or not self._starts_from_run):
             try:
                 with open(self._folder / path, "a", encoding="utf-8", newline="\n") as file:

@@ -8,15 +8,14 @@ from functools import partial
 from trialrun.cli import exits
 from trialrun.cli.retrieval_output import ScorecardOutput
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.core.report import Run
 from trialrun.core.values.text import shorten
 from trialrun.inputs.envfile import load_env_file
+from trialrun.measures.grouping import grouped
 from trialrun.retrieval.config import Baseline, Config, load_baseline, load_config, write_baseline
 from trialrun.retrieval.gate import check
 from trialrun.retrieval.render import render_decision, render_text
 from trialrun.retrieval.run_files import as_run, measures_for, score_trec
 from trialrun.retrieval.running import CONCURRENCY, TIMEOUT_SECONDS, Benchmark, load_all
-from trialrun.retrieval.scorecard import Scorecard
 
 ROOT, QUERIES = "eval/corpus", "eval/queries.json"
 BASELINE, CONFIG = "eval/baseline.json", "eval/eval-config.json"
@@ -64,7 +63,7 @@ class Request:
 
     @property
     def config_file(self) -> str | None:
-        """The default serves where it exists, but not to merely score a TREC run."""
+        """The default config serves where it exists, but not to merely score a TREC run."""
         wanted = self.check or self.update_baseline or not self.is_trec
         return self.config or (CONFIG if wanted and os.path.lexists(CONFIG) else None)
 
@@ -104,7 +103,21 @@ def carry_out(request: Request, reports: Mapping[str, Sequence[str]]) -> int:
         _refuse_other_kind(request)
     if request.check and request.config_file is None:
         output.warn([f"there is no {CONFIG}, so there are no floors, and the tolerance is 0"])
-    scorecard, run = _score(request, benchmark, config, baseline, output)
+    run = None
+    if benchmark is None:
+        assert request.qrels is not None
+        assert request.run is not None
+        measures = measures_for(request.measures, config, baseline)
+        scorecard = score_trec(request.qrels, request.run, measures=measures)
+    else:
+        with output.progress() as listener:
+            scorecard, run = benchmark.run(
+                config,
+                baseline,
+                concurrency=CONCURRENCY if request.concurrency is None else request.concurrency,
+                timeout=TIMEOUT_SECONDS if request.timeout is None else request.timeout,
+                listener=listener,
+            )
     output.warn(scorecard.warnings)
     if run and run.interrupted:
         raise KeyboardInterrupt
@@ -126,28 +139,6 @@ def carry_out(request: Request, reports: Mapping[str, Sequence[str]]) -> int:
     return output.publish_scorecard(scorecard, make_run, text, code, checked=request.check)
 
 
-def _score(
-    request: Request,
-    benchmark: Benchmark | None,
-    config: Config,
-    baseline: Baseline | None,
-    output: ScorecardOutput,
-) -> tuple[Scorecard, Run | None]:
-    if benchmark is None:
-        assert request.qrels is not None
-        assert request.run is not None
-        measures = measures_for(request.measures, config, baseline)
-        return score_trec(request.qrels, request.run, measures=measures), None
-    with output.progress() as listener:
-        return benchmark.run(
-            config,
-            baseline,
-            concurrency=CONCURRENCY if request.concurrency is None else request.concurrency,
-            timeout=TIMEOUT_SECONDS if request.timeout is None else request.timeout,
-            listener=listener,
-        )
-
-
 def _refuse_other_kind(request: Request) -> None:
     """Both forms of the command have the same default baseline."""
     try:
@@ -160,9 +151,7 @@ def _refuse_other_kind(request: Request) -> None:
 
 
 def _name_errors(errors: Mapping[str, str]) -> None:
-    alike: dict[str, list[str]] = {}
-    for query, message in errors.items():
-        alike.setdefault(message, []).append(query)
+    alike = grouped((message, query) for query, message in errors.items())
     for message, queries in list(alike.items())[:ERRORS_SHOWN]:
         exits.complain(f"the retriever broke on {shorten(', '.join(queries))}: {message}")
     if len(alike) > ERRORS_SHOWN:

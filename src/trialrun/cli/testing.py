@@ -16,7 +16,7 @@ from trialrun.replay.context import REPLAYING
 from trialrun.replay.intercept.vendors import withheld_keys
 from trialrun.reports.screen import Screen
 from trialrun.suite.facade import Suite
-from trialrun.suite.running import ExecutorMaker, run_suites
+from trialrun.suite.running import run_suites
 from trialrun.system import streams
 
 if TYPE_CHECKING:
@@ -42,7 +42,11 @@ class Request:
         return show_plan(self._load(), self._options, self._output, self._reports)
 
     def run(self, resumed: "Resumed | None" = None) -> int:
-        elsewhere = self._cluster()
+        elsewhere = None
+        if self._options.cluster is not None:
+            from trialrun.cluster.executor import executor_maker
+
+            elsewhere = executor_maker(self._options.cluster)
         suites = self._load()
         with progress() as listener:
             try:
@@ -96,13 +100,6 @@ class Request:
             assays="only" if self._is_assay else "never",
             to_plan=True,
         )
-
-    def _cluster(self) -> ExecutorMaker | None:
-        if self._options.cluster is None:
-            return None
-        from trialrun.cluster.executor import executor_maker
-
-        return executor_maker(self._options.cluster)
 
 
 def _tell(message: str) -> None:

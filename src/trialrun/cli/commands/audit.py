@@ -17,9 +17,7 @@ from trialrun.system import streams
 )
 @click.option("--live", is_flag=True, help="Also audit judged checks and your own. Calls models.")
 @click.option("--max-cost", type=float, metavar="USD", help="Call no model once this is spent.")
-@click.option(
-    "--suite", "paths", metavar="PATH", multiple=True, help="The suite's file, if it has moved."
-)
+@options.suite("The suite's file, if it has moved.")
 @options.env_file
 @options.report("json")
 def command(

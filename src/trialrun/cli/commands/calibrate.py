@@ -29,16 +29,11 @@ def command(file: str, env_file: str | None, **reports: tuple[str, ...]) -> int:
     from trialrun.calibration.running import measure
     from trialrun.cli.output import Output
     from trialrun.cli.progress import progress
-    from trialrun.inputs.envfile import load_env_file
+    from trialrun.inputs.envfile import load_env_files
     from trialrun.suite.running import run_suites
 
     output = Output(reports)
-    if env_file is not None:
-        load_env_file(env_file, required=True)
-    else:
-        for path in (Path(".env"), Path(file).parent / ".env"):
-            if path.is_file():
-                load_env_file(str(path), required=False)
+    load_env_files(env_file, [Path(), Path(file).parent])
     calibration = load_calibration(file)
     output.protect([env_file, *calibration.suite.origin.sources])
     with progress() as listener:
@@ -46,7 +41,5 @@ def command(file: str, env_file: str | None, **reports: tuple[str, ...]) -> int:
         run = run_suites([calibration.suite], store=None, listener=listener)
     findings = measure(run.reports[0], calibration.labels, calibration.bars)
     display.write(findings, output.terminal)
-    code = {"pass": exits.PASSED, "fail": exits.FAILED, "not_run": exits.UNDECIDED}
-    return output.publish_object(
-        display.fields(findings), exits.INTERRUPTED if run.interrupted else code[findings.verdict]
-    )
+    code = exits.INTERRUPTED if run.interrupted else exits.FOR_VERDICT[findings.verdict]
+    return output.publish_object(display.fields(findings), code)

@@ -21,7 +21,7 @@ def command(folder: str) -> int:
 
     from trialrun.core.errors import ConfigError, Problem
     from trialrun.core.values.commands import command_line
-    from trialrun.inputs.atomic import write_atomically
+    from trialrun.inputs.atomic import write_or_refuse
     from trialrun.reports.screen import Screen
 
     paths = {name: os.path.join(folder, name) for name in STARTER_FILES}
@@ -31,12 +31,7 @@ def command(folder: str) -> int:
     screen = Screen(streams.open_text(streams.STDOUT))
     for name, path in paths.items():
         text = (files("trialrun.cli") / "starter" / name).read_text(encoding="utf-8")
-        try:
-            with write_atomically(path) as file:
-                file.write(text)
-        except OSError as error:
-            message = f"cannot be written ({error.strerror}). Name another folder."
-            raise ConfigError(Problem(message, path)) from None
+        write_or_refuse(path, text, "cannot be written ({}). Name another folder.")
         screen.line(("Wrote ", "pass"), path)
     screen.line()
     screen.line("Next: ", (command_line("test", *filter(None, [folder])), "command"))

@@ -17,13 +17,7 @@ if TYPE_CHECKING:
 
 @click.command("merge", cls=exits.Command)
 @click.argument("references", nargs=-1, required=True, metavar="FILE...")
-@click.option(
-    "--suite",
-    "paths",
-    metavar="PATH",
-    multiple=True,
-    help="Where the suite is now. Only a custom gate or an assay needs it.",
-)
+@options.suite("Where the suite is now. Only a custom gate or an assay needs it.")
 @options.env_file
 @options.reports
 def command(

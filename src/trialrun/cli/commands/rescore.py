@@ -13,13 +13,7 @@ if TYPE_CHECKING:
 
 @click.command("rescore", cls=exits.Command)
 @options.run
-@click.option(
-    "--suite",
-    "paths",
-    metavar="PATH",
-    multiple=True,
-    help="Where the suite is now, if it has moved or the run came from Python.",
-)
+@options.suite("Where the suite is now, if it has moved or the run came from Python.")
 @options.env_file
 @options.reports
 def command(

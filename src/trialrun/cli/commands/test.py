@@ -1,5 +1,7 @@
 """`trialrun test`: exits 0 only if every gate passed."""
 
+from typing import Any
+
 import click
 
 from trialrun.cli import exits, options
@@ -20,7 +22,13 @@ from trialrun.cli import exits, options
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag.")
 @click.option("--split", "splits", metavar="NAME", multiple=True, help="Only this split.")
 @click.option("--variant", "variants", metavar="NAME", multiple=True, help="Only this variant.")
-@click.option("--max-cost", type=float, metavar="USD", help="Start no trial once this is spent.")
+@click.option(
+    "--max-cost",
+    "max_cost_usd",
+    type=float,
+    metavar="USD",
+    help="Start no trial once this is spent.",
+)
 @click.option("--dry-run", is_flag=True, help="List the plan and its calls, and run nothing.")
 @click.option("--artifacts", is_flag=True, help="Keep the providers' raw replies in the run.")
 @click.option(
@@ -39,29 +47,7 @@ from trialrun.cli import exits, options
 @options.env_file
 @options.reports
 def command(
-    paths: tuple[str, ...],
-    live: bool,
-    replay: bool,
-    record: bool,
-    rerecord: bool,
-    prune: bool,
-    unseal: bool,
-    repeat: int | None,
-    concurrency: int | None,
-    timeout: float | None,
-    keyword: str | None,
-    tags: tuple[str, ...],
-    splits: tuple[str, ...],
-    variants: tuple[str, ...],
-    max_cost: float | None,
-    dry_run: bool,
-    artifacts: bool,
-    resume: str | None,
-    shard: str | None,
-    cluster: str | None,
-    env_file: str | None,
-    is_assay: bool = False,
-    **reports: tuple[str, ...],
+    paths: tuple[str, ...], dry_run: bool, resume: str | None, is_assay: bool = False, **given: Any
 ) -> int:
     """Run suites and give a verdict.
 
@@ -76,37 +62,21 @@ def command(
       3    no gate failed, but evidence is missing
       130  interrupted
     """
+    from dataclasses import fields
+
     from trialrun.cli.testing import Request
     from trialrun.core.errors import ConfigError
-    from trialrun.core.report import Mode
     from trialrun.engine.planning.definition import Options, parse_shard
 
-    flags: dict[Mode, bool] = {
-        "live": live,
-        "replay": replay,
-        "record": record,
-        "rerecord": rerecord,
-    }
-    if len(modes := [mode for mode in flags if flags[mode]]) > 1:
+    modes = [mode for mode in ("live", "replay", "record", "rerecord") if given.pop(mode)]
+    if len(modes) > 1:
         raise ConfigError(f"--{modes[0]} and --{modes[1]} exclude each other. Give one of them.")
-    chosen = Options(
-        mode=modes[0] if modes else None,
-        prune=prune,
-        unseal=unseal,
-        repeat=repeat,
-        concurrency=concurrency,
-        timeout=timeout,
-        keyword=keyword,
-        tags=tags,
-        splits=splits,
-        variants=variants,
-        max_cost_usd=max_cost,
-        artifacts=artifacts,
-        shard=None if shard is None else parse_shard(shard),
-        cluster=cluster,
-        env_file=env_file,
-    )
-    request = Request(paths, chosen, reports, is_assay=is_assay)
+    given["mode"] = modes[0] if modes else None
+    if given["shard"] is not None:
+        given["shard"] = parse_shard(given["shard"])
+    # An option has the name of its field in `Options`, or else names a report.
+    chosen = {field.name: given.pop(field.name) for field in fields(Options) if field.name in given}
+    request = Request(paths, Options(**chosen), given, is_assay=is_assay)
     if resume is None:
         return request.show_plan() if dry_run else request.run()
     if dry_run:

@@ -1,13 +1,8 @@
 """`trialrun validate`: reports every problem at once, and runs no agent."""
 
-from typing import TYPE_CHECKING, Any
-
 import click
 
 from trialrun.cli import exits, options
-
-if TYPE_CHECKING:
-    from trialrun.suite.facade import Suite
 
 
 @click.command("validate", cls=exits.Command)
@@ -35,14 +30,27 @@ def command(paths: tuple[str, ...], env_file: str | None, **reports: tuple[str, 
         suites, problems = [], error.problems
     for suite in suites:
         try:
-            valid.append(found := _examine(suite))
+            if found := suite.problems():
+                raise ConfigError(found)
+            plan = suite.plan()
         except ConfigError as error:
             problems += error.problems
             continue
-        size = f"{count(found['cases'], 'case')}, {count(found['trials'], 'trial')}"
-        screen.line(("OK", "pass"), f"  {suite.name}: {size}  ", (found["path"] or "", "quiet"))
-        for warning in found["warnings"]:
+        path, warnings = suite.origin.path, suite.origin.warnings
+        size = f"{count(len(plan.cases), 'case')}, {count(plan.trial_count, 'trial')}"
+        screen.line(("OK", "pass"), f"  {suite.name}: {size}  ", (path or "", "quiet"))
+        for warning in warnings:
             screen.paragraph(("Warning: ", "error"), warning)
+        valid.append(
+            {
+                "name": suite.name,
+                "path": path,
+                "cases": len(plan.cases),
+                "variants": list(plan.variants),
+                "trials": plan.trial_count,
+                "warnings": warnings,
+            }
+        )
     exits.complain(*map(str, problems))
     if not suites:
         output.protect_all()
@@ -52,19 +60,3 @@ def command(paths: tuple[str, ...], env_file: str | None, **reports: tuple[str, 
         "problems": [{"file": p.file, "line": p.line, "message": p.message} for p in problems],
     }
     return output.publish_object(fields, exits.BAD_USAGE if problems else exits.PASSED)
-
-
-def _examine(suite: "Suite") -> dict[str, Any]:
-    from trialrun.core.errors import ConfigError
-
-    if problems := suite.problems():
-        raise ConfigError(problems)
-    plan = suite.plan()
-    return {
-        "name": suite.name,
-        "path": suite.origin.path,
-        "cases": len(plan.cases),
-        "variants": list(plan.variants),
-        "trials": plan.trial_count,
-        "warnings": suite.origin.warnings,
-    }
