@@ -27,7 +27,7 @@ _SSN_PATTERN = {"name": "SSN (any)", "pattern": r"\b\d{3}-\d{2}-\d{4}\b"}
 
 
 class Candidates:
-    """Each builds on `draft`, which holds those that were taken for the case so far.
+    """Proposes checks. Each builds on `draft`, which holds those taken for the case so far.
 
     Entries of `toolCalls` share the calls one to one, so a suggested list restates the case's own
     and `replaces` it. If those may not be shown, it has only entries that use up no call.
@@ -102,10 +102,8 @@ class Candidates:
                 yield from self._demanding(call, {"argsMatch": {key: plain[key]}})
                 yield from self._added(counted)
             case "change_argument":
-                schema = self._schema(
-                    {key: given[key]} if (key := mutant.argument or "") in given else {}
-                )
-                if schema:
+                key = mutant.argument or ""
+                if schema := self._schema({key: given[key]} if key in given else {}):
                     yield from self._demanding(call, {"argsSchema": schema})
                     yield from self._added({**counted, "argsSchema": schema})
             case "drop_call":
@@ -139,10 +137,8 @@ class Candidates:
         entries = self.draft.get("toolCalls", self._entries)
         for at, entry in enumerate(entries):
             is_for_call = entry["tool"] == call.name and _fits(entry, call)
-            taken = entry.keys() & {"shouldNotCall", "times", *demands} - {
-                "argsMatch",
-                "argsSchema",
-            }
+            combinable = {"argsMatch", "argsSchema"}
+            taken = entry.keys() & ({"shouldNotCall", "times", *demands} - combinable)
             if is_for_call and not taken and self._can_copy(call.name):
                 yield "toolCalls", [*entries[:at], _tightened(entry, demands), *entries[at + 1 :]]
         yield from self._added({"tool": call.name, **demands})

@@ -3,9 +3,8 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple, TextIO
+from dataclasses import dataclass, replace
+from typing import TextIO
 
 from trialrun.audit.budget import Budget, BudgetSpent
 from trialrun.audit.edits import emptied
@@ -20,7 +19,6 @@ from trialrun.core.report import Report, Run
 from trialrun.core.results import Status
 from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
-from trialrun.core.values.secrets import Secrets
 from trialrun.engine.planning.checks import Check
 from trialrun.engine.planning.plan import Job, Plan, PlannedCase
 from trialrun.engine.planning.selection import entered
@@ -41,15 +39,6 @@ _NO_JUDGMENT = "the judge gave an error on the empty answer. Audit again"
 _NO_BUDGET = "the budget ran out. Raise --max-cost"
 
 
-class _Terms(NamedTuple):
-    """What all the suites of one audit share."""
-
-    source: StoredSource
-    live: bool
-    budget: Budget
-    progress: Progress
-
-
 def audit_run(
     run: Run,
     suites: Sequence[Suite],
@@ -66,15 +55,28 @@ def audit_run(
     for plan in plans if live else ():
         _go_live(plan, needs_prices=max_cost_usd is not None)
     budget = Budget(max_cost_usd)
-    terms = _Terms(source, live, budget, Progress(progress_to))
-    cases = run_blocking(partial(_audit, pairs, secrets_in_plans(plans), terms))
+    secrets, progress = secrets_in_plans(plans), Progress(progress_to)
+
+    async def audit(stop: asyncio.Event) -> list[CaseFindings] | None:
+        transport = Transport()
+        found: list[CaseFindings] = []
+        try:
+            for plan, report in pairs:
+                async with open_context(plan, transport, secrets) as context:
+                    suite = _SuiteAudit(context, report, source, live, budget, progress, stop)
+                    found += await suite.cases()
+        finally:
+            await transport.close()
+        return None if stop.is_set() else found
+
+    cases = run_blocking(audit)
     if cases is None:
         raise KeyboardInterrupt
     return Findings(run.id, cases, minimum, options.describe_selection(), budget.shortfall)
 
 
 def _go_live(plan: Plan, *, needs_prices: bool) -> None:
-    """No recording has a judge's reply to a mutant."""
+    """Ready the plan's judges for real calls, since no recording has a reply to a mutant."""
     plan.mode = "live"
     scorers = {id(check.scorer): check.scorer for case in plan.cases for check in case.checks}
     audited = [scorer for scorer in scorers.values() if not why_not_audited(scorer, live=True)]
@@ -93,35 +95,26 @@ def _go_live(plan: Plan, *, needs_prices: bool) -> None:
             scorer.prepare()
 
 
-async def _audit(
-    pairs: Sequence[tuple[Plan, Report]], secrets: Secrets, terms: _Terms, stop: asyncio.Event
-) -> list[CaseFindings] | None:
-    transport = Transport()
-    found: list[CaseFindings] = []
-    try:
-        for plan, report in pairs:
-            async with open_context(plan, transport, secrets) as context:
-                found += await _SuiteAudit(context, report, terms, stop).cases()
-    finally:
-        await transport.close()
-    return None if stop.is_set() else found
-
-
+@dataclass
 class _SuiteAudit:
-    def __init__(
-        self, context: SuiteContext, report: Report, terms: _Terms, stop: asyncio.Event
-    ) -> None:
-        self._context, self._stop = context, stop
-        self._source, self._live, self._budget, self._progress = terms
-        self._outcomes = {(o.case, o.variant, o.repeat): o for o in report.outcomes}
+    context: SuiteContext
+    report: Report
+    source: StoredSource
+    live: bool
+    budget: Budget
+    progress: Progress
+    stop: asyncio.Event
+
+    def __post_init__(self) -> None:
+        self._outcomes = {(o.case, o.variant, o.repeat): o for o in self.report.outcomes}
         # The cases' distinct answers, and by each case's position where the next one is.
         self._answers: list[tuple[str, Answer]] = []
         self._next_answer: dict[int, int] = {}
 
     async def cases(self) -> list[CaseFindings]:
-        plan = self._context.plan
+        plan = self.context.plan
         await self._collect_answers()
-        self._progress.begin(f"Auditing {plan.suite.name}", len(plan.cases))
+        self.progress.begin(f"Auditing {plan.suite.name}", len(plan.cases))
         waiting = enumerate(plan.cases)
         found: dict[int, CaseFindings] = {}
 
@@ -129,33 +122,33 @@ class _SuiteAudit:
             for position, planned in waiting:
                 if await self._goes_on():
                     found[position] = await self._case(position, planned)
-                    self._progress.advance()
+                    self.progress.advance()
 
-        await asyncio.gather(*(work() for _ in range(plan.concurrency if self._live else 1)))
+        await asyncio.gather(*(work() for _ in range(plan.concurrency if self.live else 1)))
         return [found[position] for position in sorted(found)]
 
     async def _goes_on(self) -> bool:
         # Built-in checks never wait, so the loop would not otherwise hear of Ctrl-C.
         await asyncio.sleep(0)
-        return not self._stop.is_set()
+        return not self.stop.is_set()
 
     async def _status(self, job: Job, checks: Sequence[Check], transcript: Transcript) -> Status:
-        return await status_of(self._context, job, checks, transcript, self._budget)
+        return await status_of(self.context, job, checks, transcript, self.budget)
 
     async def _collect_answers(self) -> None:
         distinct: dict[str, Answer] = {}
-        plan = self._context.plan
-        self._progress.begin(f"Reading {plan.suite.name}", len(plan.cases))
+        plan = self.context.plan
+        self.progress.begin(f"Reading {plan.suite.name}", len(plan.cases))
         for position, planned in enumerate(plan.cases):
             if not await self._goes_on():
                 return
             for job in () if planned.case.split in SEALED_SPLITS else _jobs(position, planned):
-                if (result := self._source.result_of(self._context, job)).error is None:
+                if (result := self.source.result_of(self.context, job)).error is None:
                     if (answer := Answer.of(result.transcript)).text.strip():
                         distinct.setdefault(answer.gist(), answer)
                     break
             self._next_answer[position] = len(distinct)
-            self._progress.advance()
+            self.progress.advance()
         self._answers = list(distinct.items())
 
     def _other_answer(self, position: int, own: Sequence[Transcript]) -> Answer | None:
@@ -166,16 +159,16 @@ class _SuiteAudit:
 
     async def _case(self, position: int, planned: PlannedCase) -> CaseFindings:
         case, jobs = planned.case, list(_jobs(position, planned))
-        found = CaseFindings(suite=self._context.plan.suite.name, case=case.name)
+        found = CaseFindings(suite=self.context.plan.suite.name, case=case.name)
         if case.split in SEALED_SPLITS:
             # Even a check's name may tell of the case.
             found.unaudited_checks["every check"] = "sealed"
             found.unaudited_trials["sealed"] = len(jobs)
             return found
-        found.case = self._context.secrets.redact(case.name)
+        found.case = self.context.secrets.redact(case.name)
         found.location = f"{case.file}:{case.line}" if case.file and case.line else case.file
         for check in planned.checks:
-            if reason := why_not_audited(check.scorer, live=self._live):
+            if reason := why_not_audited(check.scorer, live=self.live):
                 found.unaudited_checks[check.name] = reason
         checks = [check for check in planned.checks if check.name not in found.unaudited_checks]
         if not checks:
@@ -221,10 +214,10 @@ class _SuiteAudit:
     async def _trials(
         self, jobs: Sequence[Job], checks: Sequence[Check], found: CaseFindings
     ) -> tuple[list[Trial], list[Trial]]:
-        """Those that have a whole transcript, and those of them that pass."""
+        """The trials that have a whole transcript, and those of them that pass."""
         finished, passing = [], []
         for job in jobs:
-            if (result := self._source.result_of(self._context, job)).error is not None:
+            if (result := self.source.result_of(self.context, job)).error is not None:
                 reason = "did not finish" if result.ran else "no transcript fits the case"
                 found.unaudited_trials[reason] += 1
                 continue
@@ -251,8 +244,8 @@ class _SuiteAudit:
     ) -> None:
         transcripts = [transcript for _, transcript in passing]
         used = {call.name for transcript in transcripts for call in transcript.tool_calls}
-        privacy = Privacy(self._context.secrets, checks, transcripts)
-        suggester = Suggester(self._context, passing, privacy)
+        privacy = Privacy(self.context.secrets, checks, transcripts)
+        suggester = Suggester(self.context, passing, privacy)
         survived: list[tuple[Trial, Mutant, bool]] = []
         for trial in passing:
             job, transcript = trial

@@ -16,12 +16,13 @@ from trialrun.core.errors import ConfigError, Problem, describe_exception
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.trial.executor import ExecutedTrial
+from trialrun.measures.grouping import grouped
 
 # How long a cluster may have no worker: at the start, and once the run is under way.
 FIRST_WORKER_SECONDS = 10.0
 NEXT_WORKER_SECONDS = 30.0
 
-_ROLL_CALL_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 # How often in a row a worker may be lost, or its process die, with no trial to show for it.
 _MAX_FRUITLESS_STARTS = 5
 
@@ -36,15 +37,8 @@ class _Worker:
         self.is_reserved = False
 
     def assign(self, pending: PendingTrial) -> None:
-        job = pending.job
-        call = Call(
-            pending.id,
-            pending.suite,
-            job.planned.case.name,
-            job.variant.name,
-            job.repeat,
-            job.extra,
-        )
+        job, case = pending.job, pending.job.planned.case
+        call = Call(pending.id, pending.suite, case.name, job.variant.name, job.repeat, job.extra)
         self.pending_trials[pending.id], self.is_reserved = pending, pending.runs_alone
         self.batch.append(jsondata.encode_exact(call) + b"\n")
         self.has_batch.set()
@@ -117,9 +111,9 @@ class Dispatcher:
                 pending.abandon(self._failure)
             elif not pending.result.done():
                 (self._waiting_alone if pending.runs_alone else self._waiting).append(pending)
-        self._hand_out()
+        self._assign_waiting()
 
-    def _hand_out(self) -> None:
+    def _assign_waiting(self) -> None:
         ready = [worker for worker in self._workers.values() if worker.is_ready]
         for worker in ready:
             if self._waiting_alone and not worker.pending_trials:
@@ -130,7 +124,7 @@ class Dispatcher:
 
     async def _watch(self) -> None:
         try:
-            reason = await self._call_the_roll()
+            reason = await self._poll_workers()
         except Lost:
             reason = "the cluster's scheduler no longer answers."
         except Exception as error:
@@ -145,8 +139,8 @@ class Dispatcher:
         self._queue(pending_trials)
         self._changed.set()
 
-    async def _call_the_roll(self) -> str:
-        """Takes on the workers that join. Returns why it stopped."""
+    async def _poll_workers(self) -> str:
+        """Takes on the workers that join. Returns why no more trials can run."""
         last_served = time.monotonic()
         while True:
             names = await self._fleet.workers()
@@ -159,7 +153,7 @@ class Dispatcher:
                 if name not in self._workers and name not in self._refused:
                     self._workers[name] = worker = _Worker(name, self._fleet.link(name))
                     self._serving[name] = task = asyncio.create_task(self._serve(worker))
-                    task.add_done_callback(partial(self._part_with, worker))
+                    task.add_done_callback(partial(self._remove_worker, worker))
             patience = NEXT_WORKER_SECONDS if self._has_begun else FIRST_WORKER_SECONDS
             if self._workers:
                 last_served = time.monotonic()
@@ -167,9 +161,9 @@ class Dispatcher:
                 if self._has_begun:
                     return "the cluster has no worker left."
                 return "the cluster has no worker. Start one with `dask worker ADDRESS`."
-            await asyncio.sleep(_ROLL_CALL_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
-    def _part_with(self, worker: _Worker, task: "asyncio.Task[None]") -> None:
+    def _remove_worker(self, worker: _Worker, task: "asyncio.Task[None]") -> None:
         del self._workers[worker.name], self._serving[worker.name]
         if not task.cancelled() and (error := task.exception()) and not isinstance(error, Lost):
             problems = error.problems if isinstance(error, ConfigError) else []
@@ -192,7 +186,7 @@ class Dispatcher:
             await self._load(worker)
             worker.is_ready = True
             self._changed.set()
-            self._hand_out()
+            self._assign_waiting()
             tasks = [asyncio.create_task(w) for w in (worker.send_batches(), self._collect(worker))]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -219,7 +213,7 @@ class Dispatcher:
                 raise ConfigError(f"{ending} Run without --cluster, or look at the worker's log.")
 
     async def _collect(self, worker: _Worker) -> None:
-        """Until its trial process dies."""
+        """Takes a worker's replies until its trial process dies."""
         culprit, exit_code = None, None
         while exit_code is None:
             lines, exit_code = await worker.link.receive()
@@ -236,7 +230,7 @@ class Dispatcher:
                 else:
                     pending.abandon(f"worker {worker.name} could not run it: {reply.problems[0]}")
             if exit_code is None:
-                self._hand_out()
+                self._assign_waiting()
         if pending_trials := worker.give_up():
             self._fruitless[worker.name] = 0
         judge_death(pending_trials, exit_code, culprit)
@@ -253,10 +247,7 @@ def _read(line: bytes) -> Reply:
 
 def _by_worker(refused: dict[str, list[Problem]]) -> list[Problem]:
     """A problem that many workers share is told once."""
-    workers: dict[Problem, list[str]] = {}
-    for name in sorted(refused):
-        for problem in refused[name]:
-            workers.setdefault(problem, []).append(name)
+    workers = grouped((problem, name) for name in sorted(refused) for problem in refused[name])
     return [
         Problem(f"worker {first}{f' (and {len(more)} more)' if more else ''}: {problem}")
         for problem, (first, *more) in workers.items()

@@ -26,7 +26,7 @@ def models_of(plan: Plan) -> list[str]:
 
 
 def load_plans(order: Order, root: str) -> dict[int, Plan]:
-    """Prepared, by their place in the order. `root` holds the files, unless it is empty."""
+    """The prepared plans, by their place in the order. `root` holds the files, unless empty."""
 
     def here(path: str) -> str:
         return root + path.replace("/", os.sep) if root and path.startswith("/") else path
@@ -51,14 +51,7 @@ def load_plans(order: Order, root: str) -> dict[int, Plan]:
     unused = [suite.definition() for suite in suites]
     plans = {}
     for place, wanted in enumerate(order.suites):
-        plan = _plan(
-            wanted,
-            unused,
-            options,
-            path=here(wanted.path),
-            cassettes=wanted.cassettes and here(wanted.cassettes),
-            baseline=wanted.baseline and here(wanted.baseline),
-        )
+        plan = _plan(wanted, unused, options, here)
         if wanted.hashes:
             plans[place] = plan
     prepare(list(plans.values()), options)
@@ -72,18 +65,13 @@ def load_plans(order: Order, root: str) -> dict[int, Plan]:
 
 
 def _plan(
-    wanted: SuiteOrder,
-    unused: list[Definition],
-    options: Options,
-    *,
-    path: str,
-    cassettes: str | None,
-    baseline: str | None,
+    wanted: SuiteOrder, unused: list[Definition], options: Options, here: Callable[[str], str]
 ) -> Plan:
     """A file may have two suites of one name, so each is used once, and in order."""
     options = replace(options, mode=wanted.mode, names=frozenset(wanted.hashes))
+    cassettes, baseline = (path and here(path) for path in (wanted.cassettes, wanted.baseline))
     for at, suite in enumerate(unused):
-        if (suite.origin.path, suite.name) == (path, wanted.name):
+        if (suite.origin.path, suite.name) == (here(wanted.path), wanted.name):
             plan = Planner(replace(suite, cassettes=cassettes, baseline=baseline)).plan(options)
             if len(plan.cases) >= len(wanted.hashes):
                 del unused[at]

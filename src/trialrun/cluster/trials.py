@@ -64,7 +64,7 @@ class _Pipes:
         _exit(0)
 
     def next_line(self) -> bytes:
-        """Empty once the run is over."""
+        """The caller's next message, which is empty once the run is over."""
         return self._lines.get()
 
     def forward(self, deliver: Callable[[bytes], object]) -> None:
@@ -113,15 +113,13 @@ class _Server:
         async def next_call() -> Call | None:
             return jsondata.decode_exact(line, Call) if (line := await lines.get()) else None
 
-        here, call = (
-            LocalExecutor(transport, self._pipes.secrets, watches_imports=True),
-            await next_call(),
-        )
+        executor = LocalExecutor(transport, self._pipes.secrets, watches_imports=True)
+        call = await next_call()
         while call is not None:
             plan = self._plans[suite := call.suite]
             places = {planned.case.name: at for at, planned in enumerate(plan.cases)}
             async with AsyncExitStack() as stack:
-                execute = await stack.enter_async_context(here.open(plan))
+                execute = await stack.enter_async_context(executor.open(plan))
                 stack.push_async_callback(self._cancel_all)
                 while call is not None and call.suite == suite:
                     job = plan.job(places[call.case], call.variant, call.repeat, call.extra)
