@@ -11,7 +11,7 @@ from trialrun.core.values.text import count
 
 @dataclass(slots=True, kw_only=True)
 class Survivor:
-    """`errored` says that a check gave an error on it, which is no catch."""
+    """A mutant that no check failed. `errored` says that one gave an error, which is no catch."""
 
     mutation: Kind
     variant: str
@@ -70,15 +70,9 @@ class Findings:
     def vacuous(self) -> list[CaseFindings]:
         return [case for case in self.cases if case.vacuous]
 
-    @property
-    def undecided(self) -> list[CaseFindings]:
-        return [case for case in self.cases if case.undecided]
-
     def by_mutation(self) -> dict[Kind, tuple[int, int]]:
-        """How many were caught, and how many made."""
-        made: Counter[Kind] = Counter()
-        for case in self.cases:
-            made.update(case.made)
+        """By kind, how many mutants were caught and how many made."""
+        made = sum((case.made for case in self.cases), Counter[Kind]())
         survived = Counter(one.mutation for case in self.cases for one in case.survivors)
         return {kind: (made[kind] - survived[kind], made[kind]) for kind in sorted(made)}
 
@@ -100,7 +94,7 @@ class Findings:
             return "not_run", f"Undecided: {self.over_budget}."
         if share is None:
             return "not_run", "Undecided: no passing trial has a check that could be audited."
-        if undecided := len(self.undecided):
+        if undecided := sum(bool(case.undecided) for case in self.cases):
             return "not_run", f"Undecided: {tally}, but {count(undecided, 'case')} lacked evidence."
         headline = f"Passed: {tally}, and no case was found vacuous."
         if left_out := sum(not case.trials for case in self.cases):

@@ -200,10 +200,8 @@ class _SuiteAudit:
     async def _try_empty(
         self, trials: Sequence[Trial], checks: Sequence[Check], found: CaseFindings
     ) -> None:
-        one_each = {
-            job.variant.name: (job, emptied(transcript)) for job, transcript in trials
-        }.values()
-        statuses = {await self._status(job, checks, empty) for job, empty in one_each}
+        one_each = {job.variant.name: (job, transcript) for job, transcript in trials}.values()
+        statuses = {await self._status(job, checks, emptied(one)) for job, one in one_each}
         found.vacuous = "pass" in statuses
         if found.vacuous:
             found.undecided = None
@@ -262,7 +260,7 @@ class _SuiteAudit:
                     survived.append((trial, mutant, status == "error"))
                     await suggester.cover(trial, mutant)
         found.suggestion = suggester.yaml()
-        found.tool_calls = "replace" if suggester.replaces_tool_calls else "add"
+        found.tool_calls = "replace" if suggester.candidates.replaces else "add"
         # Against the finished block, which is what will be pasted.
         for (job, transcript), mutant, errored in survived:
             key = await suggester.catcher(job, mutant)

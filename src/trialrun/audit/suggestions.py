@@ -24,17 +24,13 @@ class Suggester:
         self._context = context
         self._passing = passing
         self._planned = passing[0][0].planned
-        self._candidates = Candidates(self._planned.case, [t for _, t in passing], privacy)
+        self.candidates = Candidates(self._planned.case, [t for _, t in passing], privacy)
         self._taken: dict[str, tuple[Check, ...]] = {}
         self._sound: dict[str, tuple[Check, ...] | None] = {}
 
-    @property
-    def replaces_tool_calls(self) -> bool:
-        return self._candidates.replaces
-
     def yaml(self, key: str | None = None) -> str | None:
         """The whole block, or one key of it."""
-        draft = self._candidates.draft
+        draft = self.candidates.draft
         return to_yaml({k: draft[k] for k in draft if key in (None, k)}) or None
 
     async def cover(self, trial: Trial, mutant: Mutant) -> None:
@@ -42,10 +38,10 @@ class Suggester:
         job, original = trial
         if await self.catcher(job, mutant):
             return
-        for key, value in self._candidates.of(mutant, original):
+        for key, value in self.candidates.of(mutant, original):
             checks = await self._verified(key, value)
             if checks and await status_of(self._context, job, checks, mutant.transcript) == "fail":
-                self._candidates.draft[key], self._taken[key] = value, checks
+                self.candidates.draft[key], self._taken[key] = value, checks
                 return
 
     async def catcher(self, job: Job, mutant: Mutant) -> str | None:

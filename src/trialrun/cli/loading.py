@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from trialrun.cli.output import Output
-from trialrun.core.report import Mode
+from trialrun.core.errors import ConfigError
+from trialrun.core.report import Mode, Run
 from trialrun.inputs.envfile import load_env_files
 from trialrun.suite.discovery import find_suites
 from trialrun.suite.facade import Suite
@@ -36,3 +37,14 @@ def load_suites(
             suites = find_suites(paths, mode, load=load_suite_or_assay, also=ASSAY_FILES)
     output.protect([env_file, *(path for suite in suites for path in suite.origin.sources)])
     return suites
+
+
+def suite_files_of(run: Run) -> list[str]:
+    files = []
+    for report in run.reports:
+        path = report.suite.path
+        if path is None or not os.path.exists(path):
+            where = f"is no longer at {path}" if path else "did not come from a file"
+            raise ConfigError(f"Suite '{report.name}' {where}. Name its file with --suite PATH.")
+        files.append(path)
+    return list(dict.fromkeys(files))

@@ -44,7 +44,7 @@ class Output:
             self.terminal = streams.reserve_stdout()
 
     def protect(self, sources: Iterable[str | None]) -> None:
-        """Raise `ConfigError` if a report cannot be written, or would replace one of these."""
+        """Raise `ConfigError` if a report cannot be written, or would replace a source."""
         self._sources += [self._folder / source for source in sources if source]
         for target in self.targets:
             target.check(self._sources)
@@ -79,16 +79,6 @@ class Output:
     def publish_object(self, fields: dict[str, Any], code: int = exits.PASSED) -> int:
         """As `publish`, for a command that has no run to show."""
         complaints = self._write(self.targets, lambda _: partial(json.write_object, fields))
-        return self._conclude(code, complaints)
-
-    def publish_text(
-        self, text: str, code: int, writer_for: Callable[[str], Writer], *, summary: Run | None
-    ) -> int:
-        """As `publish`, for a command with its own text, and its own writer for each format."""
-        complaints = self._write(self.targets, writer_for)
-        if summary is not None:
-            self._add_to_step_summary(summary)
-        print(text, end="", file=self.terminal, flush=True)
         return self._conclude(code, complaints)
 
     def _add_to_step_summary(self, run: Run) -> None:

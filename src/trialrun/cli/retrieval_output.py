@@ -72,7 +72,11 @@ class ScorecardOutput(Output):
             return partial(FORMATS[name].write, run)
 
         code = exits.INTERRUPTED if run and run.interrupted else code
-        return self.publish_text(text, code, writer_for, summary=run if summarised else None)
+        complaints = self._write(self.targets, writer_for)
+        if run is not None and summarised:
+            self._add_to_step_summary(run)
+        print(text, end="", file=self.terminal, flush=True)
+        return self._conclude(code, complaints)
 
 
 def _refuse_clash(option: str, path: Path, inputs: Iterable[str], root: str | None) -> None:

@@ -70,19 +70,19 @@ def trial_score(trial: Outcome) -> Reading:
 
 
 def pass_rate(min: float = 1.0) -> Gate:
-    """At least this share of trials pass."""
+    """At least a share `min` of trials pass."""
     bar = _at_least("passRateMin", min, "pass rate", "trials")
     return Limit(bar, lambda outcomes: (read.passed(trial.status) for trial in outcomes))
 
 
 def mean(min: float) -> Gate:
-    """The mean over trials, of each trial's mean score, is at least this."""
+    """The mean over trials, of each trial's mean score, is at least `min`."""
     bar = _at_least("meanScoreMin", min, "mean score", "trials")
     return Limit(bar, lambda outcomes: map(trial_score, outcomes))
 
 
 def every_case(min: float) -> Gate:
-    """Each case's mean score is at least this."""
+    """Each case's mean score is at least `min`."""
 
     def case_scores(outcomes: Outcomes) -> dict[str, Reading]:
         return {
@@ -98,7 +98,7 @@ def every_case(min: float) -> Gate:
 
 
 def pass_hat_k_min(k: int, min: float) -> Gate:
-    """The chance that k tries at a case all pass is at least this. It needs k repeats."""
+    """The chance that k tries at a case all pass is at least `min`. It needs k repeats."""
     require_amount(k, "k", whole=True, least=1)
 
     def reading(trials: list[Outcome]) -> Reading:
@@ -113,12 +113,12 @@ def pass_hat_k_min(k: int, min: float) -> Gate:
 
 
 def deterministic_pass_rate(min: float) -> Gate:
-    """At least this share of the scores that need no model pass."""
+    """At least a share `min` of the scores that need no model pass."""
     return _score_pass_rate("deterministic", min, _DETERMINISTIC)
 
 
 def probabilistic_pass_rate(min: float) -> Gate:
-    """At least this share of judge and drift scores pass."""
+    """At least a share `min` of judge and drift scores pass."""
     return _score_pass_rate("probabilistic", min, _PROBABILISTIC)
 
 
@@ -132,13 +132,13 @@ def _score_pass_rate(word: str, limit: float, kinds: Sequence[ScoreKind]) -> Gat
 
 
 def judge_avg_min(min: float) -> Gate:
-    """The mean of the judges' scores is at least this."""
+    """The mean of the judges' scores is at least `min`."""
     bar = _at_least("judgeAvgMin", min, "mean judge score", "judge scores")
     return Limit(bar, lambda outcomes: map(read.value, _scores(outcomes, ["judge"])))
 
 
 def drift_score_max(max: float) -> Gate:
-    """No answer drifts further than this from its baseline."""
+    """No answer drifts further than `max` from its baseline."""
     require_share(max, "driftScoreMax")
 
     def drifts(outcomes: Outcomes) -> Iterable[Reading]:
@@ -150,7 +150,7 @@ def drift_score_max(max: float) -> Gate:
 
 
 def cost_max_usd(max: float) -> Gate:
-    """The trials cost at most this in all, judges included."""
+    """The trials cost at most `max` in all, judges included."""
     require_amount(max, "costMaxUsd")
 
     def cost(trial: Outcome) -> Reading:
@@ -161,7 +161,7 @@ def cost_max_usd(max: float) -> Gate:
 
 
 def latency_max_ms(max: float) -> Gate:
-    """The mean latency is at most this."""
+    """The mean latency is at most `max`."""
     require_amount(max, "latencyMaxMs")
 
     def latency(trial: Outcome) -> Reading:
@@ -172,17 +172,17 @@ def latency_max_ms(max: float) -> Gate:
 
 
 def schema_failures_max(max: int = 0) -> Gate:
-    """At most this many JSON and JSON Schema checks fail."""
+    """At most `max` JSON and JSON Schema checks fail."""
     return _failures_max("schemaFailuresMax", max, "schema", lambda s: s.kind == "schema")
 
 
 def pii_failures_max(max: int = 0) -> Gate:
-    """At most this many PII checks fail."""
+    """At most `max` PII checks fail."""
     return _failures_max("piiFailuresMax", max, "PII", lambda s: s.kind == "pii")
 
 
 def keyword_failures_max(max: int = 0) -> Gate:
-    """At most this many keyword checks fail."""
+    """At most `max` keyword checks fail."""
     return _failures_max("keywordFailuresMax", max, "keyword", lambda s: s.kind == "keywords")
 
 

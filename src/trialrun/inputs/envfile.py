@@ -38,5 +38,5 @@ def load_env_files(named: str | None, folders: Iterable[Path]) -> None:
 
 
 def _first_line(source: str, line: int) -> int:
-    """The parser counts the blank lines before an entry as part of it."""
+    """An entry's own line. The parser counts from the blank lines before it."""
     return line + source[: len(source) - len(source.lstrip())].count("\n")

@@ -72,7 +72,7 @@ def write(run: Run, out: TextIO) -> None:
 
 
 class _Draft:
-    """One suite's part."""
+    """One suite's part of the draft."""
 
     def __init__(self, run: Run, report: Report) -> None:
         self.run, self.report, self.suite = run, report, report.suite
@@ -89,8 +89,11 @@ class _Draft:
         if len(self.run.reports) > 1:
             yield _headline(self.report)
         yield f"All gates together: {verdict_finding(self.report.verdict, self.report.outcomes)}."
-        if self._left_cases_out():
-            yield f"**Incomplete**: {self._selection()}. {NO_EVIDENCE} from any that it left out."
+        ran, whole = self.report.summary.cases, self.suite.cases_in_suite
+        if self.suite.selection and whole != ran + len(self.suite.skipped):
+            among = "the suite's cases" if whole is None else f"the suite's {count(whole, 'case')}"
+            selection = f"the selection ({text(self.suite.selection)}) ran {ran:,} of {among}"
+            yield f"**Incomplete**: {selection}. {NO_EVIDENCE} from any that it left out."
         if replayed := sum(trial.evidence == "replayed" for trial in self.report.outcomes):
             yield (
                 f"**Replayed**: {replayed:,} of {count(len(self.report.outcomes), 'trial')} used "
@@ -107,16 +110,6 @@ class _Draft:
         ):
             yield f"### Article {article}" if legal else f"### {plain}"
             yield from section()
-
-    def _left_cases_out(self) -> bool:
-        known = self.report.summary.cases + len(self.suite.skipped)
-        return bool(self.suite.selection) and self.suite.cases_in_suite != known
-
-    def _selection(self) -> str:
-        whole = self.suite.cases_in_suite
-        among = "the suite's cases" if whole is None else f"the suite's {count(whole, 'case')}"
-        chosen = text(self.suite.selection or "")
-        return f"the selection ({chosen}) ran {self.report.summary.cases:,} of {among}"
 
     def _risks(self) -> Blocks:
         yield _facts({"Risk level, as the suite states it": self._stated("riskLevel")})
@@ -254,7 +247,7 @@ def _of_kind(kind: ScoreKind) -> Counts:
 
 
 def _cells(tally: Tally) -> list[str]:
-    numbers = (tally.passed, tally.failed, tally.errored, tally.scripted)
+    numbers = (tally[key] for key in ("passed", "failed", "errored", "scripted"))
     return [*(f"{number:,}" for number in numbers), tally.finding]
 
 

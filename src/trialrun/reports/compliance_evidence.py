@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from trialrun.core.report import Report
@@ -32,40 +31,30 @@ for suite in suites:
     print(suite["name"], "sha256:" + hashlib.sha256(lines.encode()).hexdigest())"""
 
 
-@dataclass(slots=True)
-class Tally:
-    """`passed` leaves out scripted passes. `unseen` counts trials that ended with no score."""
+_GAPS = {
+    "errored": "errored or never ran",
+    "scripted": "only scripted",
+    "unseen": "of the trials gave no score",
+}
 
-    passed: int = 0
-    scripted: int = 0
-    failed: int = 0
-    errored: int = 0
-    unseen: int = 0
+
+class Tally(Counter[str]):
+    """`passed` leaves out `scripted` passes. `unseen` counts trials that ended with no score."""
 
     def add(self, status: Status, trial: Outcome) -> None:
         if status == "fail":
-            self.failed += 1
+            self["failed"] += 1
         elif status == "error" or not trial.ran:
-            self.errored += 1
-        elif trial.evidence == "scripted":
-            self.scripted += 1
+            self["errored"] += 1
         else:
-            self.passed += 1
+            self["scripted" if trial.evidence == "scripted" else "passed"] += 1
 
     @property
     def finding(self) -> str:
-        gaps = [
-            f"{number:,} {what}"
-            for number, what in (
-                (self.errored, "errored or never ran"),
-                (self.scripted, "only scripted"),
-                (self.unseen, "of the trials gave no score"),
-            )
-            if number
-        ]
-        if self.failed:
+        gaps = [f"{self[key]:,} {what}" for key, what in _GAPS.items() if self[key]]
+        if self["failed"]:
             return "**Failed**"
-        if not self.passed:
+        if not self["passed"]:
             return f"{NO_EVIDENCE}: {', '.join(gaps) or 'no such check ran'}"
         return f"**Incomplete**: {', '.join(gaps)}" if gaps else "Passed"
 
@@ -85,7 +74,7 @@ class VariantEvidence:
         self._unseen = sum(not trial.scores for trial in outcomes)
 
     def checks(self, counts: Callable[[ScoreResult], bool]) -> tuple[Tally, int]:
-        """The tally of these scores, and how many cases have one."""
+        """The tally of the scores that `counts` picks, and how many cases have one."""
         tally, cases = Tally(unseen=self._unseen), set()
         for trial in self.outcomes:
             for score in filter(counts, trial.scores):

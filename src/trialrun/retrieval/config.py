@@ -44,7 +44,7 @@ _COUNT = (Number(whole=True), "Hard negatives in the top 5.")
 
 
 def load_config(path: str | os.PathLike[str], *, trec: bool = False) -> Config:
-    """With `trec`, floors name measures such as `nDCG@10`. Raises `ConfigError`."""
+    """The gate's config. With `trec`, floors name measures like `nDCG@10`. Raises `ConfigError`."""
     floors = _scopes(Number(), trec, {}) | ({} if trec else {NEGATIVES: _COUNT})
     shape = Record(
         {

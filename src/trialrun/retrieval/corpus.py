@@ -56,11 +56,16 @@ def load_corpus(root: str | os.PathLike[str]) -> Corpus:
             problems.append(Problem(message, file))
     if problems:
         raise ConfigError(problems)
+    warnings = list(map(str, decisions))
+    if left_out:
+        more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
+        rule = "Only files that end in .md are read, and links to folders are not followed."
+        warnings.insert(0, f"left out of the corpus: {', '.join(left_out[:3])}{more}. {rule}")
     return Corpus(
         root=os.path.abspath(folder),
         documents=tuple(documents.values()),
         ids=frozenset(documents),
-        warnings=(*_describe_left_out(left_out), *map(str, decisions)),
+        warnings=tuple(warnings),
     )
 
 
@@ -89,13 +94,3 @@ def _list_files(root: str) -> tuple[Mapping[str, str], list[str]]:
             elif entry.name.lower().endswith(_OTHER_SUFFIXES):
                 left_out.append(entry.path)
     return {"/".join(parts): file for parts, file in sorted(found)}, sorted(left_out)
-
-
-def _describe_left_out(paths: list[str]) -> tuple[str, ...]:
-    if not paths:
-        return ()
-    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
-    return (
-        f"left out of the corpus: {', '.join(paths[:3])}{more}. "
-        "Only files that end in .md are read, and links to folders are not followed.",
-    )

@@ -15,7 +15,7 @@ from trialrun.core.results import combine
 from trialrun.engine.store.reader import as_run
 from trialrun.engine.store.runs import run_files
 from trialrun.reports.page_data import Fields, run_overview, suite_overview
-from trialrun.viewer.paging import CaseQuery, PagedRun, ShownSuite
+from trialrun.viewer.paging import PagedRun, ShownSuite
 
 
 class NotFoundError(Exception):
@@ -78,16 +78,6 @@ def overview(snapshot: Snapshot) -> Fields:
     return run_overview(run, [suite_overview(s.info, s.digest) for s in _suites(snapshot)])
 
 
-def cases(snapshot: Snapshot, query: CaseQuery) -> Fields:
-    with snapshot.opened() as stored:
-        return stored.cases(_suite(snapshot, query.suite), query)
-
-
-def trial(snapshot: Snapshot, suite: int, index: int) -> Fields | None:
-    with snapshot.opened() as stored:
-        return stored.detail(_suite(snapshot, suite), suite, index)
-
-
 @lru_cache(maxsize=4096)
 def listing(snapshot: Snapshot) -> Fields:
     """`state` is the verdict, or else `unfinished` or `damaged`."""
@@ -133,7 +123,7 @@ def _suites(snapshot: Snapshot) -> list[ShownSuite]:
         return stored.shown_suites()
 
 
-def _suite(snapshot: Snapshot, suite: int) -> ShownSuite:
+def shown_suite(snapshot: Snapshot, suite: int) -> ShownSuite:
     if suite >= len(suites := _suites(snapshot)):
         raise NotFoundError("The run has no such suite.")
     return suites[suite]

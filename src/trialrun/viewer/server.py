@@ -113,17 +113,20 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 def _answer(runs: Library, path: str, query: dict[str, str]) -> Any:
+    run_id = query.get("run", "")
     match path.split("/"):
         case ["", "api", "runs"]:
             return runs.runs()
         case ["", "api", "overview"]:
-            return library.overview(runs.find(query.get("run", "")))
+            return library.overview(runs.find(run_id))
         case ["", "api", "cases"]:
             page = msgspec.convert(query, CaseQuery, strict=False)
-            return library.cases(runs.find(query.get("run", "")), page)
+            with (snapshot := runs.find(run_id)).opened() as stored:
+                return stored.cases(library.shown_suite(snapshot, page.suite), page)
         case ["", "api", "trial"]:
             one = msgspec.convert(query, _TrialQuery, strict=False)
-            return library.trial(runs.find(query.get("run", "")), one.suite, one.index)
+            with (snapshot := runs.find(run_id)).opened() as stored:
+                return stored.detail(library.shown_suite(snapshot, one.suite), one.suite, one.index)
         case ["", "api", "compare"]:
             from trialrun.viewer.side_by_side import side_by_side
 
@@ -133,6 +136,6 @@ def _answer(runs: Library, path: str, query: dict[str, str]) -> Any:
 
 
 def _policy(page: str) -> str:
-    """The page's own, and the one rule that only a header can carry."""
+    """The page's own policy, and the one rule that only a header can carry."""
     (own,) = re.findall(r'<meta http-equiv="Content-Security-Policy" content="([^"]+)">', page)
     return f"{own}; frame-ancestors 'none'"

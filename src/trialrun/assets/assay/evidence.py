@@ -120,7 +120,7 @@ def gain(observed: Observed, name: str, arm: str, over: str, least: float) -> Ga
 
 
 def tokens(observed: Observed, arm: str, limit: int) -> GateResult:
-    """Even with no limit, a cost that nobody measured does not pass."""
+    """The gate on added tokens. Even with no limit, a cost that nobody measured does not pass."""
     counts = [trial.asset_tokens for trial in observed.trials(arm)]
     figure = "most that the assets added to a request"
     bar = Bar("economics", limit or 2**53, max, figure, "trials", at_least=False, unit=" tokens")

@@ -95,7 +95,7 @@ class AssayGate(Gate):
 
 
 def _added_tokens(calls: SeenRequests, bare: SeenRequests) -> int | None:
-    """Where each asset first appears, what the request took beyond the same one with no asset."""
+    """The tokens that assets added to the requests where each first appears, against `bare`."""
     seen: set[str] = set()
     total = 0
     for index, (assets, tokens) in enumerate(calls):

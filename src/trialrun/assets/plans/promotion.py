@@ -18,16 +18,13 @@ from trialrun.engine.planning import provenance
 from trialrun.engine.planning.provenance import Provenance, changed_files
 from trialrun.engine.store.reader import RunFile
 from trialrun.gates import policies
+from trialrun.gates.recipes import BY_KEY
 from trialrun.inputs.digests import hash_files
 
 # What stands in the way of a pass, and why.
 Obstacle = tuple[Verdict, str]
 
-_BARS = {
-    "passRateMin": policies.pass_rate,
-    "meanScoreMin": policies.mean,
-    "everyCase": policies.every_case,
-}
+_BARS = ("passRateMin", "meanScoreMin", "everyCase")
 
 
 def candidate_in(run: Run, suite: str | None, variant: str | None) -> tuple[Report, str]:
@@ -119,7 +116,7 @@ def stale_answers(report: Report) -> Iterator[str]:
 
 
 def _unproven(report: Report, variant: str, assets: Mapping[str, str | None]) -> Iterator[str]:
-    """Why the run may not have used these assets. Its files are known to be unchanged."""
+    """Why the run may not have used `assets`. The run's files are known to be unchanged."""
     if not assets:
         yield "no domain is selected, so there is nothing to promote"
     hashed = set()
@@ -145,7 +142,7 @@ def _unproven(report: Report, variant: str, assets: Mapping[str, str | None]) ->
 
 
 def _stored_prompts(report: Report, variant: str) -> Iterator[list[str]]:
-    """Of each trial for which a listed file is no evidence, as no code of the user's read it."""
+    """The prompts of trials where no user's code read the assets, so a listed file is no proof."""
     provider = report.suite.models.get(variant, "http/").partition("/")[0]
     is_ours = provider not in ("http", "mcp") or report.suite.assay is not None
     for index, trial in enumerate(report.outcomes):
@@ -162,7 +159,7 @@ def _split(report: Report, variant: str, mode: str, gates: list[GateResult]) -> 
     if scripted := sum(trial.evidence == "scripted" for trial in trials):
         return "not_run", f"a script stood in for the model in {count(scripted, 'trial')}"
     # A bar of 0 could not fail, so it is no bar.
-    bars = [_BARS[g.name](g.threshold) for g in gates if g.name in _BARS and g.threshold]
+    bars = [BY_KEY[g.name](g.threshold) for g in gates if g.name in _BARS and g.threshold]
     part = replace(report, outcomes=trials)
     results = [result for bar in bars or [policies.pass_rate()] for result in bar.evaluate(part)]
     if (status := combine(result.status for result in results)) != "pass":

@@ -42,8 +42,7 @@ def command(
     """
     from trialrun.audit import render
     from trialrun.audit.running import audit_run
-    from trialrun.cli.commands.rescore import suite_files_of
-    from trialrun.cli.loading import load_suites
+    from trialrun.cli.loading import load_suites, suite_files_of
     from trialrun.cli.output import Output
     from trialrun.core.score import require_amount, require_share
     from trialrun.engine.store.runs import open_run

@@ -1,14 +1,8 @@
 """`trialrun rescore`: today's checks on a stored run's transcripts. No agent runs."""
 
-import os
-from typing import TYPE_CHECKING
-
 import click
 
 from trialrun.cli import exits, options
-
-if TYPE_CHECKING:
-    from trialrun.core.report import Run
 
 
 @click.command("rescore", cls=exits.Command)
@@ -24,7 +18,7 @@ def command(
     No agent runs, and the result is stored as a new run. RUN is an id, a unique prefix of one, a
     run file, or `latest`, which is the default.
     """
-    from trialrun.cli.loading import load_suites
+    from trialrun.cli.loading import load_suites, suite_files_of
     from trialrun.cli.output import Output
     from trialrun.cli.progress import progress
     from trialrun.engine.store.runs import open_run
@@ -37,16 +31,3 @@ def command(
     with progress() as listener:
         run = rescore_run(stored, suites, listener=listener)
     return output.publish(run)
-
-
-def suite_files_of(run: "Run") -> list[str]:
-    from trialrun.core.errors import ConfigError
-
-    files = []
-    for report in run.reports:
-        path = report.suite.path
-        if path is None or not os.path.exists(path):
-            where = f"is no longer at {path}" if path else "did not come from a file"
-            raise ConfigError(f"Suite '{report.name}' {where}. Name its file with --suite PATH.")
-        files.append(path)
-    return list(dict.fromkeys(files))

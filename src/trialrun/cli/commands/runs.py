@@ -1,14 +1,8 @@
 """`trialrun runs`: lists stored runs. One that cannot be read is listed too, with the reason."""
 
-from typing import TYPE_CHECKING, Any
-
 import click
 
 from trialrun.cli import exits, options
-
-if TYPE_CHECKING:
-    from trialrun.engine.store.runs import RunListing
-    from trialrun.reports.screen import Span
 
 
 @click.command("runs", cls=exits.Command)
@@ -17,37 +11,34 @@ def command(**reports: tuple[str, ...]) -> int:
     """List stored runs, newest first."""
     from trialrun.cli.output import Output
     from trialrun.engine.store.runs import list_runs
-    from trialrun.reports.screen import Screen
+    from trialrun.reports.screen import Screen, Span, status_span
 
     output = Output(reports)
     runs = list_runs()
     screen = Screen(output.terminal)
+    titles = ("RUN", "STARTED (UTC)", "VERDICT", "PASSED", "SUITES")
+    rows: list[list[Span]] = [[(title, "quiet") for title in titles]]
+    for run in runs:
+        if run.problem:
+            rows.append([run.id, "", ("UNREADABLE", "error"), "", run.problem])
+        else:
+            started, tally = run.started_at[:19].replace("T", " "), f"{run.passed:,}/{run.trials:,}"
+            rows.append([run.id, started, status_span(run.verdict), tally, ", ".join(run.suites)])
     if runs:
-        titles = ("RUN", "STARTED (UTC)", "VERDICT", "PASSED", "SUITES")
-        screen.table([[(title, "quiet") for title in titles], *map(_row, runs)], indent="")
+        screen.table(rows, indent="")
     else:
         screen.line("No runs are stored here yet. Start one with ", ("trialrun test", "command"))
-    return output.publish_object({"runs": [_fields(run) for run in runs]})
-
-
-def _row(run: "RunListing") -> list["Span"]:
-    from trialrun.reports.screen import status_span
-
-    if run.problem:
-        return [run.id, "", ("UNREADABLE", "error"), "", run.problem]
-    started = run.started_at[:19].replace("T", " ")
-    tally = f"{run.passed:,}/{run.trials:,}"
-    return [run.id, started, status_span(run.verdict), tally, ", ".join(run.suites)]
-
-
-def _fields(run: "RunListing") -> dict[str, Any]:
-    return {
-        "run": run.id,
-        "started_at": run.started_at or None,
-        "verdict": run.verdict,
-        "suites": run.suites,
-        "passed": run.passed,
-        "trials": run.trials,
-        "file": str(run.file),
-        "problem": run.problem,
-    }
+    listed = [
+        {
+            "run": run.id,
+            "started_at": run.started_at or None,
+            "verdict": run.verdict,
+            "suites": run.suites,
+            "passed": run.passed,
+            "trials": run.trials,
+            "file": str(run.file),
+            "problem": run.problem,
+        }
+        for run in runs
+    ]
+    return output.publish_object({"runs": listed})

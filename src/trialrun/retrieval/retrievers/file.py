@@ -76,7 +76,7 @@ RETRIEVER = Record(
 
 
 def load_retriever(file: str, root: str | None) -> Retriever:
-    """Raises `ConfigError`. `root` is the corpus's folder, for `{{root}}`."""
+    """The retriever that `file` describes, or a `ConfigError`. `root` fills in `{{root}}`."""
     fields = _read(file)
     kind = next(kind for kind in _OWN_TARGET if kind in fields)
     folder = os.path.dirname(os.path.abspath(file))

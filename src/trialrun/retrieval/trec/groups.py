@@ -1,12 +1,11 @@
 """Gathers a run's lines by query, and never holds the whole run in memory."""
 
-import io
 import itertools
 import marshal
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.retrieval.trec.files import Rows, shown
@@ -31,7 +30,7 @@ class Scattered(Exception):
 
 
 def adjacent_results(run: Iterable[Rows], file: str) -> Iterator[Results]:
-    """For a run whose queries each have their lines together. Raises `Scattered` otherwise."""
+    """Each query's results, if each has its lines together. Raises `Scattered` otherwise."""
     seen: set[bytes] = set()
     current: Results | None = None
     for rows in run:
@@ -60,10 +59,18 @@ def adjacent_results(run: Iterable[Rows], file: str) -> Iterator[Results]:
 
 
 def scattered_results(run: Iterable[Rows]) -> Iterator[Results]:
-    """For a run in any order."""
+    """Each query's results, from a run in any order, by way of a temporary file."""
+    held: dict[bytes, list[Any]] = defaultdict(list)
+    # Each part on disk names the offset and size of the one before, so memory holds only the last.
+    latest: dict[bytes, tuple[int, int]] = {}
     with tempfile.TemporaryFile() as stream:
-        shelf = _Shelf(stream)
-        held: dict[bytes, list[Any]] = defaultdict(list)
+
+        def spill() -> None:
+            for query, part in held.items():
+                record = marshal.dumps((latest.get(query), part))
+                latest[query] = (stream.tell(), stream.write(record))
+            held.clear()
+
         waiting = 0
         for rows in run:
             entries = zip(rows.documents, rows.scores, rows.lines, strict=True)
@@ -71,34 +78,14 @@ def scattered_results(run: Iterable[Rows]) -> Iterator[Results]:
                 held[query] += entry
             waiting += len(rows.queries)
             if waiting >= HELD_LINES:
-                shelf.take_over(held)
+                spill()
                 waiting = 0
-        shelf.take_over(held)
-        for query in shelf.latest:
-            flat = shelf.read(query)
+        spill()
+        for query, place in latest.items():
+            parts = []
+            while place:
+                stream.seek(place[0])
+                place, part = marshal.loads(stream.read(place[1]))
+                parts.append(part)
+            flat = list(itertools.chain.from_iterable(reversed(parts)))
             yield Results(query, flat[::3], flat[1::3], flat[2::3])
-
-
-class _Shelf:
-    """Lists on disk. Each part names the place of the one before, so memory holds only the last."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.latest: dict[bytes, tuple[int, int]] = {}
-
-    def take_over(self, held: dict[bytes, list[Any]]) -> None:
-        offset = self._stream.seek(0, io.SEEK_END)
-        for query, part in held.items():
-            size = self._stream.write(marshal.dumps((self.latest.get(query), part)))
-            self.latest[query] = (offset, size)
-            offset += size
-        held.clear()
-
-    def read(self, query: bytes) -> list[Any]:
-        parts = []
-        place: tuple[int, int] | None = self.latest[query]
-        while place is not None:
-            self._stream.seek(place[0])
-            place, part = marshal.loads(self._stream.read(place[1]))
-            parts.append(part)
-        return list(itertools.chain.from_iterable(reversed(parts)))
