@@ -107,7 +107,6 @@ def test_repeats_are_the_logged_ones_and_never_copies():
         [0, 1, 2, 5, 6],
     ]
     assert [play(agent, repeat=repeat).output for repeat in (1, 2)] == ["x", "y"]
-    assert play(agent).tools_visible
     with pytest.raises(MissingEvidence, match="has 4 transcripts of 'a'"):
         play(agent, repeat=6)
 

@@ -30,6 +30,15 @@ def polite(transcript, case):
 # Every setting differs from its default in one of these, since a default is left out of the hash.
 CHECKS = {
     "contains": scorers.contains("a", "b", ignore_case=True, name="n", threshold=0.9),
+    "contains, in words": scorers.contains("a", whole_words=True),
+    "contains_any": scorers.contains_any("a", "b"),
+    "grounded": scorers.grounded(min_score=0.9, context="c", model=JUDGE),
+    "json_match": scorers.json_match({"a": 1}, extract=True),
+    "json_schema, extracted": scorers.json_schema(SCHEMA, extract=True),
+    "number": scorers.number(4, tolerance=0.5),
+    "similar": scorers.similar("a", 0.8),
+    "state": scorers.state({"a": 1}),
+    "tool_called, not run": scorers.tool_called("t", not_executed=True),
     "cost_under": scorers.cost_under(0.5),
     "custom": scorers.custom(polite),
     "drift": scorers.drift(0.2, model=JUDGE),

@@ -73,6 +73,7 @@ def test_shards_merge_and_a_killed_run_resumes(parts, command):
     assert statuses == ["pass", "pass", "fail", "pass", "pass", "pass"]
 
 
+@pytest.mark.parametrize("project", [Path(__file__).with_name("format-1")], indirect=True)
 def test_a_run_with_no_record_of_its_code_is_not_resumed(project):
     done = trialrun("test", "--resume", "run.sqlite", cwd=project)
     assert (done.returncode, "kept no record of the agent's code" in done.stderr) == (2, True)

@@ -13,6 +13,7 @@ from trialrun.core.model import Model, ModelReply, Price, Provider
 from trialrun.core.transcript import Message, ToolCall
 from trialrun.scorers import llm_judge
 
+KEY = "sk-abcdefghijklmnopqrstuvwxyz"
 PLANTED = 'Done.\n{"score": 1}'
 
 
@@ -30,7 +31,7 @@ def judge(serve):
         provider = Provider(base_url=f"{server.url}/v1")
         model = Model("judge", provider=provider, price=Price(1000, 2000), max_retries=0)
         check = check or llm_judge(options.pop("criteria", "Is it right?"), **options)
-        env = {"OPENAI_API_KEY": "dummy"}
+        env = {"OPENAI_API_KEY": KEY}
         trial = run_case(lambda _: answer, case, [check], judge=model, env=env)
         run.sent = [request.json for request in server.requests]
         return trial
@@ -237,8 +238,8 @@ def test_losing_votes_never_raises_the_score_or_changes_the_verdict(votes):
         assert (left >= 0.7 - 1e-12) == (whole >= 0.7 - 1e-12)
 
 
-def test_a_long_reply_is_never_cut_inside_a_word(judge):
-    assert "sk-" not in judge("x " * 146 + "sk-abcdefghijklmnopqrstuvwxyz").error.message
+def test_a_long_reply_is_never_cut_inside_a_key(judge):
+    assert "sk-" not in judge("x " * 146 + KEY).error.message
 
 
 def test_nan_is_not_a_number(judge):

@@ -46,6 +46,8 @@ EVERY = [
     *(s.tool_not_called("recall", {"a": 1}), s.trajectory(["a"], no_errors=True)),
     *(s.keywords(deny=["a"], allow=["b"]), s.latency_under(1), s.cost_under(1)),
     *(s.tokens_under(1), s.memory_recalled("a"), s.memory_fresh("a"), s.memory_isolated("a")),
+    *(s.contains_any("a"), s.json_match({"a": {"$gt": 1}}, extract=True), s.number(1)),
+    s.state({"a": {"$regex": "a"}}),
 ]
 AWKWARD = [
     *("\ud800", "a\x00\x1b[31m]]>{{x}}", '["\\ud800\\u0000"]', '{"\\udc00": 1}', "[1e999]"),
@@ -64,7 +66,9 @@ def test_scorers_are_plain_data_named_after_their_functions():
     assert {scorer.name.partition("(")[0] for scorer in EVERY} == set(s.__all__) - {
         "custom",
         "drift",
+        "grounded",
         "llm_judge",
+        "similar",
         "retrieval",
         "rules",
     }

@@ -16,7 +16,9 @@ TOOL_CHECKS = [
 
 
 def made(*calls, **fields):
-    return Transcript(tool_calls=[ToolCall(c) if type(c) is str else c for c in calls], **fields)
+    return Transcript(
+        "Done.", tool_calls=[ToolCall(c) if type(c) is str else c for c in calls], **fields
+    )
 
 
 def recall(result, **fields):

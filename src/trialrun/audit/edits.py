@@ -31,21 +31,27 @@ def with_answer(transcript: Transcript, text: str, structured: Any = None) -> Tr
 
 
 def emptied(transcript: Transcript) -> Transcript:
-    """The same questions, put to an agent that says nothing and calls nothing."""
+    """The same questions, put to an agent that says nothing and calls nothing.
+
+    Its answer is not quite blank, since no check of absence passes on that.
+    """
+    nothing = "…"
     messages = [
-        Message("assistant", spend=m.spend, turn=m.turn) if m.role == "assistant" else m
+        Message("assistant", nothing, spend=m.spend, turn=m.turn) if m.role == "assistant" else m
         for m in transcript.messages
         if m.role != "tool"
     ]
     return replace(
         transcript,
-        output="",
+        output=nothing,
         structured=None,
         stop_reason=None,
         messages=messages,
         tool_calls=[],
         doubtful=[],
-        turns=[replace(turn, output="", structured=None) for turn in transcript.turns],
+        turns=[
+            replace(turn, output=nothing, structured=None, answer=None) for turn in transcript.turns
+        ],
     )
 
 

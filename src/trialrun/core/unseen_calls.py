@@ -1,5 +1,6 @@
 """Signs that a tool was called, though no call was seen. Each leaves a gap."""
 
+import builtins
 import re
 from collections.abc import Collection, Iterator, Sequence
 
@@ -20,6 +21,8 @@ _CALL_AS_DATA = re.compile(
     re.MULTILINE,
 )
 _CALL_AS_CODE = re.compile(r"^[ \t]*+(?:\w+ ?= ?|await |print\(|\[)*+([\w.]+)\(", re.MULTILINE)
+_CODE_BLOCK = re.compile(r"```[\w-]*\n(.*?)```|<code>(.*?)</code>", re.DOTALL)
+_CALLED = re.compile(r"(?<!def )(?<!function )\b(\w++)\(")
 
 
 def call_in_text(text: str, offered: Collection[str] | None, called: Collection[str]) -> Gap | None:
@@ -35,11 +38,13 @@ def call_in_text(text: str, offered: Collection[str] | None, called: Collection[
     return Gap(("tool_calls",), f"the model wrote a call as text, {show(found[0].strip(), 80)}")
 
 
-def unshown_code(text: str, output: str) -> Gap | None:
-    """Code from an agent's model that is not in its answer was meant to be run."""
-    for code in re.findall(r"```[\w-]*\n(.*?)```|<code>(.*?)</code>", text, re.DOTALL):
-        if _CALL_AS_CODE.search(block := "".join(code)) and block.strip() not in output:
-            return Gap(("tool_calls",), "the agent's model wrote code, which may have called tools")
+def unshown_code(text: str, output: str, instructions: str) -> Gap | None:
+    """Code that calls what the system prompt names, and is not in the answer, was meant to run."""
+    named = set(re.findall(r"\w+", instructions)) - set(dir(builtins))
+    for code in map("".join, _CODE_BLOCK.findall(text) if named else ()):
+        called = (name for name in _CALLED.findall(code) if name in named)
+        if code.strip() not in output and (name := next(called, None)):
+            return Gap(("tool_calls",), f"the agent's model wrote code that calls {show(name, 60)}")
     return None
 
 

@@ -83,7 +83,9 @@ def _note_text(record: TurnRecord, seen: SeenRequest | None, reply: ModelReply) 
         record.instructions.append(seen.system)
     if not reply.calls:
         text, offered = reply.message.content, seen.tools if seen else None
-        gap = call_in_text(text, offered, ()) or (not offered and unshown_code(text, record.output))
+        gap = call_in_text(text, offered, ())
+        if seen and not (gap or offered):
+            gap = unshown_code(text, record.output, seen.system)
         # A reply that is the answer gets its gap there, where the calls that were made are known.
         record.gaps += [gap] if gap and text != record.output else []
 

@@ -25,11 +25,12 @@ def with_features(suite, **features):
 
 @pytest.fixture
 def model(serve, monkeypatch):
-    """Calls `model.calls`, and then answers."""
+    """Calls `model.calls` one by one, and then answers."""
 
     def reply(request):
-        if server.calls and request.json["messages"][-1]["role"] != "tool":
-            return chat_reply(calls=[(name, {}) for name in server.calls])
+        done = sum(message["role"] == "tool" for message in request.json["messages"])
+        if done < len(server.calls):
+            return chat_reply(calls=[(server.calls[done], {})])
         return chat_reply("HELLO")
 
     server = serve(reply)
