@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import trialrun
+from support.servers import chat_reply
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -77,3 +78,18 @@ def test_shards_merge_and_a_killed_run_resumes(parts, command):
 def test_a_run_with_no_record_of_its_code_is_not_resumed(project):
     done = trialrun("test", "--resume", "run.sqlite", cwd=project)
     assert (done.returncode, "kept no record of the agent's code" in done.stderr) == (2, True)
+
+
+def test_an_old_judges_recording_replays_with_a_warning_until_it_is_made_anew(tmp_path, serve):
+    folder = shutil.copytree(Path(__file__).with_name("judged-1"), tmp_path / "project")
+    judge = serve(lambda _: chat_reply('{"reasoning": "It is Welsh.", "score": 1}'))
+    for flags, is_warned in (([], True), (["--record"], False), ([], False)):
+        done = trialrun("test", *flags, cwd=folder, env={"MODEL_URL": judge.url})
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert ("ask the judge anew" in " ".join(done.stdout.split())) is is_warned
+    sent = sorted((request.body.decode() for request in judge.requests), key=lambda b: "Welsh" in b)
+    assert ("image" in sent[0], "Answer in Welsh." in sent[1], "<think>" in sent[1]) == (
+        True,
+        True,
+        False,
+    )
