@@ -50,9 +50,14 @@ def is_secret_name(name: str, *, in_data: bool = False) -> bool:
 
 
 def _spellings(value: str) -> Iterator[str]:
-    """A secret as JSON, a URL and base64 write it, also JSON inside JSON."""
+    """A secret as JSON, a URL and base64 write it."""
+    yield value
     escaped = [json.dumps(value, ensure_ascii=only)[1:-1] for only in (False, True)]
-    yield from (value, *escaped, escaped[1].replace("/", "\\/"), json.dumps(escaped[1])[1:-1])
+    for form in (*escaped, escaped[1].replace("/", "\\/")):
+        # JSON inside JSON, as a tool's arguments are, and that quoted in a check's reason.
+        for _ in range(3):
+            yield form
+            form = json.dumps(form, ensure_ascii=False)[1:-1]
     data = value.encode(errors="backslashreplace")
     for form in (quote(data, safe=""), quote(data), quote_plus(data)):
         yield from (form, re.sub("%..", lambda found: found[0].lower(), form))
