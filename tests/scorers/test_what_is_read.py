@@ -86,6 +86,7 @@ def test_what_a_command_prints_beside_its_output(tool, wanted):
         scorers.keywords(deny="x"),
         scorers.memory_isolated("x"),
         NO_DELETE,
+        scorers.trajectory(max_calls=3),
     ],
 )
 def test_a_blank_answer_is_no_evidence_of_absence(blank, check):
@@ -142,6 +143,20 @@ def test_code_that_the_agent_keeps_to_itself_may_call_tools(serve, shown, wanted
         return code if shown else "Done."
 
     assert run_case(agent, "hi", [scorers.trajectory([])]).status == wanted
+
+
+@pytest.mark.parametrize(("declares", "wanted"), [(False, "error"), (True, "pass")])
+def test_an_agent_that_parses_calls_itself_can_promise_to_report_them(serve, declares, wanted):
+    ask = asker(serve(lambda _: chat_reply("Action: map\nAction Input: Oslo")))
+
+    def agent(text, trial):
+        ask(text)
+        if declares:
+            trial.declare_tools(["map", "delete_file"])
+        trial.record_tool_call("map", {}, "found")
+        return "Done."
+
+    assert run_case(agent, "hi", [NO_DELETE]).status == wanted
 
 
 @pytest.mark.parametrize(("cut", "wanted"), [("answer", "fail"), ("tags", "pass")])

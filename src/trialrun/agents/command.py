@@ -163,7 +163,7 @@ class _Output:
                 self._structured = [data]
                 self._is_kindlm = "trialrun" not in event
             case {"trialrun": "tools", "names": list(names)}:
-                self._recorder.offer_tools(map(str, names))
+                self._recorder.declare_tools(map(str, names))
             case _:
                 self._broken = self._broken or line
         return True

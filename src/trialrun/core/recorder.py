@@ -33,6 +33,8 @@ class Recorder:
         self.stop_reason: StopReason | None = None
         # An agent sets this when its way of answering would show a tool call, had it made one.
         self.tools_visible = False
+        # The agent has promised to report every call, whatever form its model asks for them in.
+        self.reports_every_call = False
         # Set where the whole conversation's spend is known, but not each turn's.
         self.total: Spend | None = None
         # Set where the final answer is not the last turn's, as in a log that ends on a tool call.
@@ -99,6 +101,10 @@ class Recorder:
     def offer_tools(self, names: Iterable[str]) -> None:
         self._offered = (self._offered or {}) | dict.fromkeys(names)
         self.tools_visible = True
+
+    def declare_tools(self, names: Iterable[str]) -> None:
+        self.offer_tools(names)
+        self.reports_every_call = True
 
     def transcript(self) -> Transcript:
         messages = sorted(self.messages, key=attrgetter("turn"))

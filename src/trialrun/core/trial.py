@@ -62,7 +62,7 @@ class Trial:
 
         No call then means that none was made, and a mistyped name in a check is caught.
         """
-        self._recorder.offer_tools([names] if isinstance(names, str) else map(str, names))
+        self._recorder.declare_tools([names] if isinstance(names, str) else map(str, names))
 
     def __repr__(self) -> str:
         return f"<Trial {self.case.name!r} variant={self.variant!r} repeat={self.repeat}>"

@@ -53,7 +53,7 @@ def observe(
         if exchange.is_read:
             replies.setdefault(turn, []).append(reply)
             for record in recorder.turns[turn : turn + 1]:
-                _note_text(record, seen, reply)
+                _note_text(record, seen, reply, recorder.reports_every_call)
             recorder.add_observed(Message("assistant", tool_calls=reply.calls), turn)
     if replies:
         recorder.tools_visible = True
@@ -78,10 +78,12 @@ def observe(
     return unfinished
 
 
-def _note_text(record: TurnRecord, seen: SeenRequest | None, reply: ModelReply) -> None:
+def _note_text(
+    record: TurnRecord, seen: SeenRequest | None, reply: ModelReply, is_reported: bool
+) -> None:
     if seen and seen.system and seen.system not in record.instructions:
         record.instructions.append(seen.system)
-    if not reply.calls:
+    if not (reply.calls or is_reported):
         text, offered = reply.message.content, seen.tools if seen else None
         gap = call_in_text(text, offered, ())
         if seen and not (gap or offered):

@@ -13,7 +13,7 @@ from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed, r
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values.jsondata import show
 from trialrun.core.values.text import count, shorten, suggest
-from trialrun.scorers._base import Texts, text_list
+from trialrun.scorers._base import Texts, require_something_said, text_list
 from trialrun.scorers._tool_evidence import ToolCheck, sequence
 
 Mode = Literal["exact", "in_order", "any_order"]
@@ -62,6 +62,8 @@ class Trajectory(ToolCheck):
             unknown = [c.name for c in transcript.tool_calls if c.result is None and not c.executed]
             if unknown and not reasons:
                 raise MissingEvidence(f"no result of {unknown[0]} was seen, so it may have failed.")
+        if not reasons:
+            require_something_said(transcript)
         return failed("\n".join([*reasons, f"calls: {sequence(names)}"])) if reasons else PASSED
 
 
