@@ -2,10 +2,12 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 from support.commands import trialrun, write
+from support.corpora import PLAIN, linked_corpus, related_queries
 
 RAC = """
 retriever: 1
@@ -45,3 +47,14 @@ def test_the_rankings_and_figures_are_those_of_the_fixture(third_party_data, opt
     assert ours["metrics"] == json.loads((data / "baseline.json").read_bytes())
     returned = [[entry["returned"] for entry in card["per_query"]] for card in (ours, theirs)]
     assert returned[0] == returned[1]
+
+
+@pytest.mark.opt_in("TRIALRUN_TEST_RAC")
+def test_links_by_alias_are_those_that_rac_finds():
+    write("queries.json", json.dumps(related_queries(linked_corpus(60, PLAIN))))
+    inputs = ["--root", "corpus", "--queries", "queries.json", "--json"]
+    env = os.environ | dict.fromkeys(("XDG_CONFIG_HOME", "XDG_STATE_HOME"), os.getcwd())
+    theirs = subprocess.check_output([os.environ["TRIALRUN_TEST_RAC"], "eval", *inputs], env=env)
+    cards = map(json.loads, (trialrun("retrieval", *inputs).stdout, theirs))
+    ours, theirs = ([row["returned"] for row in card["per_query"]] for card in cards)
+    assert ours == theirs

@@ -100,7 +100,7 @@ from trialrun.inputs.envfile import load_env_file
 from trialrun.retrieval.corpus import load_corpus
 load_env_file(".env", required=True)
 [case] = trialrun.load_suite("s.yaml").cases
-print(json.dumps([case.input, *case.scorers[0][0].texts, *load_corpus("docs").ids]))
+print(json.dumps([case.input, *case.scorers[0][0].texts, *load_corpus("docs").aliases.ids]))
 """
 
 

@@ -15,7 +15,7 @@ def test_the_hash_sorts_by_components_and_leaves_hidden_files_out():
         write(f"c/{name}", name)
     expected = hashlib.sha256(b"a/z.md\0a/z.md\0a-b.md\0a-b.md\0").hexdigest()
     assert corpus_hash("c") == f"sha256:{expected}"
-    assert load_corpus("c").ids == {"z", "a-b"}
+    assert load_corpus("c").aliases.ids == {"z", "a-b"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -39,7 +39,7 @@ def test_marks_and_line_endings_change_nothing(encoding, ending):
 )
 def test_the_id_is_text_and_defaults_to_the_stem(text, expected):
     write("note.md", text)
-    assert load_corpus(".").ids == {expected}
+    assert load_corpus(".").aliases.ids == {expected}
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ from trialrun.assets.plans.replay_engine import REPLAY_MODES, Replay, replay
 from trialrun.assets.plans.route_cards import RouteCard
 from trialrun.assets.plans.routing import REVIEW_LADDER, resolve_route
 from trialrun.core.domain import Domain
+from trialrun.core.results import GateResult
 from trialrun.inputs.domains import extract_rules, parse_domain
 from trialrun.measures.rules import RuleResult
 
@@ -44,6 +45,7 @@ __all__ = [
     "ConsumerIndex",
     "Domain",
     "Evaluator",
+    "GateResult",
     "LoadedAsset",
     "Observation",
     "Persona",

@@ -1,6 +1,7 @@
 """A domain is checked whole when it is read, since a misspelt rule would just never match."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from trialrun.core.domain import OPERATORS, Condition, Domain, Effect, Rule
@@ -139,7 +140,14 @@ def parse_domains(given: DomainLike | Iterable[DomainLike]) -> list[Domain]:
         if not isinstance(item, Domain | Mapping):
             found = jsondata.show(item, 60)
             raise ConfigError(f"{found} is not a domain. Load it with assets.load_domain first.")
-    return [parse_domain(item) for item in items]
+    return list(map(_named_domain, items))
+
+
+def _named_domain(given: DomainLike) -> Domain:
+    """In `{id, data}`, the outer id names the domain."""
+    if isinstance(given, Domain) or "schemaVersion" in given or not given.keys() >= {"id", "data"}:
+        return parse_domain(given)
+    return replace(parse_domain(given["data"]), id=read_shape(Text(), given["id"], "domain.id"))
 
 
 def extract_rules(domain: DomainLike) -> tuple[Rule, ...]:

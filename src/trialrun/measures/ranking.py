@@ -6,8 +6,10 @@ first rank, and still takes up its place.
 
 import math
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from trialrun.core.values.text import nearest
 
@@ -15,6 +17,13 @@ from trialrun.core.values.text import nearest
 Hits = Sequence[tuple[int, int]]
 # The grade of every relevant id, returned or not, highest first.
 Ideal = Sequence[int]
+
+
+class Irrelevant(NamedTuple):
+    """The ids of grade 0: the ranks of those that were returned, best first, and how many exist."""
+
+    ranks: Sequence[int]
+    total: int
 
 
 @dataclass(frozen=True)
@@ -29,10 +38,15 @@ class Measure:
         return self.family if self.k is None else f"{self.family}@{self.k}"
 
     def __call__(self, ranked: Sequence[str], grades: Mapping[str, int]) -> float:
-        return self.of_hits(hits_in(ranked[: self.k], grades), ideal_of(grades))
+        unwanted = {id: 1 for id, grade in grades.items() if grade == 0}
+        irrelevant = Irrelevant([rank for rank, _ in hits_in(ranked, unwanted)], len(unwanted))
+        return self.of_hits(hits_in(ranked[: self.k], grades), ideal_of(grades), irrelevant)
 
-    def of_hits(self, hits: Hits, ideal: Ideal) -> float:
-        """For a caller that takes several measures of one ranking."""
+    def of_hits(self, hits: Hits, ideal: Ideal, irrelevant: Irrelevant | None = None) -> float:
+        """For several measures of one ranking. Only Bpref needs `irrelevant`."""
+        if self.family == "Bpref":
+            assert irrelevant is not None
+            return _bpref(hits, ideal, irrelevant) if hits else 0.0
         if self.k is not None:
             hits = [hit for hit in hits if hit[0] <= self.k]
         return _FORMULAS[self.family](hits, ideal, self.k) if hits else 0.0
@@ -56,28 +70,30 @@ def violations(ranked: Sequence[str], must_not_return: Iterable[str], k: int = 5
 def parse_measure(name: str) -> Measure:
     """Read a name such as `nDCG@10`. Raises `ValueError`, which offers the nearest name."""
     family, at, cutoff = name.partition("@")
-    if family not in _FORMULAS:
+    if family not in _FAMILIES:
         raise ValueError(f"'{name}' is not a measure. {_offer(name)}")
     if not at and family not in _NEED_CUTOFF:
         return Measure(family)
-    if family == "Rprec":
-        raise ValueError(f"'{name}' has a cutoff, which Rprec does not take. Write Rprec.")
+    if family in _NO_CUTOFF:
+        raise ValueError(f"'{name}' has a cutoff, which {family} does not take. Write {family}.")
     if not re.fullmatch(r"[1-9][0-9]{0,8}", cutoff):
         raise ValueError(f"'{name}' needs a cutoff of 1 or more. Write it like {family}@10.")
     return Measure(family, int(cutoff))
 
 
 def _offer(name: str) -> str:
-    known = "The measures are P@k, R@k, RR, RR@k, AP, AP@k, nDCG, nDCG@k, Rprec and Success@k."
+    known = (
+        "The measures are P@k, R@k, RR, RR@k, AP, AP@k, nDCG, nDCG@k, Rprec, Bpref and Success@k."
+    )
     cutoff = re.search(r"[0-9]*\Z", name)
     digits = cutoff[0] if cutoff else ""
-    spellings = {family.lower(): family for family in _FORMULAS} | _OTHER_NAMES
+    spellings = {family.lower(): family for family in _FAMILIES} | _OTHER_NAMES
     near = nearest(name.removesuffix(digits).rstrip("@_.").lower(), spellings)
     if near is None:
         return known
     family = spellings[near]
     k = digits.lstrip("0") or ("10" if family in _NEED_CUTOFF else "")
-    offered = f"{family}@{k}" if k and family != "Rprec" else family
+    offered = f"{family}@{k}" if k and family not in _NO_CUTOFF else family
     return f"Did you mean '{offered}'? {known}"
 
 
@@ -97,6 +113,11 @@ def _r_precision(hits: Hits, ideal: Ideal, k: int | None) -> float:
     return sum(rank <= len(ideal) for rank, _ in hits) / len(ideal)
 
 
+def _bpref(hits: Hits, ideal: Ideal, irrelevant: Irrelevant) -> float:
+    above = (min(bisect_left(irrelevant.ranks, rank), len(ideal)) for rank, _ in hits)
+    return sum(1 - n / min(irrelevant.total, len(ideal)) if n else 1 for n in above) / len(ideal)
+
+
 # Each is given at least one hit, and none below the cutoff.
 _FORMULAS: dict[str, Callable[[Hits, Ideal, int | None], float]] = {
     "P": lambda hits, ideal, k: len(hits) / (k or 1),
@@ -107,6 +128,8 @@ _FORMULAS: dict[str, Callable[[Hits, Ideal, int | None], float]] = {
     "Rprec": _r_precision,
     "Success": lambda hits, ideal, k: 1.0,
 }
+_FAMILIES = (*_FORMULAS, "Bpref")
+_NO_CUTOFF = ("Rprec", "Bpref")
 _NEED_CUTOFF = ("P", "R", "Success")
 _OTHER_NAMES = {
     **dict.fromkeys(("map", "map_cut"), "AP"),

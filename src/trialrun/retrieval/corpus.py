@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.values.templates import from_system
 from trialrun.inputs.text import read_bytes, read_text
+from trialrun.retrieval.aliases import Aliases
 from trialrun.retrieval.markdown import Document, parse_document
 
 _OTHER_SUFFIXES = (".md", ".markdown", ".mdx")
@@ -19,7 +20,7 @@ class Corpus:
 
     root: str
     documents: tuple[Document, ...]
-    ids: frozenset[str]
+    aliases: Aliases
     warnings: tuple[str, ...]
 
 
@@ -64,7 +65,7 @@ def load_corpus(root: str | os.PathLike[str]) -> Corpus:
     return Corpus(
         root=os.path.abspath(folder),
         documents=tuple(documents.values()),
-        ids=frozenset(documents),
+        aliases=Aliases(documents.values()),
         warnings=tuple(warnings),
     )
 

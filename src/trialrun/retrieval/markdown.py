@@ -32,6 +32,7 @@ _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
 _HEADING = re.compile(r" {0,3}(#{1,6})(?:\s+(.*)|$)")
 _UNDERLINE = re.compile(r" {0,3}(=+|-+)\s*$")
 _FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_NUMBERED = re.compile(r"(?:[A-Za-z]+-[0-9]+)?")
 _LIST_MARKER = re.compile(r"\s*(?:[-*+]|\d+[.)])\s+(?:\[[ xX]\]\s+)?")
 
 
@@ -40,6 +41,8 @@ class Document:
     """`path` is relative to the corpus. `references` are lines under a relationship heading."""
 
     id: str
+    # Each name that it answers to, its id included, with its case folded.
+    aliases: tuple[str, ...]
     path: str
     type: str | None
     title: str
@@ -57,12 +60,14 @@ def parse_document(text: str, path: str, file: str) -> Document:
     title = " ".join(_words(front.get("title")))
     headings, body, references = [], [], []
     relationship, relationship_level = None, 0
+    name = declared = ""
     for level, line, is_code in _lines(content):
         if not level:
             body.append(line)
             if relationship is not None and not is_code:
-                marker = _LIST_MARKER.match(line)
-                references.append((relationship, line[marker.end() if marker else 0 :].strip()))
+                references.append((relationship, _item(line)))
+            if name == "id" and not declared:
+                declared = _item(line).strip("`*")
             continue
         if level == 1 and title in ("", line):
             title = line
@@ -72,8 +77,11 @@ def parse_document(text: str, path: str, file: str) -> Document:
             relationship, relationship_level = RELATIONSHIPS.index(name), level
         elif level <= relationship_level:
             relationship = None
+    stem = PurePosixPath(path).stem
+    names = (identity.get("id"), declared, *_NUMBERED.findall(stem)[:1], stem)
     return Document(
-        id=identity.get("id", PurePosixPath(path).stem),
+        id=identity.get("id", stem),
+        aliases=tuple(dict.fromkeys(alias.casefold() for alias in names if alias)),
         path=path,
         type=identity.get("type"),
         title=title,
@@ -82,6 +90,11 @@ def parse_document(text: str, path: str, file: str) -> Document:
         body="\n".join(body),
         references=tuple(references),
     )
+
+
+def _item(line: str) -> str:
+    marker = _LIST_MARKER.match(line)
+    return line[marker.end() if marker else 0 :].strip()
 
 
 def _split(text: str, file: str) -> tuple[Mapping[str, Any], str]:

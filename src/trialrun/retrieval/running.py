@@ -17,10 +17,12 @@ from trialrun.core.score import PASSED, Score, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata
 from trialrun.engine.run.listener import Listener
+from trialrun.retrieval.aliases import Aliases
 from trialrun.retrieval.config import Baseline, Config
 from trialrun.retrieval.corpus import Corpus, corpus_hash, load_corpus
 from trialrun.retrieval.gate import RetrievalGate
 from trialrun.retrieval.queries import Query, load_queries, query_set_hash
+from trialrun.retrieval.retrievers.base import problem_with
 from trialrun.retrieval.retrievers.choice import Retriever, retriever_for
 from trialrun.retrieval.scorecard import Row, Scorecard, metadata, score_query
 from trialrun.suite.facade import Origin, Suite
@@ -37,8 +39,8 @@ class _Asking(Agent):
 
     runs_in_process = True
 
-    def __init__(self, retriever: Retriever, queries: Sequence[Query]) -> None:
-        self._retriever = retriever
+    def __init__(self, retriever: Retriever, queries: Sequence[Query], aliases: Aliases) -> None:
+        self._retriever, self._id_of = retriever, aliases.id_of
         self._queries = {query.id: query for query in queries}
         self.rows: dict[str, Row] = {}
 
@@ -55,13 +57,13 @@ class _Asking(Agent):
         query = self._queries[session.trial.case.name]
         session.recorder.begin_turn(query.query)
         returned = await self._retriever.retrieve(query, session)
-        self.rows[query.id] = score_query(query, returned)
+        self.rows[query.id] = score_query(query, returned, None, self._id_of)
         session.recorder.answer(jsondata.as_text(returned[:10]), returned)
 
     def rows_of(self, report: Report) -> Iterable[Row]:
         for query, trial in zip(self._queries.values(), report.trials, strict=True):
             if trial.error:
-                yield score_query(query, (), trial.error.message)
+                yield score_query(query, (), trial.error.message, self._id_of)
             else:
                 yield replace(self.rows[query.id], returned=trial.transcript.structured)
 
@@ -83,8 +85,7 @@ class Ranked(Scorer):
         if not row.values["p_at_1"]:
             faults.append("no relevant id comes first")
         if row.values["r_at_5"] < row.best["r_at_5"]:
-            absent = [document for document in row.query.wanted if document not in row.returned[:5]]
-            faults.append(f"the top 5 lacks {', '.join(absent)}")
+            faults.append(f"the top 5 lacks {', '.join(row.missed)}")
         return failed("; ".join(faults)) if faults else PASSED
 
 
@@ -100,7 +101,9 @@ class Benchmark:
             lambda: None if root is None else load_corpus(root),
         )
         self._retriever = retriever_for(retriever, corpus)
-        if problems := self._retriever.problems(self._queries):
+        self._aliases = corpus.aliases if corpus else Aliases()
+        problems = self._retriever.problems(self._queries)
+        if problems := problems + _contradictions(self._queries, self._aliases):
             raise ConfigError(
                 problem._replace(file=problem.file or queries) for problem in problems
             )
@@ -121,7 +124,7 @@ class Benchmark:
         timeout: float,
         listener: Listener | None = None,
     ) -> tuple[Scorecard, Run]:
-        agent = _Asking(self._retriever, self._queries)
+        agent = _Asking(self._retriever, self._queries, self._aliases)
         scorecards: list[Scorecard] = []
 
         def scorecard_of(report: Report) -> Scorecard:
@@ -185,12 +188,20 @@ def load_all(*loaders: Callable[[], Any]) -> list[Any]:
     return loaded
 
 
+def _contradictions(queries: Sequence[Query], aliases: Aliases) -> list[Problem]:
+    return [
+        problem_with(query, f"has '{name}' in must_not_return, and as relevant too. Keep one.")
+        for query in queries
+        for name in query.must_not_return
+        if aliases.id_of(name) in map(aliases.id_of, query.wanted)
+    ]
+
+
 def _warnings(queries: Sequence[Query], corpus: Corpus) -> list[str]:
-    known = set(corpus.ids)
     return [*map(str, corpus.warnings)] + [
-        f"query {query.id}: the {field} id '{document}' is not in the corpus"
+        f"query {query.id}: the {field} id '{document}' {corpus.aliases.complaint(document)}"
         for query in queries
         for field, ids in (("relevant", query.wanted), ("must_not_return", query.must_not_return))
         for document in ids
-        if document not in known
+        if not corpus.aliases.resolve(document)
     ]

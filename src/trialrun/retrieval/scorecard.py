@@ -1,15 +1,16 @@
 """Each query's figures, and their means. A mean that a missing result belongs to is `None`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from trialrun.core.version import __version__
 from trialrun.gates.evidence import Reading, fold, mean
 from trialrun.measures.grouping import grouped
-from trialrun.measures.ranking import parse_measure, violations
+from trialrun.measures.ranking import hits_in, ideal_of, parse_measure, violations
 from trialrun.retrieval.queries import Query
 
 CUTOFFS = (1, 3, 5)
@@ -46,6 +47,8 @@ class Row:
     best: Mapping[str, float] = field(default_factory=dict)
     query: Query | None = None
     returned: Sequence[str] = ()
+    # Relevant ids that are not in the top 5, and hard negatives that are.
+    missed: Sequence[str] = ()
     violations: Sequence[str] = ()
     error: str | None = None
 
@@ -60,23 +63,35 @@ class Row:
         return self.query.category if scope == "by_category" else self.query.tool
 
 
-def score_query(query: Query, returned: Sequence[str], error: str | None = None) -> Row:
-    perfect = sorted(query.wanted, key=lambda document: -query.relevant[document])
-    best = _measure(query, perfect)
+def score_query(
+    query: Query,
+    returned: Sequence[str],
+    error: str | None = None,
+    id_of: Callable[[str], str] = str,
+) -> Row:
+    """Names compare by `id_of`, so the query and the retriever may use different aliases."""
+    grades = {
+        id_of(name): grade for name, grade in sorted(query.relevant.items(), key=itemgetter(1))
+    }
+    best = _measure(grades, sorted(grades, key=lambda id: -grades[id]))
     if error is not None:
         return Row(id=query.id, values={}, best=best, query=query, error=error)
+    ranked = list(map(id_of, returned))
+    banned = {id_of(name): name for name in query.must_not_return}
     return Row(
         id=query.id,
-        values=_measure(query, returned),
+        values=_measure(grades, ranked),
         best=best,
         query=query,
         returned=returned,
-        violations=sorted(violations(returned, query.must_not_return)),
+        missed=[name for name in query.wanted if id_of(name) not in ranked[:5]],
+        violations=sorted(banned[id] for id in violations(ranked, banned)),
     )
 
 
-def _measure(query: Query, ranked: Sequence[str]) -> dict[str, float]:
-    return {name: measure(ranked, query.relevant) for name, measure in MEASURES.items()}
+def _measure(grades: Mapping[str, int], ranked: Sequence[str]) -> dict[str, float]:
+    hits, ideal = hits_in(ranked, grades), ideal_of(grades)
+    return {name: measure.of_hits(hits, ideal) for name, measure in MEASURES.items()}
 
 
 def mean_of(rows: Iterable[Row], name: str) -> Reading:

@@ -8,7 +8,7 @@ from trialrun.core.case import Case
 from trialrun.core.errors import MissingEvidence, UnofferedTools
 from trialrun.core.gaps import Needed
 from trialrun.core.transcript import Transcript
-from trialrun.core.values.text import fold_name, shorten, suggest
+from trialrun.core.values.text import fold_name, one_edit_apart, shorten, suggest
 from trialrun.scorers._base import Check
 
 _INVISIBLE = (
@@ -69,17 +69,8 @@ def _nearly_equal(one: str, other: str) -> bool:
     from difflib import SequenceMatcher
 
     a, b = fold_name(one), fold_name(other)
-    return _one_slip_apart(a, b) or SequenceMatcher(None, a, b).ratio() > 0.9
-
-
-def _one_slip_apart(a: str, b: str) -> bool:
-    """One letter added, dropped, swapped or changed; but `get_x` and `set_x` are two names."""
-    at = next(
-        (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b))
-    )
-    a, b = a[at:], b[at:]
-    swapped = a[:2][::-1] + a[2:] == b
-    return a[1:] == b or a == b[1:] or swapped or (at > 2 and a[1:] == b[1:])
+    # `get_x` and `set_x` are two names.
+    return one_edit_apart(a, b, fixed=3) or SequenceMatcher(None, a, b).ratio() > 0.9
 
 
 def sequence(names: Sequence[str]) -> str:

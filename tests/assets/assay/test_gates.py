@@ -237,3 +237,28 @@ def test_nonsense_is_refused(bad):
 def test_a_mapping_is_no_assay():
     with pytest.raises(ValueError, match="an AssetAssay or a ClusterAssay"):
         assess({}, [])
+
+
+@pytest.mark.parametrize(
+    ("budget", "thresholds", "fits"),
+    [
+        ({"max_tokens": 800, "max_assets": 3}, {}, True),
+        ({"max_tokens": 0}, {}, True),
+        ({"max_tokens": 799}, {"max_tokens": 0}, False),
+        ({"max_tokens": 0}, {"max_tokens": 799}, False),
+        ({"max_assets": 2}, {"max_assets": 9}, False),
+        ({"max_assets": 9}, {"max_assets": 2}, False),
+    ],
+)
+def test_the_lower_of_the_manifests_budget_and_the_thresholds_holds(budget, thresholds, fits):
+    assay, seen = cluster(**thresholds)
+    assay.manifest["budget"] = budget
+    assert unmet(assay, seen) == ({} if fits else {"economics": "fail"})
+
+
+def test_an_arm_that_the_manifest_requires_needs_every_score():
+    assay, seen = cluster()
+    assay.manifest["evaluation"] = {"required_comparison_arms": ["budget_waste"]}
+    extra = observe(assay.cases, {"budget_waste": (2, "ad")})
+    assert unmet(assay, seen + extra) == {}
+    assert unmet(assay, seen + extra[1:]) == unmet(assay, seen) == {"arms": "not_run"}

@@ -82,7 +82,7 @@ def test_fields_rank_by_weight_and_ties_by_path():
         "a": text("z", body="kiwi"),
         "b": text("y", body="kiwi"),
         "c": text("heading", heading="kiwi"),
-        "kiwi": text("path"),
+        "kiwi/k": text("path"),
         "l": text("tag", tag="kiwi"),
         "m": text("title", title="kiwi"),
         "n": text("kiwi"),
@@ -106,3 +106,10 @@ def test_references_rank_by_heading_and_then_by_id():
         "f": "```\n## Supersedes\n```\n- T",
     }
     assert incoming_references(documents(texts)) == {"T": ["d", "b", "c", "a"], "a": ["c"]}
+
+
+def test_the_document_that_a_query_names_is_first_unless_it_is_of_another_type():
+    texts = {"adr-7-keys": "---\ntype: decision\n---\n" + "Long. " * 90}
+    texts |= {"adr-70": "---\ntype: note\n---\n# ADR-7\nADR-7, ADR-7", "x": "y", "z": "y"}
+    assert search(texts, " Adr-7") == ["adr-7-keys", "adr-70"]
+    assert search(texts, "ADR-7", "note") == ["adr-70"]

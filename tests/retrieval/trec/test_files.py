@@ -28,7 +28,7 @@ def scored(qrels=QRELS, run=RUN, measures=("RR",)):
 
 
 FAMILIES = {"P": "P", "R": "recall", "nDCG": "ndcg_cut", "AP": "map_cut", "Success": "success"}
-NAMES = {"AP": "map", "RR": "recip_rank", "nDCG": "ndcg", "Rprec": "Rprec"} | {
+NAMES = {"AP": "map", "RR": "recip_rank", "nDCG": "ndcg", "Rprec": "Rprec", "Bpref": "bpref"} | {
     f"{ours}@{k}": f"{theirs}_{k}" for ours, theirs in FAMILIES.items() for k in (1, 3, 10)
 }
 DOCUMENTS = st.sampled_from(["a", "B", "b", "d1", "d10", "d2", "9", "10", "é", "文", "x_y", "z#1"])
@@ -54,7 +54,7 @@ def test_agrees_with_pytrec_eval(monkeypatch, scatter, qrels, run, rng):
     ours = scored("\n".join(judgements), "\n".join(lines), [*NAMES, "RR@3"])
 
     # pytrec_eval can crash on a query whose grades are all negative. This document changes nothing.
-    padded = {query: grades | {"unreturned": 0} for query, grades in qrels.items()}
+    padded = {q: g if max(g.values()) >= 0 else g | {"unreturned": 0} for q, g in qrels.items()}
     theirs = pytrec_eval.RelevanceEvaluator(padded, set(NAMES.values())).evaluate(run)
     assert list(ours.per_query) == sorted(qrels)
     for query, values in ours.per_query.items():
@@ -206,3 +206,11 @@ def test_quotes_that_a_spreadsheet_put_around_ids_are_no_part_of_them():
     Path("qrels").write_text('query-id\tcorpus-id\tscore\n"q1"\t"d1"\t1\n')
     Path("run").write_text("q1 Q0 d1 1 2.0 tag\n")
     assert score_run("qrels", "run", ["RR"]).overall == {"RR": 1.0}
+
+
+def test_words_after_the_tag_are_ignored_with_one_warning():
+    result = scored(run=RUN.replace(" t\n", " bm25 k1=0.9\n"))
+    assert result.per_query == EXPECTED
+    assert ["sixth field" in warning for warning in result.warnings] == [True]
+    with pytest.raises(ConfigError, match="7 fields"):
+        scored(run="q1 Q0 a b 1 2.5 t\n")

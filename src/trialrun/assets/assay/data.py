@@ -109,6 +109,17 @@ class Composition(Struct):
     max_active_domains: _Count | None = None
 
 
+class ManifestBudget(Struct):
+    """A `max_tokens` of 0 is no limit."""
+
+    max_tokens: _Count | None = None
+    max_assets: _Count | None = None
+
+
+class Evaluation(Struct):
+    required_comparison_arms: list[str] = []
+
+
 class Manifest(Struct):
     """What is blank is for the gates to find. Other tools' keys are let through."""
 
@@ -116,6 +127,8 @@ class Manifest(Struct):
     domains: list[Member]
     description: str = ""
     composition: Composition = msgspec.field(default_factory=Composition)
+    budget: ManifestBudget | None = None
+    evaluation: Evaluation | None = None
 
     def __post_init__(self) -> None:
         if len(self.members()) < len(self.domains):

@@ -20,6 +20,7 @@ from trialrun.assets.assay.data import (
     AssetAssay,
     ClusterAssay,
     Manifest,
+    ManifestBudget,
     Observation,
     checked,
 )
@@ -148,18 +149,22 @@ def _critical_errors(observed: Observed, arm: str) -> tuple[float, float]:
 def _cluster_gates(assay: ClusterAssay, observed: Observed) -> Iterator[GateResult]:
     manifest, limits = checked(assay.manifest, Manifest, "the manifest"), assay.thresholds
     selected = [assay.primary, *assay.advisors]
-    yield evidence.arms(observed, (PRIMARY_ONLY, COMPOSED))
+    required = manifest.evaluation.required_comparison_arms if manifest.evaluation else []
+    yield evidence.arms(observed, [*dict.fromkeys([PRIMARY_ONLY, COMPOSED, *required])])
     planned = {PRIMARY_ONLY: selected[:1], COMPOSED: selected}
     yield evidence.trust(observed, planned, {one.id: one.digest for one in manifest.domains})
     faults = list(_structural_faults(assay, manifest))
     yield _all_hold("structural", faults, "Its primary and advisors are not soundly chosen.")
     gain = evidence.gain(observed, "behavioral", COMPOSED, PRIMARY_ONLY, limits.gain_min)
     yield in_plain_words(gain, "The advisors add too little to the primary alone.", _UNSCORED)
-    if len(selected) > limits.max_assets:
-        fault = f"{len(selected)} assets are selected, and at most {limits.max_assets} may be"
+    budget = manifest.budget or ManifestBudget()
+    most = min(limit for limit in (limits.max_assets, budget.max_assets) if limit is not None)
+    if len(selected) > most:
+        fault = f"{len(selected)} assets are selected, and at most {most} may be"
         yield _all_hold("economics", [fault], "It uses too many assets.")
     else:
-        yield evidence.tokens(observed, COMPOSED, limits.max_tokens)
+        tokens = min(filter(None, (limits.max_tokens, budget.max_tokens)), default=0)
+        yield evidence.tokens(observed, COMPOSED, tokens)
     yield _all_hold(
         "product", list(_product_faults(assay, manifest)), "Its manifest is unfinished."
     )

@@ -4,19 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from trialrun.assets.plans.plan_inputs import FileOrMapping, loaded
+from trialrun.assets.plans.plan_inputs import FileOrMapping, SidecarRecord, loaded
 from trialrun.assets.plans.routing import REVIEW, each_once
-from trialrun.inputs.shapes import Choice, Flag, ListOf, Record, Text
+from trialrun.inputs.shapes import Choice, Flag, ListOf, Text
 
 _TASKS = ListOf(Text(), empty=True, single=True)
-_PREFERENCE = Record(
+_PREFERENCE = SidecarRecord(
     {
         "primary_for": (_TASKS, "Tasks that it should lead."),
         "advisor_for": (_TASKS, "Tasks that it should advise on."),
         "never_for": (_TASKS, "Tasks that it must stay out of."),
     }
 )
-_ENTRY = Record(
+_ENTRY = SidecarRecord(
     {
         "domain_id": (Text(), "The domain."),
         "status": (REVIEW, "How far its review has got."),
@@ -25,7 +25,7 @@ _ENTRY = Record(
     },
     required=["domain_id", "status"],
 )
-_INDEX = Record(
+_INDEX = SidecarRecord(
     {
         "consumer_index": (Choice("0.1.0"), "The format's version."),
         "entries": (ListOf(_ENTRY, empty=True), "One for each domain."),

@@ -6,13 +6,25 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from trialrun.core.errors import ConfigError, Problem
-from trialrun.inputs.located import unlocated
-from trialrun.inputs.shapes import Shape
+from trialrun.core.values.text import fold_name, one_edit_apart
+from trialrun.inputs.located import LocatedMap, unlocated
+from trialrun.inputs.shapes import Place, Record, Shape
 from trialrun.inputs.text import as_warning, read_text
 from trialrun.inputs.validation import read_shape
 from trialrun.inputs.yamlfile import parse_yaml
 
 FileOrMapping = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class SidecarRecord(Record):
+    """Other tools keep their own keys in a sidecar, so only a slip for a known key is refused."""
+
+    def check(self, value: Any, at: Place) -> Any:
+        kept = LocatedMap(at.line)
+        for key, item in value.items():
+            if any(one_edit_apart(fold_name(str(key)), fold_name(known)) for known in self.fields):
+                kept.put(key, item, at.key(key, value).line)
+        return super().check(kept, at)
 
 
 def validated(shape: Shape, value: Any, name: str = "") -> Any:

@@ -165,6 +165,8 @@ def _result(
     except (Exception, SystemExit) as error:
         return FixtureResult(name, "error", reason=f"evaluate raised {describe_exception(error)}")
     fields = answer if isinstance(answer, dict) else {"pass": answer}
+    if evaluate is None and isinstance(expected := fields.get("expected"), dict):
+        fields = expected | {key: value for key, value in fields.items() if value is not None}
     held, score = fields.get("pass"), fields.get("score")
     if score is not None and not (type(score) in (int, float) and abs(score) < 1e300):
         reason = f"the score is {shorten(repr(score), 60)}, which is not a number"

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from trialrun.assets.plans.plan_inputs import FileOrMapping, loaded, validated
+from trialrun.assets.plans.plan_inputs import FileOrMapping, SidecarRecord, loaded, validated
 from trialrun.assets.plans.routing import POLICIES, REVIEW, Policies, each_once
-from trialrun.inputs.shapes import Choice, ListOf, Number, Record, Text
+from trialrun.inputs.shapes import Choice, ListOf, Number, Text
 
 _NEIGHBOR_WEIGHT = 0.5
 _SITUATIONS = ListOf(Text(), empty=True, single=True)
-_BOUNDARIES = Record(
+_BOUNDARIES = SidecarRecord(
     {
         "applies_when": (_SITUATIONS, "Where the domain is of use."),
         "does_not_apply_when": (_SITUATIONS, "Where it is not."),
     }
 )
-_NEIGHBOR = Record(
+_NEIGHBOR = SidecarRecord(
     {
         "domain_id": (Text(), "The neighbour."),
         "relationship": (Choice("complement", "alternative", "supersedes"), "How they relate."),
@@ -25,17 +25,17 @@ _NEIGHBOR = Record(
     },
     required=["domain_id"],
 )
-_EDGE = Record(
+_EDGE = SidecarRecord(
     {
         "domain_id": (Text(), "The advisor."),
         "when": (Choice("always", "on_uncertainty", "on_conflict"), "When it is asked."),
     },
     required=["domain_id"],
 )
-_PROVENANCE = Record(
+_PROVENANCE = SidecarRecord(
     {"generated_by": (Text(), "What wrote the card."), "review_status": (REVIEW, "Its review.")}
 )
-_CARD = Record(
+_CARD = SidecarRecord(
     {
         "route_card": (Choice("0.1.0"), "The format's version."),
         "domain_id": (Text(), "The domain."),

@@ -75,6 +75,14 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return by_fold[close[0]] if close else None
 
 
+def one_edit_apart(a: str, b: str, *, fixed: int = 0) -> bool:
+    """Equal but for a letter added, dropped, swapped or, past the first `fixed`, changed."""
+    pairs = enumerate(zip(a, b, strict=False))
+    at = next((at for at, (x, y) in pairs if x != y), min(len(a), len(b)))
+    a, b = a[at:], b[at:]
+    return a[1:] == b or a == b[1:] or a[:2][::-1] + a[2:] == b or (at >= fixed and a[1:] == b[1:])
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The remedy for an unknown name: the nearest valid one, or else the valid ones."""
     names = list(choices)

@@ -20,22 +20,32 @@ class MarkdownRetriever(Retriever):
         self._index: SearchIndex | None = None
 
     def problems(self, queries: Sequence[Query]) -> list[Problem]:
-        return unknown_tools(queries, (SEARCH, RELATED), "the built-in retriever") + [
-            problem_with(
-                query,
-                f"asks what is related to '{query.query}', and no document has that id. "
-                "Correct the query, or add the document.",
-            )
-            for query in queries
-            if query.tool == RELATED and query.query not in self._corpus.ids
-        ]
+        found = unknown_tools(queries, (SEARCH, RELATED), "the built-in retriever")
+        aliases = self._corpus.aliases
+        for query in queries:
+            if query.tool == RELATED and not aliases.owners(query.query):
+                complaint = f"asks what is related to '{query.query}', and no document has that id"
+                found += [
+                    problem_with(query, f"{complaint}. Correct the query, or add the document.")
+                ]
+            names = [
+                *query.relevant,
+                *query.must_not_return,
+                *[query.query] * (query.tool == RELATED),
+            ]
+            found += [
+                problem_with(query, f"has '{name}', which {aliases.complaint(name)}. Use an id.")
+                for name in names
+                if len(aliases.owners(name)) > 1
+            ]
+        return found
 
     def prepare(self) -> None:
         self._open_index()
 
     async def retrieve(self, query: Query, session: Session) -> list[str]:
         if query.tool == RELATED:
-            return list(self._incoming.get(query.query, ()))
+            return list(self._incoming.get(self._corpus.aliases.id_of(query.query), ()))
         return self._open_index().search(query.query, query.type)
 
     async def close(self) -> None:

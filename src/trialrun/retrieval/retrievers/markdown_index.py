@@ -11,6 +11,7 @@ from urllib.parse import unquote
 import regex
 
 from trialrun.core.errors import ConfigError
+from trialrun.retrieval.aliases import Aliases
 from trialrun.retrieval.markdown import Document
 
 _WEIGHTS = {"id": 4, "title": 3, "tags": 2.5, "path": 2, "headings": 1.5, "body": 1}
@@ -37,7 +38,8 @@ class SearchIndex:
     """Ties keep the order of `documents`."""
 
     def __init__(self, documents: Sequence[Document]) -> None:
-        self._documents = documents
+        self._documents, self._aliases = documents, Aliases(documents)
+        self._types = {document.id: document.type for document in documents}
         # It is built before the run's loop starts, which may be on another thread.
         self._database = sqlite3.connect(":memory:", check_same_thread=False)
         columns = ", ".join(_WEIGHTS)
@@ -59,12 +61,13 @@ class SearchIndex:
             self._database.execute("INSERT INTO words(words) VALUES ('optimize')")
 
     def search(self, query: str, of_type: str | None = None) -> list[str]:
-        """The ids of the documents in which each of the query's words starts a word, best first."""
-        if not (terms := _terms(query)):
-            return []
-        rows = self._database.execute(_SEARCH, (" AND ".join(terms),))
-        found = (self._documents[row] for (row,) in rows)
-        return [document.id for document in found if of_type in (None, document.type)]
+        """The document that the query names, then those where each of its words starts a word."""
+        terms = _terms(query)
+        rows = self._database.execute(_SEARCH, (" AND ".join(terms),)) if terms else ()
+        found = [self._documents[row].id for (row,) in rows]
+        if named := self._aliases.resolve(query.strip()):
+            found = [named, *(id for id in found if id != named)]
+        return found if of_type is None else [id for id in found if self._types[id] == of_type]
 
     def close(self) -> None:
         self._database.close()
@@ -73,7 +76,7 @@ class SearchIndex:
 def _fields(document: Document) -> tuple[str, ...]:
     tags, headings = "\n".join(document.tags), "\n".join(document.headings)
     path = document.path.removesuffix(".md")
-    return document.id, document.title, tags, path, headings, document.body
+    return "\n".join(document.aliases), document.title, tags, path, headings, document.body
 
 
 def _fold(text: str) -> str:
@@ -100,12 +103,12 @@ def _terms(query: str) -> list[str]:
 
 def incoming_references(documents: Sequence[Document]) -> dict[str, list[str]]:
     """For each id, the other documents that list it: by relationship heading, and then by id."""
-    ids = {document.id for document in documents}
+    aliases = Aliases(documents)
     by_path = {document.path: document.id for document in documents}
     incoming = defaultdict(list)
     for document in documents:
         for relationship, line in document.references:
-            for target in _targets(line, document, ids, by_path):
+            for target in _targets(line, document, aliases, by_path):
                 if target != document.id:
                     incoming[target].append((relationship, document.id))
     return {
@@ -114,16 +117,20 @@ def incoming_references(documents: Sequence[Document]) -> dict[str, list[str]]:
     }
 
 
-def _targets(line: str, source: Document, ids: set[str], by_path: Mapping[str, str]) -> list[str]:
-    """A line lists ids between commas, or starts with one id or with a link to a document."""
-    if line in ids:
-        return [line]
-    if ids.issuperset(listed := [part.strip(_DECORATION) for part in line.split(",")]):
-        return listed
+def _targets(
+    line: str, source: Document, aliases: Aliases, by_path: Mapping[str, str]
+) -> list[str]:
+    """A line lists names between commas, or starts with one name or with a link to a document."""
+    if whole := aliases.resolve(line):
+        return [whole]
+    if all(map(aliases.owners, listed := [part.strip(_DECORATION) for part in line.split(",")])):
+        return [*filter(None, map(aliases.resolve, listed))]
     if link := _LINK.match(line):
         path = posixpath.normpath(posixpath.join(posixpath.dirname(source.path), unquote(link[2])))
         if path in by_path:
             return [by_path[path]]
         line = link[1]
-    first = [word.strip(_DECORATION) for word in (line, *line.split()[:1])]
-    return [word for word in first if word in ids][:1]
+    # A sentence may happen to start with a word that is some file's stem.
+    first = [word.strip(_DECORATION) for word in line.split()[:1]]
+    first = [word for word in first if word in aliases.ids or not word.isalpha()]
+    return [*filter(None, map(aliases.resolve, (line.strip(_DECORATION), *first)))][:1]

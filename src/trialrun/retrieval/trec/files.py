@@ -137,8 +137,13 @@ def _regular_rows(lines: range, data: bytes) -> Rows | None:
 def _checked_rows(file: StreamedFile, lines: range, data: bytes) -> Rows:
     queries, documents, scores, numbers = [], [], array("f"), []
     for line, fields in _split_lines(lines, data):
-        if len(fields) != 6:
+        # A space in an id moves a word to where a number should be.
+        if len(fields) < 6 or (
+            len(fields) > 6 and math.isnan(_score(fields[3]) + _score(fields[4]))
+        ):
             raise file.refusal(_wrong_width(fields, _RUN_FIELDS), line)
+        if len(fields) > 6:
+            file.warn(Problem("words after the sixth field of a line are ignored.", file.name))
         if math.isnan(score := _score(fields[4])):
             message = f"the score is {shown(fields[4])}, which has no rank. Give a number like 1.5."
             raise file.refusal(message, line)

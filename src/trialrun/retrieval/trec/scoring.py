@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.inputs.streams import StreamedFile, streamed
-from trialrun.measures.ranking import Hits, Measure, parse_measure
+from trialrun.measures.ranking import Hits, Irrelevant, Measure, parse_measure
 from trialrun.retrieval.trec.files import (
     MAX_QRELS_BYTES,
     MAX_RUN_BYTES,
@@ -19,8 +19,9 @@ from trialrun.retrieval.trec.files import (
 from trialrun.retrieval.trec.groups import Results, Scattered, adjacent_results, scattered_results
 
 DEFAULT_MEASURES = ("AP", "RR", "P@10", "R@100", "nDCG@10")
+_BPREF = Measure("Bpref")
 
-# The grades of the relevant documents of each judged query.
+# The grades of the relevant documents of each judged query, and for Bpref those of grade 0.
 _Relevant = Mapping[bytes, Mapping[bytes, int]]
 
 
@@ -43,7 +44,7 @@ def score_run(
     """Take the measures of a run. Raises `ConfigError`, with the file and line where it has one."""
     chosen = _parse_measures(measures)
     with streamed(qrels_path, MAX_QRELS_BYTES) as qrels:
-        relevant, qrels_hash = _relevant_in(qrels), qrels.hash()
+        relevant, qrels_hash = _relevant_in(qrels, least=0 if _BPREF in chosen else 1), qrels.hash()
     with streamed(run_path, MAX_RUN_BYTES) as run:
         try:
             scored = _score_each(adjacent_results(read_run(run), run.name), relevant, chosen, run)
@@ -81,11 +82,11 @@ def _parse_measures(names: Sequence[str]) -> list[Measure]:
     return measures
 
 
-def _relevant_in(qrels: StreamedFile) -> _Relevant:
+def _relevant_in(qrels: StreamedFile, least: int) -> _Relevant:
     relevant = read_qrels(qrels)
     for query, grades in relevant.items():
-        relevant[query] = {document: grade for document, grade in grades.items() if grade >= 1}
-    if not any(relevant.values()):
+        relevant[query] = {document: grade for document, grade in grades.items() if grade >= least}
+    if not any(any(grades.values()) for grades in relevant.values()):
         raise qrels.refusal(
             "no document is judged relevant, so every run would score 0. "
             "Give some a grade of 1 or more."
@@ -106,8 +107,10 @@ def _score_each(
         if (grades := relevant.get(results.query)) is None:
             scored[results.query] = {}
             continue
-        hits, ideal = _hits(scores, grades), sorted(grades.values(), reverse=True)
-        scored[results.query] = {name: take(hits, ideal) for name, take in named}
+        judged, ideal = _hits(scores, grades), sorted(filter(None, grades.values()), reverse=True)
+        hits = [hit for hit in judged if hit[1]]
+        zeros = Irrelevant([rank for rank, grade in judged if not grade], len(grades) - len(ideal))
+        scored[results.query] = {name: take(hits, ideal, zeros) for name, take in named}
     return scored
 
 
@@ -141,7 +144,9 @@ def _warnings(relevant: _Relevant, in_run: Collection[bytes]) -> list[str]:
     odd = {
         "in the run but not judged, and so left out": [q for q in in_run if q not in relevant],
         "judged but not in the run, and so scored 0": [q for q in relevant if q not in in_run],
-        "without a relevant document, and so scored 0": [q for q in relevant if not relevant[q]],
+        "without a relevant document, and so scored 0": [
+            q for q in relevant if not any(relevant[q].values())
+        ],
     }
     return [
         f"{len(queries):,} {'query is' if len(queries) == 1 else 'queries are'} {what}: "
