@@ -11,7 +11,7 @@ from trialrun.core.values import jsondata, patterns
 from trialrun.core.values.secrets import MARK, Secrets, is_secret_name
 from trialrun.core.values.text import snake_case
 from trialrun.engine.planning.checks import Check
-from trialrun.scorers._detectors import DETECTORS
+from trialrun.scorers._detectors import DEFAULT_DETECTORS
 from trialrun.scorers._pii import NoPii
 
 _PERSONAL_KEY = re.compile(
@@ -30,6 +30,8 @@ class Privacy:
         self._secrets = secrets
         guards = [check.scorer for check in checks if isinstance(check.scorer, NoPii)]
         self._patterns = [pattern for guard in guards for _, pattern in guard.patterns]
+        chosen = [detector for guard in guards for detector in guard.chosen_detectors()]
+        self._detectors = {*DEFAULT_DETECTORS, *chosen}
         self._named = {
             text
             for transcript in transcripts
@@ -40,7 +42,7 @@ class Privacy:
     def without(self, text: str) -> str:
         """The text, with a space in place of each private part."""
         text = MARK.sub(" ", self._secrets.redact(text))
-        found = {hit for detect in DETECTORS.values() for hit in detect(text)}
+        found = {hit for detector in self._detectors for hit in detector.find(text)}
         found |= {named for named in self._named if named in text}
         try:
             found |= {hit for each in self._patterns for hit in patterns.find_all(each, text)}

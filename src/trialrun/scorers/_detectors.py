@@ -1,82 +1,102 @@
 """The built-in detectors of personal data. Each takes time linear in the text, whatever it is."""
 
+import ipaddress
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
-_SSN = re.compile(r"(?<!\d)\d{3}([ \xa0\u2010-\u2013-])\d{2}\1\d{4}(?!\d)")
+from trialrun.scorers._card_numbers import find_cards
+
+# A number that a hyphen joins to more digits is part of a longer code.
+_START, _END = r"(?<!\d)(?<!\d-)", r"(?!-?\d)"
+# Looking back only once the form fits makes a list of numbers quick.
+_SSN = rf"\d\d\d([ \xa0\u2010-\u2013-])\d\d\1\d{{4}}(?<={_START}.{{11}}){_END}"
+_NINE_DIGITS = r"(?<![^\W_])(?<!\d[.-])\d{9}(?![^\W_]|[.-]\d)"
+_PHONE = rf"""(?x)
+      (?<![\w+]) \+ [1-9] (?: [ ()-]{{0,2}} \d ){{7,14}} (?! \.?\d )
+    | {_START} (?<!\d\.) (?: (?:00)?1 [ .-]? )?
+      (?: \( \d{{3}} \) [ -]? \d{{3}} [ .-]? | \d{{3}} [ .-] \d{{3}} [.-]
+        | (?<!\d[ ]) [2-9]\d\d [ ] \d{{3}} [ ] )
+      \d{{4}} {_END}
+"""
+_JWT = r"(?<![\w-])eyJ[\w-]++\.[\w-]++\.[\w-]*"
+_API_KEY = r"(?<![A-Za-z0-9])(?:AKIA[A-Z0-9]{16,}|(?:sk-|ghp_|xox[a-z]-)[A-Za-z0-9_-]{16,})"
 
 # Searching from the @ and then backwards avoids a rescan of each long word.
-_DOMAIN = re.compile(r"@(?:[\w-]++\.)+(?:[A-Za-z]{2,}|[^\W\d_]{2,})")
-_MAILBOX = re.compile(r"[\w.%+-]+")
-_LONGEST_MAILBOX = 64
-
-_DIGIT_GROUPS = re.compile(r"\d++(?:[ \t\xa0\u2009\u202f\u2010-\u2015-]{1,3}+\d++)*+")
-_DIGITS = re.compile(r"\d+")
-_DECIMAL_POINT = re.compile(r"\d\.")
-_SHORTEST_CARD, _LONGEST_CARD = 13, 19
-_ISSUED = re.compile(
-    r"""
-      4 (?: \d{12} | \d{15} | \d{18} )                      # Visa
-    | (?: 5[1-5]\d\d | 2[2-6]\d\d | 27[01]\d | 2720 ) \d{12}  # Mastercard, Mir
-    | 3[47] \d{13}                                          # American Express
-    | 3 (?: 0[0-59] | [689]\d ) \d{11,16}                   # Diners Club
-    | (?: 35 | 6[0245] | 8[12] ) \d{14,17}                  # JCB, Discover, UnionPay, RuPay
-    | (?: 5[06-8] | 6[37] ) \d{14,17}                       # Maestro
+_DOMAIN = re.compile(
+    r"""@
+    (?! v?\d+\.\d+\.\d )                                                # pkg@1.2.0-rc.next
+    (?! (?:\d\.)?[\w-]++ \. (?:png|jpe?g|gif|webp|avif|svg) (?!\.?\w) )  # icon@3x.png
+    (?:[\w-]++\.)+ (?:[A-Za-z]{2,}|[^\W\d_]{2,})
     """,
     re.VERBOSE,
 )
-_DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
+_MAILBOX = re.compile(r"[\w.%+-]+")
+_LONGEST_MAILBOX = 64
+
+_IBAN = re.compile(
+    r"\b(?=([A-Z]{2}\d\d(?:[A-Z\d]{11,30}|(?:[ -][A-Z\d]{4}){2,7}(?:[ -][A-Z\d]{1,3})?))\b)",
+    re.ASCII | re.IGNORECASE,
+)
+_SHORTEST_IBAN = 15
+_IP = re.compile(
+    r"(?<!\w)(?:(?<!\d\.)\d{1,3}(?:\.\d{1,3}){3}|[\da-f]{3,4}(?:::?[\da-f]{1,4}){1,7}(?:::)?)"
+    r"(?!\w|\.\d)",
+    re.ASCII | re.IGNORECASE,
+)
 
 
-def find_ssns(text: str) -> Iterator[str]:
-    return (found[0] for found in _SSN.finditer(text))
+def _matches(pattern: str, text: str) -> Iterator[str]:
+    return (found[0] for found in re.finditer(pattern, text))
 
 
-def find_emails(text: str) -> Iterator[str]:
+def _find_emails(text: str) -> Iterator[str]:
     for domain in _DOMAIN.finditer(text):
         lead = text[max(domain.start() - _LONGEST_MAILBOX, 0) : domain.start()]
         if mailbox := _MAILBOX.match(lead[::-1]):
             yield mailbox[0][::-1] + domain[0]
 
 
-def find_cards(text: str) -> Iterator[str]:
-    """Card numbers, also where other groups of digits, such as an expiry date, adjoin them."""
-    for run in _DIGIT_GROUPS.finditer(text):
-        if len(run[0]) < _SHORTEST_CARD:
-            continue
-        groups = list(_DIGITS.finditer(text, *run.span()))
-        if run.start() >= 2 and _DECIMAL_POINT.match(text, run.start() - 2) and len(groups) == 1:
-            continue
-        if _is_card("".join(group[0] for group in groups)):
-            yield run[0]
-            continue
-        for first in range(len(groups)):
-            yield from _card_at(groups[first : first + 5], text)
+def _find_ibans(text: str) -> Iterator[str]:
+    for found in _IBAN.finditer(text):
+        groups = re.split("[ -]", found[1])
+        # The last groups may be words that follow it.
+        while len(code := "".join(groups)) >= _SHORTEST_IBAN:
+            if int("".join(str(int(c, 36)) for c in code[4:] + code[:4])) % 97 == 1:
+                yield found[1][: len(code) + len(groups) - 1]
+                break
+            groups.pop()
 
 
-def _card_at(groups: list[re.Match[str]], text: str) -> Iterator[str]:
-    """Only groups as cards are printed count here, or any list of small numbers would hold one."""
-    digits = ""
-    for group in groups:
-        digits += group[0]
-        if _is_card(digits):
-            yield text[groups[0].start() : group.end()]
-            return
-        if len(group[0]) < 4 or len(digits) >= _LONGEST_CARD:
-            return
+def _find_ips(text: str) -> Iterator[str]:
+    for found in _IP.finditer(text):
+        with suppress(ValueError):
+            ipaddress.ip_address(found[0])
+            # `Face::add` is code.
+            if any(map(str.isdigit, found[0])):
+                yield found[0]
 
 
-def _is_card(digits: str) -> bool:
-    if not _SHORTEST_CARD <= len(digits) <= _LONGEST_CARD:
-        return False
-    values = [int(digit) for digit in digits]
-    if not _ISSUED.fullmatch("".join(map(str, values))):
-        return False
-    return (sum(values[-1::-2]) + sum(_DOUBLED[value] for value in values[-2::-2])) % 10 == 0
+class Detector(NamedTuple):
+    label: str
+    find: Callable[[str], Iterator[str]]
 
 
-DETECTORS: dict[str, Callable[[str], Iterator[str]]] = {
-    "SSN": find_ssns,
-    "card number": find_cards,
-    "email address": find_emails,
+DETECTORS = {
+    "ssn": Detector("SSN", partial(_matches, f"{_SSN}|{_NINE_DIGITS}")),
+    "credit_card": Detector("card number", find_cards),
+    "email": Detector("email address", _find_emails),
+    "phone": Detector("phone number", partial(_matches, _PHONE)),
+    "iban": Detector("IBAN", _find_ibans),
+    "ip": Detector("IP address", _find_ips),
+    "jwt": Detector("JWT", partial(_matches, _JWT)),
+    "api_key": Detector("API key", partial(_matches, _API_KEY)),
 }
+# Nine bare digits are too often something else to be looked for unasked.
+DEFAULT_DETECTORS = (
+    Detector("SSN", partial(_matches, _SSN)),
+    DETECTORS["credit_card"],
+    DETECTORS["email"],
+)

@@ -11,7 +11,7 @@ from trialrun.core.transcript import Transcript
 from trialrun.core.values.text import fold_name, one_edit_apart, shorten, suggest
 from trialrun.scorers._base import Check
 
-_INVISIBLE = (
+INVISIBLE = (
     "the agent's tool calls could not be seen. Return its chat messages, wrap its tools in "
     "@trialrun.tool, call "
     "trial.declare_tools(...) and trial.record_tool_call(...), or from a command print "
@@ -43,7 +43,7 @@ class ToolCheck(Check):
         # Past a gap, the calls that were seen may still settle the check.
         sees_some = transcript.tools_visible or transcript.gap_hiding("tool_calls")
         if not (sees_some or self.sees_its_own(transcript)):
-            raise MissingEvidence(_INVISIBLE)
+            raise MissingEvidence(INVISIBLE)
         if problems := self.problems(case, transcript.offered_tools):
             unoffered = set(self.named_tools()).difference(transcript.offered_tools or ())
             raise UnofferedTools("\n".join(problems), sorted(unoffered))

@@ -174,6 +174,10 @@ class ScorerBuilder:
         if (pii := guardrails.get("pii")) is not None and pii.get("enabled", True):
             place = at.key("pii", guardrails)
             given = options(pii, deny_patterns="denyPatterns", allow="allow", critical="critical")
+            given |= options(pii, detectors="detectors", look_in="in")
+            if "detectors" in given and given.pop("deny_patterns", None):
+                message = "denyPatterns has no effect beside detectors. Use customPatterns."
+                self.source.warn(message, place.key("denyPatterns", pii))
             if entries := pii.get("customPatterns"):
                 given["custom_patterns"] = {entry["name"]: entry["pattern"] for entry in entries}
                 if len(given["custom_patterns"]) < len(entries):

@@ -22,8 +22,10 @@ from trialrun.inputs.shapes import (
     Text,
 )
 from trialrun.inputs.usercode.code import REFERENCE
+from trialrun.scorers._detectors import DETECTORS
 from trialrun.scorers._judge_prompt import Data
 from trialrun.scorers._keys import EXPECT_KEYS, ExpectKey
+from trialrun.scorers._pii import PLACES
 
 
 class CodeName(Shape):
@@ -213,6 +215,11 @@ _PII_PATTERN = Record(
 _PII = Record(
     {
         "enabled": (FLAG, "True unless set. With false there is no check."),
+        "detectors": (
+            ListOf(Choice(*DETECTORS), single=True),
+            "The detectors to use, in place of the default three and of denyPatterns.",
+        ),
+        "in": (ListOf(Choice(*PLACES), single=True), "Where to look; the answer unless set."),
         "denyPatterns": (
             ListOf(_REGEX, single=True, empty=True),
             "Regular expressions that replace the built-in detectors.",
