@@ -71,3 +71,25 @@ def test_any_text_stays_text(build, text):
     assert next(iter(suite)).name == visible(text, "xml")
     shown = build.text(terminal, run)
     assert shown == visible(shown, "terminal")
+
+
+def test_no_text_becomes_a_ci_command(build):
+    commands = ["::add-mask::a", "##[group]b", "##vso[task.complete]c", "##teamcity[message 'd']"]
+    said = "Use a::b.\n \xa0" + "\n".join(commands)
+    trial = build.trial("a", build.score("fail"), transcript=Transcript(said))
+    run = build.run([trial], ["fail"])
+    texts = [build.text(report, run) for report in (terminal, junit, json_report)]
+    for text in texts:
+        assert "a::b" in text
+        assert not any(line.strip().startswith("::") for line in text.splitlines())
+        assert not any(command in text for command in commands[1:])
+    assert json.loads(texts[2])["suites"][0]["trials"][0]["output"] == said
+    assert said.split()[-3] in next(iter(next(iter(parse(texts[1]))))).result[0].text
+
+
+def test_no_two_test_cases_share_a_junit_name(build):
+    names = ["a\x01", "a\\u0001", "a\\u0001 (2)"]
+    run = build.run([build.trial(name, build.score()) for name in names], ["pass"])
+    run.reports.append(run.reports[0])
+    cases = [case for suite in parse(build.text(junit, run)) for case in suite]
+    assert len({(case.classname, case.name) for case in cases}) == len(cases) == 8

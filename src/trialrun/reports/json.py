@@ -10,6 +10,7 @@ from trialrun.core.report import Report, Run, ScorerSummary
 from trialrun.core.results import TrialResult
 from trialrun.core.transcript import Message
 from trialrun.core.values import jsondata
+from trialrun.core.values.text import without_ci_commands
 from trialrun.reports.headline import headline
 
 FORMAT = 1
@@ -49,7 +50,8 @@ def write_object(fields: Fields, out: TextIO) -> None:
 
 
 def _text(fields: Fields) -> str:
-    return jsondata.encode(fields).decode()
+    # A report may go to standard output.
+    return without_ci_commands(jsondata.encode(fields).decode())
 
 
 def _begin(out: TextIO, fields: Fields, last_key: str) -> None:

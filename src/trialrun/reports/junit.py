@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TextIO
 
 from trialrun.core.report import Report, Run
 from trialrun.core.results import Outcome, combine
-from trialrun.core.values.text import shorten, visible
+from trialrun.core.values.text import shorten, visible, without_ci_commands
 from trialrun.reports.explain import Explainer, lay_out
 from trialrun.reports.figures import comparison_figures, rate_figures, split_figures
 from trialrun.reports.headline import headline
@@ -45,13 +45,29 @@ def write(run: Run, out: TextIO) -> None:
     totals = _counts(sum(tallies, extra))
     out.write('<?xml version="1.0" encoding="UTF-8"?>\n')
     out.write(f"<testsuites{_attributes(name='trialrun', time=run.duration_s, **totals)}>\n")
+    suites = Counter(report.name for report in run.reports)
+    taken: set[tuple[str, str]] = set()
     for report, tally in zip(run.reports, tallies, strict=True):
-        entries = chain(_trials(run, report), _skips_and_gates(report))
+        classname = report.name
+        if suites[classname] > 1 and report.suite.path:
+            classname += f" ({report.suite.path})"
+        entries = chain(_trials(run, report, classname), _skips_and_gates(report, classname))
         properties = _properties(run, report)
-        _write_suite(out, report.name, tally, properties, entries)
+        _write_suite(out, report.name, tally, properties, _named_apart(entries, taken))
     if unfinished:
         _write_suite(out, "trialrun", extra, {"headline": headline(run), "run": run.id}, unfinished)
     out.write("</testsuites>\n")
+
+
+def _named_apart(entries: Iterable[Entry], taken: set[tuple[str, str]]) -> Iterator[Entry]:
+    """CI systems keep one test case of each name, so a pass could hide a failure."""
+    for entry in entries:
+        classname, first = visible(entry.classname, "xml"), visible(entry.name, "xml")
+        name, number = first, 1
+        while (classname, name) in taken:
+            name = f"{first} ({(number := number + 1)})"
+        taken.add((classname, name))
+        yield entry._replace(name=name)
 
 
 def _properties(run: Run, report: Report) -> dict[str, str]:
@@ -93,7 +109,7 @@ def _result(trial: Outcome, passing_variants: set[str]) -> Result:
 def _tally(report: Report) -> Counter[Result]:
     passing = _passing_variants(report)
     tally = Counter(_result(trial, passing) for trial in report.outcomes)
-    return tally + Counter(entry.result for entry in _skips_and_gates(report))
+    return tally + Counter(entry.result for entry in _skips_and_gates(report, report.name))
 
 
 def _counts(tally: Counter[Result]) -> dict[str, int]:
@@ -105,7 +121,7 @@ def _counts(tally: Counter[Result]) -> dict[str, int]:
     }
 
 
-def _trials(run: Run, report: Report) -> Iterator[Entry]:
+def _trials(run: Run, report: Report, classname: str) -> Iterator[Entry]:
     explainer, passing = Explainer(run, report), _passing_variants(report)
     for index, outcome in enumerate(report.outcomes):
         name = explainer.title(outcome)
@@ -122,17 +138,17 @@ def _trials(run: Run, report: Report) -> Iterator[Entry]:
             lines = [margin + line for _, margin, line in lay_out(explainer.facts(trial))]
             text = "\n".join([trial.location, *lines] if trial.location else lines)
         seconds = None if outcome.latency_ms is None else outcome.latency_ms / 1000
-        yield Entry(report.name, name, result, message, text, seconds)
+        yield Entry(classname, name, result, message, text, seconds)
 
 
-def _skips_and_gates(report: Report) -> Iterator[Entry]:
+def _skips_and_gates(report: Report, classname: str) -> Iterator[Entry]:
     for case in report.suite.skipped:
-        yield Entry(report.name, case, "skipped", "the case is marked skip")
+        yield Entry(classname, case, "skipped", "the case is marked skip")
     for gate in report.gates:
         variant = f" [{gate.variant}]" if gate.variant and len(report.suite.variants) > 1 else ""
         reason = f"not run: {gate.reason}" if gate.status == "not_run" else gate.reason
         name = f"gate {gate.name}{variant}"
-        yield Entry(f"{report.name}.gates", name, _RESULTS[gate.status], reason, reason)
+        yield Entry(f"{classname}.gates", name, _RESULTS[gate.status], reason, reason)
 
 
 def _unfinished(run: Run) -> Iterator[Entry]:
@@ -179,4 +195,5 @@ def _value(value: str | float) -> str:
 
 
 def _escape(text: str, *, quote: bool) -> str:
-    return escape(visible(text, "xml"), quote).replace("\r", "&#13;")
+    escaped = escape(visible(text, "xml"), quote).replace("\r", "&#13;")
+    return without_ci_commands(escaped, "&#{};")

@@ -16,13 +16,23 @@ _CANNOT_HOLD: dict[Destination, str] = {
     # Carriage returns and direction overrides could redraw a line to say something else.
     "terminal": "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]",
 }
+# What makes a line a command: GitHub's `::x::` and `##[x]`, Azure's `##vso[`, TeamCity's.
+_CI_COMMAND = re.compile(r"^[^\S\n]*+:(?=:)|##(?=[a-z]*+\[)", re.MULTILINE | re.IGNORECASE)
 
 
 def visible(text: str, destination: Destination = "utf8") -> str:
     r"""Show each character that the destination cannot hold as a `\uXXXX` escape."""
     if destination == "utf8" and text.isascii():
         return text
-    return re.sub(_CANNOT_HOLD[destination], lambda found: f"\\u{ord(found[0]):04x}", text)
+    text = re.sub(_CANNOT_HOLD[destination], lambda found: f"\\u{ord(found[0]):04x}", text)
+    return without_ci_commands(text) if destination == "terminal" else text
+
+
+def without_ci_commands(text: str, escape: str = "\\u{:04x}") -> str:
+    """Escape one character of whatever a CI system would obey in its log."""
+    if "::" not in text and "##" not in text:
+        return text
+    return _CI_COMMAND.sub(lambda found: found[0][:-1] + escape.format(ord(found[0][-1])), text)
 
 
 def without_secrets(text: str) -> str:
