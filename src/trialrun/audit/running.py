@@ -29,6 +29,7 @@ from trialrun.suite.facade import Suite
 from trialrun.suite.running import replan, secrets_in_plans
 from trialrun.system.event_loop import run_blocking
 from trialrun.system.transport import Transport
+from trialrun.system.working_folder import working_folder_of
 
 _PRIVATE = "the value is a secret or personal data"
 _NONE_HOLDS = "no check that was tried fails it and passes every passing trial of the case"
@@ -90,7 +91,7 @@ def _go_live(plan: Plan, *, needs_prices: bool) -> None:
     ]
     if messages:
         raise ConfigError(Problem(message, plan.suite.origin.path) for message in messages)
-    with entered(plan):
+    with entered(plan), working_folder_of(plan.suite.origin.folder, importing=True):
         for scorer in audited:
             scorer.prepare()
 

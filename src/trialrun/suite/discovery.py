@@ -17,6 +17,7 @@ from trialrun.replay.intercept.router import TrafficRouter
 from trialrun.replay.intercept.vendors import missing_keys, variables_set
 from trialrun.suite.facade import Suite
 from trialrun.suite.loader import load_for_planning, load_suite
+from trialrun.system.working_folder import working_folder_of
 
 SUITE_FILES = ("trialrun.yaml", "*.trialrun.yaml", "kindlm.yaml", "*_eval.py")
 _PATTERNS = (*SUITE_FILES, *(name.replace(".yaml", ".yml") for name in SUITE_FILES[:3]))
@@ -78,8 +79,13 @@ def _python_suites(file: str, mode: Mode | None) -> list[Suite]:
     if not os.path.isfile(file):
         raise ConfigError(Problem("there is no such file. Check the path.", file))
     folder = os.path.dirname(os.path.abspath(file))
-    with importing("this file", file), _offline_if_replaying(file, mode):
-        module = import_file(file, folder)
+    path = os.path.abspath(file)
+    with (
+        importing("this file", file),
+        _offline_if_replaying(file, mode),
+        working_folder_of(folder, importing=True),
+    ):
+        module = import_file(path, folder)
     suites = [value for value in vars(module).values() if isinstance(value, Suite)]
     if not suites:
         message = "this file has no Suite at its top level. Add one: suite = Suite(...)."

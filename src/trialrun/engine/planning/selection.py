@@ -22,6 +22,7 @@ from trialrun.providers.client import setup_problems
 from trialrun.replay.context import REPLAYING
 from trialrun.replay.intercept import vendors
 from trialrun.replay.intercept.router import TrafficRouter
+from trialrun.system.working_folder import working_folder_of
 
 
 def plan_suites(suites: Sequence[Definition], options: Options) -> list[Plan]:
@@ -90,11 +91,12 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
 
             steps += [partial(local_embedder, name, plan.suite.origin.folder) for name in embedders]
         with entered(plan) as router:
-            for step in chain(steps, (scorer.prepare for scorer in plan.scorers())):
-                try:
-                    step()
-                except ConfigError as error:
-                    problems += [p if p.file else p._replace(file=path) for p in error.problems]
+            with working_folder_of(plan.suite.origin.folder, importing=True):
+                for step in chain(steps, (scorer.prepare for scorer in plan.scorers())):
+                    try:
+                        step()
+                    except ConfigError as error:
+                        problems += [p if p.file else p._replace(file=path) for p in error.problems]
             try:
                 if not problems:
                     check_seal(plan)

@@ -18,6 +18,7 @@ from trialrun.core.trial import Trial
 from trialrun.engine.trial.attempt import Attempt
 from trialrun.replay.cassettes.player import Miss
 from trialrun.system.containment import TimedOut, contain
+from trialrun.system.working_folder import return_if_deleted
 
 
 @dataclass(slots=True)
@@ -57,6 +58,7 @@ async def run_agent(attempt: Attempt) -> AgentResult:
     # A model that trialrun calls itself sends nothing unseen.
     with nullcontext() if agent.is_a_model and not plan.suite.fixture else attempt.watching():
         _, raised = await contain(partial(_in_fixture, attempt, session, crashes), plan.timeout)
+    return_if_deleted(attempt.context.working_folder)
     # What went wrong with the model comes first: the agent's exception is only its echo.
     fault: BaseException | None = attempt.end_agent()
     agent.note_traffic(session, attempt.own_calls())

@@ -12,6 +12,7 @@ from trialrun.engine.planning.selection import entered
 from trialrun.providers.client import ModelClient
 from trialrun.replay.context import UNWATCHED, linked
 from trialrun.replay.intercept.router import TrafficRouter
+from trialrun.system.working_folder import working_folder_of
 
 
 @dataclass(slots=True)
@@ -21,6 +22,7 @@ class SuiteContext:
     router: TrafficRouter
     secrets: Secrets
     http: Http
+    working_folder: str | None
     # The warnings, and each variant's tools, that some trial's outcome holds already.
     warned: set[str] = field(default_factory=set)
     offered: dict[str, set[str]] = field(default_factory=dict)
@@ -34,10 +36,10 @@ async def open_context(plan: Plan, http: Http, secrets: Secrets) -> AsyncIterato
             return await http(request)
 
     client = ModelClient(http, plan.suite.env)
-    with entered(plan) as router:
+    with entered(plan) as router, working_folder_of(plan.suite.origin.folder) as folder:
         REDACTORS.append(secrets.redact)
         try:
-            yield SuiteContext(plan, client, router, secrets, send_unwatched)
+            yield SuiteContext(plan, client, router, secrets, send_unwatched, folder)
         finally:
             REDACTORS.remove(secrets.redact)
             await client.close()
