@@ -19,8 +19,10 @@ MAX_DEPTH = 100
 # What aliases may add: this many values, and this many more for each character of the file.
 ALIAS_ALLOWANCE = 200_000
 ALIAS_GROWTH = 10
-# And this many characters of text, however few values hold them.
-ALIAS_CHARACTERS = 1_000_000_000
+# And likewise this many characters of text, however few values hold them, up to a ceiling.
+ALIAS_CHARACTERS = 10_000_000
+ALIAS_CHARACTER_GROWTH = 200
+MAX_ALIAS_CHARACTERS = 1_000_000_000
 
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -126,7 +128,9 @@ class _Builder:
         self.problems = problems
         self.join_surrogates = join_surrogates
         self.allowance = ALIAS_ALLOWANCE + ALIAS_GROWTH * len(text)
-        self.characters_left = ALIAS_CHARACTERS
+        self.characters_left = min(
+            ALIAS_CHARACTERS + ALIAS_CHARACTER_GROWTH * len(text), MAX_ALIAS_CHARACTERS
+        )
         self.anchors: dict[str, tuple[Any, int, int, int]] = {}
         self.documents = LocatedList()
         self.stack = [_Open(self.documents, 1)]

@@ -1,5 +1,6 @@
 """Users' regular expressions. A runaway pattern is one error, never a hung run."""
 
+import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -10,12 +11,25 @@ if TYPE_CHECKING:
     import regex
 
 TIMEOUT_SECONDS = 1.0
+# Compiling writes out each repeat, at up to a few hundred bytes for each part.
+MAX_PARTS = 200_000
+
+_TOKEN = re.compile(
+    r"\(\?\#[^)]*\)|\\[NpP]\{[^}]*\}|\\.|\[\^?\]?(?:\\.|[^]\\])*+\]"
+    r"|(?P<repeat>\{\s*(?P<least>\d+)\s*(?P<more>,[\s\d]*)?\}|\+)[+?]?|[*?][+?]?|\S",
+    re.DOTALL,
+)
 
 
 @lru_cache(maxsize=4096)
 def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
     import regex
 
+    if _parts(pattern) > MAX_PARTS + len(pattern):
+        raise ConfigError(
+            f"/{shorten(pattern, 80)}/ is too large: its repeats multiply to over {MAX_PARTS:,} "
+            "parts. Use smaller counts, or fewer repeats inside repeats."
+        )
     try:
         return regex.compile(pattern, regex.IGNORECASE if ignore_case else 0)
     except Exception as error:  # Some malformed patterns raise more than regex.error.
@@ -23,6 +37,25 @@ def compiled(pattern: str, ignore_case: bool = False) -> "regex.Pattern[str]":
             f"/{shorten(pattern, 80)}/ is not a valid regular expression: {error}. "
             "Correct it, or escape the characters that are meant literally."
         ) from None
+
+
+def _parts(pattern: str) -> int:
+    """About how long the pattern is with each repeat written out as often as it must match."""
+    groups, last = [0], 1
+    for token in _TOKEN.finditer(pattern):
+        if token["repeat"]:
+            is_open = token["repeat"] == "+" or token["more"] is not None
+            copies = max(int((token["least"] or "1").lstrip("0")[:10] or 0) + is_open, 1)
+            groups[-1] += last * (copies - 1)
+            last *= copies
+        elif token[0] == "(":
+            groups.append(0)
+        elif not token[0].startswith("(?#"):
+            last = max(groups.pop(), 1) if token[0] == ")" and len(groups) > 1 else 1
+            groups[-1] += last
+        if groups[-1] > MAX_PARTS + len(pattern):
+            break
+    return sum(groups)
 
 
 def is_found(pattern: str, text: str, *, ignore_case: bool) -> bool:
