@@ -214,3 +214,17 @@ def test_words_after_the_tag_are_ignored_with_one_warning():
     assert ["sixth field" in warning for warning in result.warnings] == [True]
     with pytest.raises(ConfigError, match="7 fields"):
         scored(run="q1 Q0 a b 1 2.5 t\n")
+
+
+@pytest.mark.parametrize(
+    "qrels",
+    [
+        "first query\t0\tUser Guide.md\t1\n",
+        "first query\tUser Guide.md\t1\r\n",
+        "query-id\tcorpus-id\tscore\nfirst query\tUser Guide.md\t1\n",
+        "query-id,corpus-id,score\nfirst query,User Guide.md,1\n",
+    ],
+)
+def test_ids_hold_spaces_between_tabs(qrels):
+    run = "first query\tQ0\tUser\t1\t2\tt\nfirst query\tQ0\tUser Guide.md\t2\t1\tt\n"
+    assert scored(qrels, run).per_query == {"first query": {"RR": 0.5}}

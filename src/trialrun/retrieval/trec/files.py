@@ -1,6 +1,7 @@
 """Reads judgements and runs a piece at a time. A line is understood, or refused by its number.
 
-Ids stay UTF-8 bytes: they split on ASCII white space alone, and sort as trec_eval sorts them.
+Ids stay UTF-8 bytes, and sort as trec_eval sorts them. Fields split on ASCII white space, or on
+tabs alone where only that gives the right number.
 """
 
 import itertools
@@ -34,7 +35,7 @@ def shown(field: bytes) -> str:
 
 
 def read_qrels(file: StreamedFile) -> dict[bytes, dict[bytes, int]]:
-    """The grade of each document, by query. The first line decides between TREC's and BEIR's."""
+    """The grade of each document, by query. How it starts decides between TREC's and BEIR's."""
     judged: dict[bytes, dict[bytes, int]] = {}
     for line, fields in _judgements(file):
         query, document = fields[0], fields[-2]
@@ -59,14 +60,28 @@ def _judgements(file: StreamedFile) -> Iterator[tuple[int, list[bytes]]]:
         return
     width = 0
     for lines, data in pieces:
-        for line, fields in _split_lines(lines, data):
-            if not width:
-                width = 3 if len(fields) == 3 and b"\t" in data else 4
+        is_first = not width
+        width = width or _qrels_width(data)
+        for line, fields in _split_lines(lines, data, width):
+            if is_first:
+                is_first = False
                 if [fold_name(field.decode()) for field in fields] == _BEIR_HEADER:
                     continue
             if len(fields) != width:
                 raise file.refusal(_wrong_width(fields, _QRELS_FIELDS[width]), line)
             yield line, fields
+
+
+def _qrels_width(data: bytes) -> int:
+    """3 for BEIR's layout, 4 for TREC's, and 0 if there are no judgements here."""
+    rows = [text for text in data.split(b"\n") if text.split()[:1] not in ([], [_COMMENT])]
+    if not rows:
+        return 0
+    if len(rows[0].split()) == 3 and b"\t" in data:
+        return 3
+    # TREC's may mix spaces and tabs.
+    is_trec = all(len(fields := text.split()) == 4 and fields[1] in (b"0", b"Q0") for text in rows)
+    return 3 if not is_trec and all(len(_cells(text)) == 3 for text in rows[:2]) else 4
 
 
 def _spreadsheet_header(lines: range, data: bytes) -> list[str] | None:
@@ -98,7 +113,8 @@ def _table(file: StreamedFile, text: str, names: list[str]) -> Iterator[tuple[in
         if problems:
             break
         cells = [row[positions[name]] for name in names]
-        if len(fields := " ".join(cells).encode().split()) != 3 or not all(map(str.strip, cells)):
+        fields = [field for cell in cells for field in _cells(cell.encode().replace(b"\n", b"\t"))]
+        if len(fields) != 3 or not all(map(str.strip, cells)):
             raise file.refusal(_wrong_width(fields, _QRELS_FIELDS[3]), line)
         yield line, fields
     if problems:
@@ -136,7 +152,7 @@ def _regular_rows(lines: range, data: bytes) -> Rows | None:
 
 def _checked_rows(file: StreamedFile, lines: range, data: bytes) -> Rows:
     queries, documents, scores, numbers = [], [], array("f"), []
-    for line, fields in _split_lines(lines, data):
+    for line, fields in _split_lines(lines, data, 6):
         # A space in an id moves a word to where a number should be.
         if len(fields) < 6 or (
             len(fields) > 6 and math.isnan(_score(fields[3]) + _score(fields[4]))
@@ -162,14 +178,19 @@ def _score(field: bytes) -> float:
         return math.nan
 
 
-def _split_lines(lines: range, data: bytes) -> Iterator[tuple[int, list[bytes]]]:
+def _split_lines(lines: range, data: bytes, width: int = 0) -> Iterator[tuple[int, list[bytes]]]:
     for line, text in zip(lines, data.split(b"\n"), strict=False):
         if (fields := text.split()) and fields[0] != _COMMENT:
-            yield line, fields
+            is_tabbed = len(fields) > width and len(_cells(text)) == width
+            yield line, _cells(text) if is_tabbed else fields
+
+
+def _cells(text: bytes) -> list[bytes]:
+    return [cell for part in text.split(b"\t") if (cell := part.strip())]
 
 
 def _wrong_width(fields: list[bytes], layout: str) -> str:
     return (
         f"this line has {count(len(fields), 'field')}: {shown(b' '.join(fields))}. "
-        f"Write '{layout}', with spaces or tabs between fields and none inside them."
+        f"Write '{layout}', with spaces or tabs between fields, and only tabs if an id has a space."
     )
