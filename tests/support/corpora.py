@@ -42,8 +42,8 @@ def linked_corpus(size, forms):
 
     def names(n):
         id, stem = f"RAC-KTQ63DPS{n:04}", f"adr-{n:03}-topic"
-        shared = n - n % 10
-        return dict(n=n, id=id, lower=id.lower(), stem=stem, upper=stem.upper(), shared=shared)
+        cases = {"lower": id.lower(), "upper": stem.upper()}
+        return {"n": n, "id": id, "stem": stem, "shared": n - n % 10, **cases}
 
     for n in range(size):
         lines = [rng.choice(DECOYS).format(**names(rng.randrange(size)))]

@@ -1,5 +1,6 @@
 """A program in any language as the agent: input on stdin, and the answer and events on stdout."""
 
+import asyncio
 import os
 import re
 import tempfile
@@ -14,6 +15,7 @@ from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
+from trialrun.core.score import require_amount
 from trialrun.core.transcript import ToolCall, read_arguments
 from trialrun.core.values import jsondata
 from trialrun.core.values.reply_limits import TooDeep, parse_reply
@@ -35,10 +37,14 @@ class CommandAgent(ConversationalAgent):
     _: KW_ONLY
     stdin: Literal["text", "json"] = "text"
     cwd: str | os.PathLike[str] | None = None
+    # In seconds, for each turn.
+    timeout: float | None = None
 
     def __post_init__(self) -> None:
         if self.stdin not in ("text", "json"):
             raise ConfigError(f"stdin is {self.stdin!r}. Use 'text' or 'json'.")
+        if self.timeout is not None:
+            require_amount(self.timeout, "timeout")
 
     def _command(self, case: Case) -> Command:
         command = self.command or case.command or ()
@@ -93,7 +99,11 @@ class CommandAgent(ConversationalAgent):
             stdin = visible(jsondata.as_text(user)).encode()
         cwd = None if self.cwd is None else os.fspath(self.cwd)
         try:
-            code = await process.run(argv, stdin, cwd=cwd, env=env)
+            async with asyncio.timeout(self.timeout):
+                code = await process.run(argv, stdin, cwd=cwd, env=env)
+        except TimeoutError:
+            message = f"the command took more than {self.timeout:g} s. Raise defaults.timeoutMs."
+            raise MissingEvidence(message, "timeout") from None
         except OSError as error:
             raise MissingEvidence(
                 f"the command '{shorten(argv[0])}' could not start: {error.strerror or error}. "

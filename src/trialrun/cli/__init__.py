@@ -53,10 +53,14 @@ def program() -> None:
 
 
 def main() -> NoReturn:
+    run_and_exit(program)
+
+
+def run_and_exit(command: click.Command) -> NoReturn:
     collector.collect_rarely()
     streams.make_forgiving()
     try:
-        code = program.main(prog_name="trialrun", standalone_mode=False)
+        code = command.main(prog_name="trialrun", standalone_mode=False)
     except click.ClickException as error:
         error.show()
         code = exits.BAD_USAGE

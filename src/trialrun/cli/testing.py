@@ -10,6 +10,7 @@ from trialrun.cli.loading import load_suites
 from trialrun.cli.output import Output
 from trialrun.cli.progress import progress
 from trialrun.core.errors import ConfigError
+from trialrun.core.report import Run
 from trialrun.engine.planning.definition import Options
 from trialrun.engine.store.run_format import StoreError
 from trialrun.replay.context import REPLAYING
@@ -35,6 +36,7 @@ class Request:
         self._paths, self._options, self._is_assay = paths, options, is_assay
         self._reports = reports
         self._output = Output(reports)
+        self.finished: Run | None = None
 
     def show_plan(self) -> int:
         from trialrun.cli.dry_run import show_plan
@@ -61,6 +63,7 @@ class Request:
         if any(report.suite.mode == "replay" for report in run.reports):
             # A thread that an agent left behind may yet call a wrapped tool.
             os.environ[REPLAYING] = "1"
+        self.finished = run
         return self._output.publish(run)
 
     def resume(self, reference: str) -> int:

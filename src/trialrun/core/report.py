@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import fsum
 from typing import Literal
 
 from msgspec import Struct
@@ -111,6 +112,8 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     cases_in_suite: int | None = None
     variants_in_suite: int | None = None
     assay: Assayed | None = None
+    # A `kindlm: 1` file that sets no pass rate.
+    default_allows_failures: bool = False
 
 
 class Histogram(Struct, kw_only=True):
@@ -150,6 +153,10 @@ class SuiteDigest(Struct, kw_only=True):
     sealed_trials: int = 0
 
 
+def _mean(values: Sequence[float]) -> float:
+    return fsum(values) / len(values)
+
+
 @dataclass(slots=True, kw_only=True, repr=False)
 class Report:
     """One suite's results, in suite order. `trials` reads each transcript only when asked."""
@@ -183,6 +190,18 @@ class Report:
     @property
     def passed(self) -> bool:
         return self.verdict == "pass"
+
+    @property
+    def mean(self) -> float | None:
+        """What `gate.mean` judges, for the lowest variant. `None` if a score is missing."""
+        by_variant: dict[str, list[float]] = {}
+        for trial in (trial for trial in self.outcomes if not trial.extra):
+            values = [s.value for s in trial.scores if s.value is not None and s.kind != "finish"]
+            if not values or any(score.value is None for score in trial.scores):
+                return None
+            is_unfinished = any(s.kind == "finish" and not s.value for s in trial.scores)
+            by_variant.setdefault(trial.variant, []).append(0.0 if is_unfinished else _mean(values))
+        return min(map(_mean, by_variant.values()), default=None)
 
     def __bool__(self) -> bool:
         # Otherwise `assert suite.run()` would always hold.

@@ -2,8 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from msgspec import Struct
@@ -24,6 +24,7 @@ ScoreKind = Literal["check", "schema", "pii", "keywords", "judge", "drift", "fin
 NEEDS_BASELINE = "needs_baseline"
 # A key in the details of an error that is a pass if another trial shows these tools to exist.
 PASSES_IF_OFFERED = "passes_if_offered"
+_SCORE_KEYS = {"score", "label", "reason"}
 
 
 class Score(Struct, frozen=True):
@@ -36,16 +37,18 @@ class Score(Struct, frozen=True):
 
     @classmethod
     def of(cls, result: object) -> "Score":
-        """Normalise a bool, a number or a `Score`. Anything else raises `MissingEvidence`."""
+        """Normalise a bool, a number, a `Score` or a dict. Raises `MissingEvidence` otherwise."""
         if result is PASSED:
             return PASSED
+        if isinstance(result, Mapping) and "score" in result and result.keys() <= _SCORE_KEYS:
+            result = cls(result["score"], result.get("label"), result.get("reason") or "")
         value = result.value if isinstance(result, Score) else result
         if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
             value = value.item()  # type: ignore[attr-defined]
         if not isinstance(value, float | int | numbers.Real) or value < 0 or not value <= 1:
             raise MissingEvidence(
                 f"the scorer returned {shorten(repr(value), 80)}. "
-                "Return a bool, a number from 0 to 1, or a Score."
+                "Return a bool, a number from 0 to 1, a Score, or {score, label, reason}."
             )
         if isinstance(result, Score):
             return cls(float(value), result.label, result.reason or "", result.details)
@@ -59,7 +62,7 @@ def failed(reason: str) -> Score:
     return Score(0.0, reason=reason)
 
 
-ScoreLike = bool | float | Score
+ScoreLike = bool | float | Score | Mapping[str, Any]
 
 
 class ScoringContext(Protocol):
@@ -102,6 +105,8 @@ class Scorer:
     name: str = ""
     threshold: float = 0.5
     critical: bool = False
+    # The same check with its `{{placeholders}}` as they were written, where those count too.
+    unfilled: "Scorer | None" = field(default=None, compare=False, repr=False)
 
     # Baselines hash a scorer by this and by its fields' names, so neither ever changes.
     stable_name: ClassVar[str] = ""

@@ -167,7 +167,7 @@ class Text(Shape):
         if scope and "{{" in template:
             if not at.can_fill(template):
                 return INVALID
-            if any(scope.value_of(name) is None for name in names_in(template)):
+            if any(scope.filled(found) is None for found in PLACEHOLDER.finditer(template)):
                 return at.refuse(f"would hold 'null', from {template}. Give the case a value.")
             value = scope.render(template)
         if not self.blank and not value.strip():

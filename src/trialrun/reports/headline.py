@@ -47,6 +47,7 @@ class _Evidence(NamedTuple):
     gates: Sequence[GateResult]
     comparisons: Sequence[Comparison]
     outcomes: Sequence[Outcome] = ()
+    default_allows_failures: bool = False
 
     @property
     def verdict(self) -> Verdict:
@@ -78,7 +79,10 @@ def _words(subject: Run | Report | Sequence[Compared], say: Namer) -> str:
         reports = subject.reports if isinstance(subject, Run) else [subject]
         if len(reports) == 1 and (assay := reports[0].suite.assay):
             return _promotion(_names([assay.subject]), reports[0])
-        suites = [_Evidence(r.name, r.gates, r.comparisons, r.outcomes) for r in reports]
+        suites = [
+            _Evidence(r.name, r.gates, r.comparisons, r.outcomes, r.suite.default_allows_failures)
+            for r in reports
+        ]
     else:
         suites = [
             _Evidence(
@@ -206,6 +210,14 @@ def _passed(suites: Sequence[_Evidence], say: Namer) -> str:
     if failing := [name for c in comparisons for name in (*c.broken_cases, *c.suspect_cases)]:
         return f"Passed, but {_now_failing(failing, say)}. Look before merging."
     gated = [any(gate.name == "regression" for gate in suite.gates) for suite in suites]
+    for suite, is_gated in zip(suites, gated, strict=True):
+        unpassed = [trial.case for trial in suite.outcomes if trial.status != "pass"]
+        if unpassed and suite.default_allows_failures and not is_gated:
+            return (
+                f"Passed, but {len(unpassed):,} of {count(len(suite.outcomes), 'trial')} did not, "
+                f"in {say(unpassed)}. The default of a KindLM file allows one in twenty: "
+                "set gates.passRateMin to 1 to allow none."
+            )
     for comparison in comparisons:
         if comparison.interval and comparison.interval[1] < 0:
             return f"Passed, but {_rates(comparison)}. Look before merging."

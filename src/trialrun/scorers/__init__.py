@@ -36,5 +36,6 @@ from trialrun.scorers._text import stop_reason as stop_reason
 from trialrun.scorers._tools import tool_called as tool_called
 from trialrun.scorers._tools import tool_not_called as tool_not_called
 from trialrun.scorers._trajectory import trajectory as trajectory
+from trialrun.scorers._trajectory_match import trajectory_match as trajectory_match
 
 __all__ = sorted(name for name in dir() if name[0].isalpha())

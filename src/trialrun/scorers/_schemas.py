@@ -10,6 +10,7 @@ from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import nearest, shorten, without_secrets
 from trialrun.scorers._base import freeze
+from trialrun.scorers._schema_formats import TEXT_FORMATS, with_integer_bounds
 
 # The validator takes only UTF-8. Private-use stand-ins keep lengths, and keep keys distinct.
 _SURROGATE_STAND_INS = {code: code + 0x100000 for code in range(0xD800, 0xE000)}
@@ -105,8 +106,10 @@ def violations(schema_json: str, value: Any) -> list[str]:
 def _validator(schema_json: str) -> Any:
     import jsonschema_rs
 
-    schema = _representable(json.loads(schema_json))
-    return jsonschema_rs.validator_for(schema, validate_formats=True, retriever=_refuse_to_fetch)
+    schema = _representable(json.loads(schema_json, object_hook=with_integer_bounds))
+    return jsonschema_rs.validator_for(
+        schema, formats=TEXT_FORMATS, validate_formats=True, retriever=_refuse_to_fetch
+    )
 
 
 def _refuse_to_fetch(uri: str) -> NoReturn:

@@ -1,5 +1,6 @@
 """Checks on what the agent said. Each passes whole or not at all: there is no part credit."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, get_args
@@ -32,6 +33,7 @@ from trialrun.scorers._base import (
     is_blank,
     require_pattern,
     require_something_said,
+    require_text,
     require_texts,
     returned_texts,
     show_all,
@@ -306,7 +308,7 @@ def not_contains(
 
 
 def regex(
-    pattern: str,
+    pattern: str | re.Pattern[str],
     *,
     ignore_case: bool = False,
     name: str | None = None,
@@ -314,6 +316,11 @@ def regex(
     critical: bool = False,
 ) -> Scorer:
     """The pattern matches somewhere in the final answer. A search over a second is an error."""
+    if isinstance(pattern, re.Pattern):
+        flags = "".join(
+            letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()]
+        )
+        pattern = f"(?{flags})" * bool(flags) + require_text(pattern.pattern, "the regex")
     return Regex(
         pattern=require_pattern(pattern, "the regex", ignore_case=ignore_case),
         ignore_case=ignore_case,

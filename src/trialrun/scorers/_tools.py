@@ -16,7 +16,7 @@ from trialrun.core.values import jsondata
 from trialrun.core.values.jsondata import show
 from trialrun.core.values.matchers import mismatches, require_matchable
 from trialrun.core.values.occurrences import is_present, unescaped
-from trialrun.core.values.pairing import last_is_matched
+from trialrun.core.values.pairing import matched
 from trialrun.core.values.text import count
 from trialrun.scorers._base import (
     Texts,
@@ -129,12 +129,12 @@ class ToolCalled(CallCheck):
 
     def _gets_a_call(self, table: list[list[Fit]]) -> bool:
         possible = [[fit for fit in fits if not fit.faults] for fits in table]
-        matched = last_is_matched([[fit.position for fit in fits] for fits in possible])
+        has_call = matched([[fit.position for fit in fits] for fits in possible])[-1]
         if unknowns := [text for fits in possible for fit in fits for text in fit.unknowns]:
             certain = [[fit.position for fit in fits if not fit.unknowns] for fits in possible]
-            if last_is_matched(certain) != matched:
+            if matched(certain)[-1] != has_call:
                 raise MissingEvidence(unknowns[0])
-        return matched
+        return has_call
 
     def _count(self, times: int, fits: list[Fit], transcript: Transcript) -> Score:
         possible = [fit for fit in fits if not fit.faults]

@@ -22,8 +22,11 @@ from trialrun.engine.store.runs import open_run
 from trialrun.gates.assessment import CASE_SHARE
 from trialrun.gates.pairing import pair_up, records_of, representative
 from trialrun.gates.regression import Regression
+from trialrun.inputs.usercode.code_files import files_below
 from trialrun.measures.grouping import grouped
 from trialrun.measures.power import baseline_repeats_needed
+from trialrun.suite.discovery import find_suites
+from trialrun.suite.facade import Suite
 
 
 def set_baseline(run: Run, *, force: bool, file: str | None = None) -> list[tuple[str, Report]]:
@@ -162,6 +165,29 @@ def read_sides(reference: str) -> list[Side]:
     if reference.endswith(".json") or _starts_as_json(reference):
         return [Side(suite.name, suite.cases) for suite in baseline_file.read(reference).suites]
     return sides_of(open_run(reference).reports)
+
+
+def baseline_side(suite: Suite) -> Side:
+    path = suite.baseline_path() or ""
+    file = baseline_file.read(path) if os.path.exists(path) else None
+    is_alone = not (suite.origin.path or ".py").endswith(".py")
+    if not (records := file and file.cases_of(suite.name, only_suite=is_alone)):
+        message = f"'{suite.name}' has no baseline. Run it, and then `trialrun baseline set`."
+        raise ConfigError(Problem(message, suite.origin.path))
+    return Side(suite.name, records)
+
+
+def baseline_files(paths: Sequence[str]) -> list[str]:
+    """Those below a folder, those of a suite's file, or the one that is named."""
+    found: list[str] = []
+    for path in paths:
+        if os.path.isdir(path):
+            found += map(os.path.normpath, files_below(path, (".baseline.json",)))
+        elif path.endswith(".json") and os.path.exists(path):
+            found.append(path)
+        else:
+            found += filter(os.path.exists, (s.baseline_path() or "" for s in find_suites([path])))
+    return list(dict.fromkeys(found))
 
 
 def sides_of(reports: Sequence[Report]) -> list[Side]:

@@ -15,6 +15,7 @@ from trialrun.core.gate import Gate
 from trialrun.core.http import Http
 from trialrun.core.model import Model
 from trialrun.core.report import Mode, Report
+from trialrun.core.values.text import suggest
 from trialrun.engine.planning.baseline_file import default_path
 from trialrun.engine.planning.definition import Definition, Options, check_settings
 from trialrun.engine.planning.definition import Origin as Origin
@@ -27,7 +28,7 @@ from trialrun.suite.running import run_suites, run_suites_async
 from trialrun.system.event_loop import run_blocking
 
 AgentLike = Code | Agent | Model
-Cases = Iterable[Case] | str | os.PathLike[str]
+Cases = Iterable[Case | Mapping[str, Any]] | str | os.PathLike[str]
 CaseSource = Cases | Callable[[], Cases | Awaitable[Cases]]
 
 
@@ -73,7 +74,7 @@ class Suite:
         self.agents = _variants(agent)
         # A generator would be empty on the second run.
         lazy = callable(cases) or isinstance(cases, str | os.PathLike)
-        self.cases: CaseSource = cases if lazy else list(as_tuple(cases, Case, "cases"))
+        self.cases: CaseSource = cases if lazy else _as_cases(as_tuple(cases, object, "cases"))
         self.scorers = as_tuple(scorers, object, "scorers")
         self.gate = _gate(gate, threshold)
         if judge is not None and not isinstance(judge, Model):
@@ -176,13 +177,13 @@ class Suite:
         return Definition(
             name=self.name,
             agents=self.agents,
-            cases=cases if isinstance(cases, list) else list(cases),
+            cases=_as_cases(cases),
             scorers=self.scorers,
             gate=self.gate,
             judge=self.judge,
             fixture=self.fixture,
             cassettes=self._cassette_folder(),
-            baseline=self._baseline_file(),
+            baseline=self.baseline_path(),
             replay=self._replay,
             prompt=self.prompt,
             tools=self.tools,
@@ -202,7 +203,7 @@ class Suite:
             return self.origin.cassettes
         return os.path.join(os.path.dirname(self.origin.path or ""), self.cassettes)
 
-    def _baseline_file(self) -> str | None:
+    def baseline_path(self) -> str | None:
         path = self.origin.path
         if self.baseline is None:
             return None if path is None else default_path(path)
@@ -217,6 +218,18 @@ class Suite:
 
     def __repr__(self) -> str:
         return f"<Suite {self.name!r}>"
+
+
+def _as_cases(items: Iterable[Any]) -> list[Case]:
+    return [item if isinstance(item, Case) else _case_from(item) for item in items]
+
+
+def _case_from(given: Any) -> Case:
+    require_type(given, Mapping, "an item of cases", "a list of Case objects, or of dicts")
+    known = inspect.signature(Case).parameters
+    for key in given.keys() - known.keys():
+        raise ConfigError(f"a case has the unknown key {key!r}. {suggest(str(key), known)}")
+    return Case(**given)
 
 
 async def _await_cases(pending: Awaitable[Any]) -> Any:

@@ -117,7 +117,9 @@ def _build(
     models = models_of(fields, written, source, at)
     tools = simulated_tools(fields.get("tools", ()), at.key("tools", fields))
     has_agent = "agent" in written or "agents" in written
-    builder = CaseBuilder(source, prompts, models, None if has_agent else tools)
+    builder = CaseBuilder(
+        source, prompts, models, None if has_agent else tools, judge_of(fields, models)
+    )
     # What is unknown at the top level may be `expect`, misspelled or outdented.
     if "expect" in written or not written.keys() <= {*SUITE.fields, "assay"}:
         builder.use_suite_expect(fields.get("expect"), at.key("expect", fields))
@@ -203,6 +205,10 @@ def _origin(fields: LocatedMap, source: Source, at: Place) -> Origin:
     if source.on_disk:
         origin.path, origin.folder = at.reading.file, os.path.abspath(source.folder)
         origin.cassettes = default_folder(str(at.reading.file))
+    if source.is_kindlm:
+        timeout_ms = fields.get("defaults", {}).get("timeoutMs")
+        origin.command_timeout = timeout_ms and timeout_ms / 1000
+        origin.default_allows_failures = "passRateMin" not in fields.get("gates", {})
     if not source.defaults.cost_gates:
         origin.cost_warning_usd = fields.get("gates", {}).get("costMaxUsd")
     if (given := fields.get("compliance")) is not None:

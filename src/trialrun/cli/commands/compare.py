@@ -1,8 +1,14 @@
 """`trialrun compare`: the regression gate's verdict on two runs, baselines or variants."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from trialrun.cli import exits, options
+
+if TYPE_CHECKING:
+    from trialrun.cli.output import Output
+    from trialrun.core.baseline import Compared
 
 
 @click.command("compare", cls=exits.Command)
@@ -19,8 +25,6 @@ def command(
     """
     from trialrun.cli.output import Output
     from trialrun.core.errors import ConfigError
-    from trialrun.core.results import combine
-    from trialrun.reports import compared
     from trialrun.suite.baselines import compare_sides, compare_variants, read_sides
 
     output = Output(reports)
@@ -31,6 +35,13 @@ def command(
         results = compare_sides(*map(read_sides, references))
     else:
         raise ConfigError("give two runs or baselines, or one run and --variants X Y.")
+    return publish(results, output)
+
+
+def publish(results: "list[Compared]", output: "Output") -> int:
+    from trialrun.core.results import combine
+    from trialrun.reports import compared
+
     verdict = combine(gate.status for result in results for gate in result.gates)
     compared.write(results, verdict, output.terminal)
     return output.publish_object(compared.fields(results, verdict), exits.FOR_VERDICT[verdict])

@@ -1,4 +1,4 @@
-"""`trialrun init`: a starter that passes offline at once. It never overwrites a file."""
+"""`trialrun init`: a starter that passes offline at once."""
 
 import os
 
@@ -12,7 +12,8 @@ STARTER_FILES = ("trialrun.yaml", "agent.py")
 
 @click.command("init", cls=exits.Command)
 @click.argument("folder", default="", metavar="[DIR]")
-def command(folder: str) -> int:
+@click.option("--force", is_flag=True, help="Overwrite the starter's files.")
+def command(folder: str, force: bool) -> int:
     """Write a starter suite and agent that pass offline.
 
     They go in DIR, or in the current folder.
@@ -25,8 +26,8 @@ def command(folder: str) -> int:
     from trialrun.reports.screen import Screen
 
     paths = {name: os.path.join(folder, name) for name in STARTER_FILES}
-    if taken := [path for path in paths.values() if os.path.lexists(path)]:
-        message = "already exists, so nothing was written. Name another folder: trialrun init DIR"
+    if taken := [path for path in paths.values() if os.path.lexists(path) and not force]:
+        message = "already exists, so nothing was written. Name another folder, or give --force."
         raise ConfigError(Problem(message, path) for path in taken)
     screen = Screen(streams.open_text(streams.STDOUT))
     for name, path in paths.items():

@@ -10,6 +10,7 @@ from trialrun.cli import exits, options
 @click.command("test", cls=exits.Command)
 @options.paths
 @click.option("--live", is_flag=True, help="Call real models; ignore scripts and recordings.")
+@click.option("--no-cache", is_flag=True, hidden=True)
 @click.option("--replay", is_flag=True, help="Use recordings and scripts; call no model.")
 @click.option("--record", is_flag=True, help="Replay what fits, and record the trials that miss.")
 @click.option("--rerecord", is_flag=True, help="Record the selected cases anew.")
@@ -30,6 +31,7 @@ from trialrun.cli import exits, options
     help="Start no trial once this is spent.",
 )
 @click.option("--dry-run", is_flag=True, help="List the plan and its calls, and run nothing.")
+@click.option("--watch", is_flag=True, help="Run again whenever a file of the suite changes.")
 @click.option("--artifacts", is_flag=True, help="Keep the providers' raw replies in the run.")
 @click.option(
     "--resume",
@@ -68,6 +70,8 @@ def command(
     from trialrun.core.errors import ConfigError
     from trialrun.engine.planning.definition import Options, parse_shard
 
+    given["live"] |= given.pop("no_cache")
+    is_watching = given.pop("watch")
     modes = [mode for mode in ("live", "replay", "record", "rerecord") if given.pop(mode)]
     if len(modes) > 1:
         raise ConfigError(f"--{modes[0]} and --{modes[1]} exclude each other. Give one of them.")
@@ -76,6 +80,12 @@ def command(
         given["shard"] = parse_shard(given["shard"])
     # An option has the name of its field in `Options`, or else names a report.
     chosen = {field.name: given.pop(field.name) for field in fields(Options) if field.name in given}
+    if is_watching:
+        from trialrun.cli.watch import Job, watch
+
+        if dry_run or resume:
+            raise ConfigError("--watch goes with neither --dry-run nor --resume. Give one of them.")
+        return watch(Job(paths, Options(**chosen), given, is_assay))
     request = Request(paths, Options(**chosen), given, is_assay=is_assay)
     if resume is None:
         return request.show_plan() if dry_run else request.run()

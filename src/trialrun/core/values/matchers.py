@@ -7,13 +7,14 @@ such as `{"$gt": 3}`, is a condition; it also still matches itself.
 import operator
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from trialrun.core.errors import ConfigError
 from trialrun.core.values import jsondata, patterns
 from trialrun.core.values.jsondata import show
 from trialrun.core.values.occurrences import canonical, find_forbidden, folded, is_present
-from trialrun.core.values.pairing import last_is_matched
+from trialrun.core.values.pairing import matched
 from trialrun.core.values.text import nearest
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -34,13 +35,17 @@ _OPERANDS: dict[str, tuple[type, ...]] = {
 _MISSING: Any = object()
 
 
-def mismatches(expected: Any, actual: Any, *, wide: bool = False, path: str = "") -> list[str]:
+def mismatches(
+    expected: Any, actual: Any, *, wide: bool = False, whole: bool = False, path: str = ""
+) -> list[str]:
     """Where `actual` does not hold `expected`, one line a place.
 
     `wide` is for what is forbidden: a number also matches its text, and text any respelling.
+    With `whole`, an object may have no further keys.
     """
     here = f"{path}: " if path else ""
     got = "but it is missing" if actual is _MISSING else None
+    inner = partial(mismatches, wide=wide, whole=whole)
     if _is_condition(expected):
         if actual is not _MISSING and not jsondata.differences(expected, actual, subset=True):
             return []
@@ -50,15 +55,15 @@ def mismatches(expected: Any, actual: Any, *, wide: bool = False, path: str = ""
         return [
             line
             for key, wanted in expected.items()
-            for line in mismatches(
-                wanted, actual.get(key, _MISSING), wide=wide, path=f"{path}.{key}" if path else key
+            for line in inner(
+                wanted, actual.get(key, _MISSING), path=f"{path}.{key}" if path else key
             )
-        ]
+        ] + [f"{here}unexpected key {show(key)}" for key in actual if whole and key not in expected]
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
         return [
             line
             for at, (wanted, item) in enumerate(zip(expected, actual, strict=True))
-            for line in mismatches(wanted, item, wide=wide, path=f"{path}[{at}]")
+            for line in inner(wanted, item, path=f"{path}[{at}]")
         ]
     elif _are_equal(expected, actual, wide):
         return []
@@ -107,7 +112,7 @@ def _meets(name: str, operand: Any, actual: Any, wide: bool) -> bool:
         if not isinstance(actual, list) or len(actual) != len(operand):
             return False
         table = [[at for at, item in enumerate(actual) if fits(one, item)] for one in operand]
-        return all(last_is_matched(table[: at + 1]) for at in range(len(table)))
+        return all(matched(table))
     if name == "$contains" and isinstance(actual, list):
         return any(fits(operand, item) for item in actual)
     if wide and type(actual) in (int, float):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 
-def last_is_matched(candidates: Sequence[Sequence[int]]) -> bool:
-    """Whether the last entry can have a call without costing an earlier entry its own.
+def matched(candidates: Sequence[Sequence[int]]) -> list[bool]:
+    """Whether each entry can have a call without costing an earlier entry its own.
 
     `candidates[entry]` lists the calls that fit. An augmenting path may move an entry to another
     call but never unseats it, so earlier entries have priority and the matching is still maximum.
@@ -20,5 +20,4 @@ def last_is_matched(candidates: Sequence[Sequence[int]]) -> bool:
                     return True
         return False
 
-    seated = [seat(entry, set()) for entry in range(len(candidates))]
-    return seated[-1]
+    return [seat(entry, set()) for entry in range(len(candidates))]

@@ -46,7 +46,7 @@ class Scope:
             return template
 
         def fill(found: re.Match[str]) -> str:
-            text = jsondata.as_text(self._filtered(found))
+            text = jsondata.as_text(self.filled(found))
             return escape(text) if escape else text
 
         return PLACEHOLDER.sub(fill, template)
@@ -55,7 +55,7 @@ class Scope:
         """Fill each string in a JSON value. `"{{x|json}}"` alone gives the parsed value."""
         if isinstance(template, str):
             alone = PLACEHOLDER.fullmatch(template)
-            return self._filtered(alone) if alone and alone[2] else self.render(template)
+            return self.filled(alone) if alone and alone[2] else self.render(template)
         if isinstance(template, dict):
             return {key: self.render_value(item) for key, item in template.items()}
         if isinstance(template, list | tuple):
@@ -67,12 +67,13 @@ class Scope:
         found = []
         for placeholder in _placeholders(template):
             try:
-                self._filtered(placeholder)
+                self.filled(placeholder)
             except TemplateError as error:
                 found.append(str(error))
         return found
 
-    def _filtered(self, found: re.Match[str]) -> Any:
+    def filled(self, found: re.Match[str]) -> Any:
+        """The value for one match of `PLACEHOLDER`."""
         name, filter_name = found.groups()
         value = self.value_of(name)
         if filter_name is None:

@@ -41,6 +41,9 @@ class Origin:
     # What a miss tells the user to run, where `trialrun test` could not record it.
     record_command: str | None = None
     assay: Assayed | None = None
+    # In seconds, for a case's own command.
+    command_timeout: float | None = None
+    default_allows_failures: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

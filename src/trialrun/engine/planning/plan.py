@@ -184,6 +184,7 @@ class Plan:
             selection=self.selection,
             cases_in_suite=len(self.whole),
             assay=suite.origin.assay,
+            default_allows_failures=suite.origin.default_allows_failures,
         )
 
 
@@ -285,8 +286,6 @@ class Planner:
         first: dict[str, Case] = {}
         copies: dict[str, int] = {}
         for case in cases:
-            if not isinstance(case, Case):
-                raise ConfigError(f"cases holds a {type(case).__name__}. Wrap each one in Case().")
             name = str(case.name)
             if not name:
                 name = content_name(case)
@@ -336,8 +335,9 @@ class Planner:
         if case.command is not None:
             from trialrun.agents.command import CommandAgent
 
-            name, folder = "command" if self.suite.agents else "agent", self.suite.origin.folder
-            self._commands = self._commands or {name: Variant(name, CommandAgent(None, cwd=folder))}
+            name, origin = "command" if self.suite.agents else "agent", self.suite.origin
+            agent = CommandAgent(None, cwd=origin.folder, timeout=origin.command_timeout)
+            self._commands = self._commands or {name: Variant(name, agent)}
             return self._commands
         variants = self._default_variants
         if not case.models:

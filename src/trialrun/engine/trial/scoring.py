@@ -182,6 +182,10 @@ class Scoring:
         if error is not None:
             raise self._as_missing(error)
         scorer.require_settled(transcript, score := Score.of(result))
+        # A check of absence forbids both spellings, and one of presence accepts either.
+        if scorer.unfilled and (score.value == 1) == (scorer.searched(transcript) is not None):
+            other = await self._apply(scorer.unfilled, transcript)
+            return score if other.value == score.value else other
         return score
 
     def _as_missing(self, error: BaseException) -> MissingEvidence:

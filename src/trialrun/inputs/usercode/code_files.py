@@ -27,15 +27,15 @@ def is_skipped(folder: str, name: str) -> bool:
 def code_files(paths: Iterable[str]) -> Iterator[str]:
     """Each file that is named, and the source files below each folder."""
     for path in dict.fromkeys(map(os.path.abspath, paths)):
-        yield from _below(path) if os.path.isdir(path) else [path]
+        yield from files_below(path, CODE_SUFFIXES) if os.path.isdir(path) else [path]
 
 
-def _below(top: str) -> Iterator[str]:
+def files_below(top: str, suffixes: tuple[str, ...]) -> Iterator[str]:
     folders, seen = deque([top]), 0
     while folders and seen < MAX_ENTRIES:
         folder, inner, names = next(os.walk(folders.popleft()), ("", [], []))
         seen += len(inner) + len(names)
-        yield from (os.path.join(folder, n) for n in sorted(names) if n.endswith(CODE_SUFFIXES))
+        yield from (os.path.join(folder, n) for n in sorted(names) if n.endswith(suffixes))
         folders += [
             path
             for name in sorted(inner)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
@@ -30,6 +31,11 @@ def intercepting(router: TrafficRouter) -> Iterator[None]:
             _install()
         TrafficRouter.active.append(router)
     try:
+        for name in filter(sys.modules.get, _LIBRARIES):
+            # Importing waits for a thread that is halfway through it, which may want the lock.
+            module = import_module(name)
+            with _lock:
+                _patch_library(module)
         yield
     finally:
         with _lock:
@@ -42,9 +48,6 @@ def _install() -> None:
     _patch(threading.Thread, "start", _start_in_trial)
     _patch(ThreadPoolExecutor, "submit", _submit_in_trial)
     sys.meta_path.insert(0, _ON_IMPORT)
-    for name in _LIBRARIES:
-        if name in sys.modules:
-            _patch_library(sys.modules[name])
 
 
 def _uninstall() -> None:

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn, scope_of
+from trialrun.core.model import Model
 from trialrun.core.score import Scorer
 from trialrun.core.script import Script
 from trialrun.core.values.matchers import require_matchable
-from trialrun.core.values.templates import names_in
+from trialrun.core.values.templates import Scope, names_in
 from trialrun.core.values.text import suggest
 from trialrun.inputs.located import LocatedMap, unlocated
 from trialrun.inputs.shapes import Place, Reading
 from trialrun.suite.file.expect import ScorerBuilder
 from trialrun.suite.file.expect_shape import EXPECT
 from trialrun.suite.file.kindlm import UnknownTools
+from trialrun.suite.file.kindlm_checks import LiteralScope, with_both_spellings
 from trialrun.suite.file.source import Source, attempt, options
 
 # Takes the place of checks whose problem is reported, so that "no check" is not reported too.
@@ -49,13 +51,14 @@ class CaseBuilder:
         prompts: Mapping[str, Prompt] | None = None,
         models: Mapping[str, object] | None = None,
         offered: Sequence[SimulatedTool] | None = None,
+        judge: Model | None = None,
     ) -> None:
         self.source = source
         self.prompts = prompts
         self.suite_scorers: tuple[Scorer, ...] = ()
         # Without a suite file, the checks that will read `expected` are not known yet.
         self.suite_reads_expected = prompts is None
-        self._scorers = ScorerBuilder(source, models or {})
+        self._scorers = ScorerBuilder(source, models or {}, judge)
         self.embedders, self.named_models = self._scorers.embedders, self._scorers.named_models
         self._offered = offered if source.defaults.allow_unknown else None
         self._unknown_tools = UnknownTools(source)
@@ -155,11 +158,19 @@ class CaseBuilder:
 
     def _filled_checks(self, template: dict[str, Any], case: Case, at: Place) -> tuple[Scorer, ...]:
         scope = scope_of(case, self.source.env)
-        # The template is the suite's own, even when the case is a dataset's.
-        filling = Reading(EXPECT, at.reading.file, at.reading.problems, templates=True, scope=scope)
-        expect = EXPECT.read(template, Place(filling, at.path, at.line))
+        scope = LiteralScope(scope) if self.source.is_kindlm else scope
+        expect = _filled(template, scope, at)
         self._warn_of_unknown_tools(case, expect, at)
-        return self._scorers.build(expect, at)
+        checks = self._scorers.build(expect, at)
+        if self.source.is_kindlm and expect.sound:
+            return with_both_spellings(checks, unlocated(template), scope, self._build_quietly)
+        return checks
+
+    def _build_quietly(self, template: Mapping[str, Any], scope: Scope) -> tuple[Scorer, ...]:
+        at, warned = Place(Reading(EXPECT, None, [])), len(self.source.warnings)
+        checks = self._scorers.build(_filled(template, scope, at), at)
+        del self.source.warnings[warned:]
+        return checks
 
     def _warn_of_unknown_tools(self, case: Case, expect: LocatedMap, at: Place) -> None:
         if self._offered is not None and case.command is None and not case.skip:
@@ -174,6 +185,12 @@ class CaseBuilder:
                     "To fill it in, move the text to a prompt's user.",
                     at,
                 )
+
+
+def _filled(template: Mapping[str, Any], scope: Scope, at: Place) -> Any:
+    # The template is the suite's own, even when the case is a dataset's.
+    filling = Reading(EXPECT, at.reading.file, at.reading.problems, templates=True, scope=scope)
+    return EXPECT.read(template, Place(filling, at.path, at.line))
 
 
 def _reads_expected(scorers: Iterable[Any]) -> bool:

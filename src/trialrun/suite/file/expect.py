@@ -18,6 +18,7 @@ from trialrun.inputs.shapes import Place
 from trialrun.inputs.yamlfile import parse_yaml
 from trialrun.providers.embeddings.vectors import is_local
 from trialrun.scorers._keys import EXPECT_KEYS, ExpectKey
+from trialrun.suite.file.kindlm_checks import as_ajv_reads, ignoring_case
 from trialrun.suite.file.source import Source, attempt, options
 
 Made = Iterator[Scorer | None]
@@ -26,9 +27,11 @@ Made = Iterator[Scorer | None]
 class ScorerBuilder:
     """Each method takes the value of one key of `expect`, already read against its shape."""
 
-    def __init__(self, source: Source, models: Mapping[str, object]) -> None:
+    def __init__(
+        self, source: Source, models: Mapping[str, object], judge: Model | None = None
+    ) -> None:
         self.source = source
-        self._models = models
+        self._models, self._default_judge = models, judge
         # The ids of the models that embed, and so are neither tested nor asked to judge.
         self.embedders: set[str] = set()
         self.named_models: set[str] = set()
@@ -160,10 +163,27 @@ class ScorerBuilder:
             yield attempt(place, scorers.tool_called, entry["tool"], **given)
 
     def _trajectory(self, fields: LocatedMap, at: Place) -> Made:
-        if fields.sound:
+        if not fields.sound:
+            return
+        common = self._tool_options(fields)
+        if fields.keys() & {"tools", "maxCalls", "noErrors"}:
             given = options(fields, mode="mode", max_calls="maxCalls", no_errors="noErrors")
-            given |= self._tool_options(fields)
-            yield attempt(at, scorers.trajectory, unlocated(fields.get("tools")), **given)
+            yield attempt(at, scorers.trajectory, unlocated(fields.get("tools")), **given, **common)
+        elif "mode" in fields:
+            self.source.warn("mode has no effect without tools.", at.key("mode", fields))
+        if "ordered" in fields and not fields.get("exactMatch"):
+            self.source.warn("ordered has no effect without exactMatch.", at.key("ordered", fields))
+        reference, common = (
+            unlocated(fields.get("reference")),
+            common | options(fields, match_args="matchArgs"),
+        )
+        for measure in ("precision", "recall"):
+            if measure in fields:
+                given = options(fields[measure], min_score="minScore")
+                yield attempt(at, scorers.trajectory_match, reference, measure, **given, **common)
+        if fields.get("exactMatch"):
+            given = options(fields, ordered="ordered")
+            yield attempt(at, scorers.trajectory_match, reference, "exact", **given, **common)
 
     def _tool_options(self, fields: LocatedMap) -> dict[str, Any]:
         allow_unknown = fields.get("allowUnknown", self.source.defaults.allow_unknown)
@@ -182,6 +202,8 @@ class ScorerBuilder:
                 given["custom_patterns"] = {entry["name"]: entry["pattern"] for entry in entries}
                 if len(given["custom_patterns"]) < len(entries):
                     place.key("customPatterns", pii).refuse("repeats a name. Rename one.")
+            if self.source.is_kindlm:
+                given = ignoring_case(given)
             yield attempt(place, scorers.no_pii, **common | unlocated(given))
         if (words := guardrails.get("keywords")) and words.sound:
             given = options(words, deny="deny", allow="allow", critical="critical")
@@ -196,7 +218,7 @@ class ScorerBuilder:
             if isinstance(rubric := entry.get("rubric", ""), tuple) or rubric.strip():
                 given["rubric"] = _pieces(rubric)
             if "model" in entry:
-                given["model"] = self._model(entry["model"], place.key("model", entry))
+                given["model"] = self._judging_model(entry["model"], place.key("model", entry))
             yield attempt(place, scorers.llm_judge, _pieces(entry["criteria"]), **given)
 
     def _grounded(self, fields: LocatedMap, at: Place) -> Made:
@@ -227,13 +249,13 @@ class ScorerBuilder:
         """KindLM has no key for it, and asks the provider under test for OpenAI's small model."""
         for model in self._models.values():
             if isinstance(model, Model) and model.provider.type == "openai":
-                return Model(
-                    "text-embedding-3-small",
-                    provider=model.provider,
-                    timeout=model.timeout,
-                    max_retries=model.max_retries,
-                )
+                return _beside(model, "text-embedding-3-small")
         return None
+
+    def _judging_model(self, name: str, at: Place) -> Model:
+        if self.source.is_kindlm and name not in self._models and self._default_judge:
+            return _beside(self._default_judge, name)
+        return self._model(name, at)
 
     def _embedder(self, name: str, at: Place) -> Model | str:
         if not is_local(name):
@@ -303,6 +325,10 @@ class ScorerBuilder:
             yield attempt(place, scorers.custom, self.source.code(fields["fn"], place), **given)
 
     def _schema(self, given: Any) -> Any:
+        schema = self._read_schema(given)
+        return as_ajv_reads(schema) if self.source.is_kindlm else schema
+
+    def _read_schema(self, given: Any) -> Any:
         """A schema as it is, as JSON text, or from its file."""
         if not isinstance(given, str):
             return given
@@ -335,6 +361,13 @@ _NARROWER_BAN = (
     "this forbids only the calls whose arguments match, where KindLM forbids every call. "
     "To forbid them all, remove argsMatch and argsSchema."
 )
+
+
+def _beside(model: Model, name: str) -> Model:
+    """Another model of the same provider."""
+    return Model(
+        name, provider=model.provider, timeout=model.timeout, max_retries=model.max_retries
+    )
 
 
 def _pieces(text: str | tuple[str, ...]) -> tuple[str, ...]:

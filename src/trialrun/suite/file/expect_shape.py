@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from trialrun.core.values import jsondata
@@ -199,14 +200,40 @@ _TOOL_CALL = Record(
     required=("tool",),
     rule=_refuse_conditions_on_a_ban,
 )
-_TRAJECTORY = _check(
-    {
-        "tools": (ANY_TEXTS, "The tools that are called."),
-        "maxCalls": (COUNT, "At most this many calls are made."),
-        "noErrors": (FLAG, "No call fails."),
-    },
-    mode=(Choice("exact", "in_order", "any_order"), "How tools is matched."),
-    **_ALLOW_UNKNOWN,
+_REFERENCE_CALL = Record(
+    {"tool": (TEXT, "The tool's name."), "args": (MAPPING, "All of its arguments; {} unless set.")},
+    required=("tool",),
+)
+_MIN_SCORE = Record({"minScore": (SHARE, "The lowest share that passes; 1 unless set.")})
+
+
+def _require_reference_and_measure(fields: Mapping[str, Any], at: Place) -> None:
+    measures = [
+        key for key in ("precision", "recall", "exactMatch") if fields.get(key, False) is not False
+    ]
+    if "reference" in fields and not measures:
+        at.refuse("has a reference that nothing uses. Add precision, recall or exactMatch: true.")
+    for key in (*measures, *fields.keys() & {"matchArgs"}) if "reference" not in fields else ():
+        at.key(key, fields).refuse("needs a reference. Add one.")
+
+
+_TRAJECTORY = replace(
+    _check(
+        {
+            "tools": (ANY_TEXTS, "The tools that are called."),
+            "maxCalls": (COUNT, "At most this many calls are made."),
+            "noErrors": (FLAG, "No call fails."),
+            "reference": (ListOf(_REFERENCE_CALL), "The calls that a good run makes."),
+        },
+        mode=(Choice("exact", "in_order", "any_order"), "How tools is matched."),
+        precision=(_MIN_SCORE, "The share of the calls that are in the reference."),
+        recall=(_MIN_SCORE, "The share of the reference that was called."),
+        exactMatch=(FLAG, "The calls are the reference, and nothing else."),
+        ordered=(FLAG, "With false, exactMatch takes any order."),
+        matchArgs=(FLAG, "With false, only names are compared with the reference."),
+        **_ALLOW_UNKNOWN,
+    ),
+    rule=_require_reference_and_measure,
 )
 _PII_PATTERN = Record(
     {"name": (TEXT, "What a finding is called."), "pattern": (_REGEX, "A regular expression.")},

@@ -93,7 +93,11 @@ def _named_tools(expect: LocatedMap, at: Place) -> Iterator[tuple[Any, Place]]:
             place = at.key("toolCalls", expect).item(index, entries)
             yield from ((entry[key], place) for key in ("tool", "before") if key in entry)
     if "allowUnknown" not in (trajectory := expect.get("trajectory", {})):
-        yield from ((tool, at.key("trajectory", expect)) for tool in trajectory.get("tools", ()))
+        tools = [
+            *trajectory.get("tools", ()),
+            *(c["tool"] for c in trajectory.get("reference", ())),
+        ]
+        yield from ((tool, at.key("trajectory", expect)) for tool in tools)
     memory = expect.get("memory", {})
     if "allowUnknown" not in memory and not memory.keys().isdisjoint(("recalled", "isolated")):
         yield memory.get("tool", "recall"), at.key("memory", expect)

@@ -55,8 +55,12 @@ def _make_agent(fields: LocatedMap, timeout_ms: float | None, source: Source, at
         from trialrun.agents.command import CommandAgent
 
         folder = os.path.abspath(source.folder) if source.on_disk else None
+        timeout = timeout_ms / 1000 if timeout_ms and source.is_kindlm else None
         return CommandAgent(
-            unlocated(fields["command"]), cwd=folder, **options(fields, stdin="stdin")
+            unlocated(fields["command"]),
+            cwd=folder,
+            timeout=timeout,
+            **options(fields, stdin="stdin"),
         )
     if "http" in fields:
         from trialrun.agents.http import HttpAgent
