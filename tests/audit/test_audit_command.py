@@ -328,3 +328,17 @@ def test_only_a_long_audit_shows_progress(monkeypatch):
         audit_run(open_run(), [suite], progress_to=(out := io.StringIO()))
         assert out.getvalue().count("Auditing s: ") == lines
     assert out.getvalue().endswith("Auditing s: 30 of 30 cases\n")
+
+
+def test_json_and_numbers_get_checks_of_their_own():
+    answers = {"json": '{"phone": "x1", "paid": true}', "sum": "That comes to $1,250.50."}
+    run(*(case(name, NAME_ONLY, does(LOOKUP, answer=text)) for name, text in answers.items()))
+    as_json, as_sum = (yaml.safe_load(one["suggestion"])["output"] for one in audit()[0]["cases"])
+    assert (as_json["jsonMatch"], as_sum) == ({"paid": True}, {"number": {"equals": 1250.5}})
+
+
+def test_the_suggestion_for_many_calls_of_one_tool_catches_every_mutation():
+    plan = does(*(("lookup", {"order_id": f"A{at % 7}"}) for at in range(9)))
+    run(case("many", NAME_ONLY, plan))
+    save(case("many", yaml.safe_load(audit()[0]["cases"][0]["suggestion"]), plan))
+    assert audit()[0]["share"] == 1

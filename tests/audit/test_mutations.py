@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trialrun.audit.mutations import Answer, mutants
+from trialrun.core.answer import answer_of
 from trialrun.core.transcript import (
     Message,
     ToolCall,
@@ -39,7 +40,10 @@ def conversation(turns):
 
 
 def story(calls):
-    return [(c.name, c.arguments, c.result, c.is_error, c.turn, c.step) for c in calls]
+    together = [
+        a.batch is not None and a.batch == b.batch for a in calls for b in calls if a is not b
+    ]
+    return [(c.name, c.arguments, c.result, c.is_error, c.turn, c.step) for c in calls], together
 
 
 @given(TURNS)
@@ -57,3 +61,15 @@ def test_a_mutant_differs_and_its_messages_agree_with_its_calls_and_answer(turns
     assert [(m.position, m.argument) for m in made if m.kind == "change_argument"] == [
         (at, key) for at, call in enumerate(original.tool_calls) for key in call.arguments
     ]
+
+
+def test_calls_of_one_reply_are_not_reordered():
+    original = conversation([[[("a", {}), ("b", {})], [("a", {})]]])
+    made = mutants(original, (), None, "abc")
+    assert [mutant.position for mutant in made if mutant.kind == "reorder_calls"] == [1]
+
+
+def test_a_damaged_answer_is_the_one_that_checks_read():
+    original = Transcript("debug\nyes", turns=[TurnRecord("debug\nyes", answer="yes")])
+    made = {m.kind: answer_of(m.transcript) for m in mutants(original, (), Answer("no"), ())}
+    assert (made["swap_answer"], made["blank_answer"]) == ("no", "")

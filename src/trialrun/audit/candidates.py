@@ -2,15 +2,19 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from trialrun.audit.mutations import Mutant
+from trialrun.audit.mutations import Answer, Mutant
 from trialrun.audit.privacy import Privacy, is_private_key
+from trialrun.core.answer import answer_of
 from trialrun.core.case import Case
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values import jsondata
 from trialrun.core.values.templates import names_in
+from trialrun.scorers._json import JsonMatch
+from trialrun.scorers._number import LastNumber
 from trialrun.scorers._pii import NoPii
 from trialrun.scorers._tools import CallCheck, ToolCalled
 from trialrun.scorers._trajectory import Trajectory
@@ -23,6 +27,10 @@ _WORD = re.compile(r"\w+(?:[.-]\w+)*")
 _LONGEST_WORD = 24
 # With more tools than this, one trajectory reads better than a ban on each.
 _MOST_BANS = 5
+# Entries that share a tool's calls cost the cube of their number to score. Past this many calls,
+# entries count them instead.
+_MOST_SHARED = 5
+_ENDS_ON_ITS_NUMBER = re.compile(r"(?:\D*[^\w-])?(-?\d[\d,]{0,18}(?:\.\d{1,9})?)\W*")
 _SSN_PATTERN = {"name": "SSN (any)", "pattern": r"\b\d{3}-\d{2}-\d{4}\b"}
 
 
@@ -41,6 +49,8 @@ class Candidates:
         entries = [_restated(scorer) for scorer in self._own if isinstance(scorer, CallCheck)]
         self.replaces = self._can_copy(entries)
         self._entries = entries if self.replaces else []
+        counts = [Counter(call.name for call in one.tool_calls) for one in passing]
+        self._busy = {tool for made in counts for tool in made if made[tool] > _MOST_SHARED}
         # `toolCallsOrdered` may be behind these, and would number an added entry too.
         self._can_add = not any("order" in entry for entry in entries)
 
@@ -63,16 +73,32 @@ class Candidates:
                 yield from self._on_call(mutant, original)
 
     def _on_answer(self, mutant: Mutant, original: Transcript) -> Iterator[Candidate]:
-        answers = [transcript.output for transcript in self._passing]
+        answers = [answer_of(transcript) for transcript in self._passing]
+        yield from self._on_value(answer := answer_of(original))
         facts = jsondata.as_text([call.result for call in original.tool_calls])
         output = self.draft.get("output", {})
-        for word in self._words(answers, mutant.transcript.output, facts):
+        for word in self._words(answers, answer_of(mutant.transcript), facts):
             yield self._with("output", contains=[*output.get("contains", ()), word])
         if mutant.kind == "blank_answer":
             if not any(getattr(scorer, "name", "") == "regex" for scorer in self._own):
                 yield self._with("output", regex=r"\S")
-        elif len(original.output) <= 80 and self._can_copy(original.output):
-            yield self._with("output", equals=original.output)
+        elif len(answer) <= 80 and self._can_copy(answer):
+            yield self._with("output", equals=answer)
+
+    def _on_value(self, answer: str) -> Iterator[Candidate]:
+        """A short field of a JSON answer, or the number that an answer comes down to."""
+        output = self.draft.get("output", {})
+        # A second check of either kind would take the first one's place.
+        if "number" in output or any(isinstance(s, JsonMatch | LastNumber) for s in self._own):
+            return
+        if isinstance(value := Answer(answer).json(), dict):
+            for key, item in value.items():
+                is_short = len(jsondata.as_text(item)) <= _LONGEST_WORD
+                if is_short and not isinstance(item, dict | list) and self._can_copy({key: item}):
+                    yield self._with("output", jsonMatch=output.get("jsonMatch", {}) | {key: item})
+        elif (found := _ENDS_ON_ITS_NUMBER.fullmatch(answer)) and self._can_copy(answer):
+            number = (float if "." in found[1] else int)(found[1].replace(",", ""))
+            yield self._with("output", number={"equals": number})
 
     def _words(self, texts: Sequence[str], absent_from: str, facts: str = "") -> list[str]:
         """Words that all the texts have. Those from tools, and numbers, outlast a rewording."""
@@ -117,11 +143,15 @@ class Candidates:
                 yield from self._on_sequence(original)
                 yield from self._demanding(call, {"before": calls[at + 1].name})
                 yield from self._demanding(call, {**same, "order": at})
+                if call.name in self._busy:
+                    yield from self._added({**counted, "order": at, "times": 1})
             case "fail_tool":
                 yield self._with("trajectory", noErrors=True)
                 failure = jsondata.as_text(mutant.transcript.tool_calls[at].result)
                 for word in self._words([jsondata.as_text(call.result)], failure):
                     yield from self._demanding(call, {"responseContains": word})
+                    if call.name in self._busy:
+                        yield from self._added({**counted, "responseContains": word})
 
     def _on_sequence(self, original: Transcript) -> Iterator[Candidate]:
         names = [call.name for call in original.tool_calls]
@@ -136,16 +166,18 @@ class Candidates:
         """More demands on an entry that this call fits, or else an entry of its own."""
         entries = self.draft.get("toolCalls", self._entries)
         for at, entry in enumerate(entries):
-            is_for_call = entry["tool"] == call.name and _fits(entry, call)
             combinable = {"argsMatch", "argsSchema"}
             taken = entry.keys() & ({"shouldNotCall", "times", *demands} - combinable)
-            if is_for_call and not taken and self._can_copy(call.name):
+            if not taken and _is_for(entry, call) and self._can_copy(call.name):
                 yield "toolCalls", [*entries[:at], _tightened(entry, demands), *entries[at + 1 :]]
         yield from self._added({"tool": call.name, **demands})
 
     def _added(self, entry: Fields) -> Iterator[Candidate]:
-        uses_a_call = entry.keys().isdisjoint(("times", "shouldNotCall"))
-        if self._can_copy(entry) and (self.replaces or (self._can_add and not uses_a_call)):
+        if uses_a_call(entry):
+            has_room = self.replaces and entry["tool"] not in self._busy
+        else:
+            has_room = self.replaces or self._can_add
+        if has_room and self._can_copy(entry):
             yield "toolCalls", [*self.draft.get("toolCalls", self._entries), entry]
 
     def _with(self, key: str, **fields: Any) -> Candidate:
@@ -169,6 +201,19 @@ class Candidates:
             return {}
         escaped = re.sub(r"[][\\^$.*+?(){}|]", lambda found: f"\\{found[0]}", value)
         return {"type": "string", "pattern": f"^{escaped}$"}
+
+
+def uses_a_call(entry: Fields) -> bool:
+    return entry.keys().isdisjoint(("times", "shouldNotCall"))
+
+
+def may_notice(entry: Fields, damaged: Sequence[ToolCall]) -> bool:
+    """False for an entry that counts other calls than these."""
+    return not entry.get("times") or any(_is_for(entry, call) for call in damaged)
+
+
+def _is_for(entry: Fields, call: ToolCall) -> bool:
+    return entry["tool"] == call.name and _fits(entry, call)
 
 
 def _fits(entry: Fields, call: ToolCall) -> bool:

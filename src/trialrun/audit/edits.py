@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from trialrun.core.transcript import Message, ToolCall, Transcript
 from trialrun.core.values import jsondata
 
+# By position: a call's message, its place in that, and its result's message.
+Places = dict[int, tuple[int, int, int | None]]
+
 
 def with_answer(transcript: Transcript, text: str, structured: Any = None) -> Transcript:
     """A log may end in calls, so its answer need not be in the last message or the last turn."""
@@ -26,7 +29,7 @@ def with_answer(transcript: Transcript, text: str, structured: Any = None) -> Tr
     elif messages:
         messages.append(Message("assistant", text, turn=turn))
     if turn < len(turns):
-        turns[turn] = replace(turns[turn], output=text, structured=structured)
+        turns[turn] = replace(turns[turn], output=text, structured=structured, answer=None)
     return replace(transcript, output=text, structured=structured, messages=messages, turns=turns)
 
 
@@ -55,14 +58,18 @@ def emptied(transcript: Transcript) -> Transcript:
     )
 
 
-def with_calls(transcript: Transcript, changes: Mapping[int, Sequence[ToolCall]]) -> Transcript:
-    """The call at each position gives way to these, in its own turn and step."""
+def with_calls(
+    transcript: Transcript, places: Places, changes: Mapping[int, Sequence[ToolCall]]
+) -> Transcript:
+    """The call at each position gives way to these, in its own turn, step and batch."""
     calls, messages = list(transcript.tool_calls), list(transcript.messages)
-    places = _places(transcript)
     results: dict[int, list[Message]] = {}
     for position in sorted(changes, reverse=True):
         old = calls[position]
-        new = [replace(call, turn=old.turn, step=old.step) for call in changes[position]]
+        batch = old.batch
+        if batch is None and position in places and len(changes[position]) > 1:
+            batch = _new_batch(calls)
+        new = [replace(c, turn=old.turn, step=old.step, batch=batch) for c in changes[position]]
         calls[position : position + 1] = new
         if position in places:
             at, slot, result_at = places[position]
@@ -79,20 +86,27 @@ def with_new_call(
     transcript: Transcript, call: ToolCall, turn: int, step: int | None = None
 ) -> Transcript:
     """The call joins a reply that is there already, since checks find steps by counting them."""
-    messages = list(transcript.messages)
+    messages, calls = list(transcript.messages), list(transcript.tool_calls)
     replies = [at for at, m in enumerate(messages) if m.role == "assistant" and m.turn == turn]
     if step is None or step >= len(replies):
         step = max(len(replies) - 1, 0)
     call = replace(call, turn=turn, step=step)
     if replies:
         reply = messages[at := replies[step]]
+        batch = _new_batch(calls)
+        for position, (message, slot, _) in places_of(transcript).items():
+            if message == at and reply.tool_calls[slot].is_for_the_agent:
+                calls[position], call = (replace(c, batch=batch) for c in (calls[position], call))
         messages[at] = replace(reply, tool_calls=[*reply.tool_calls, _request(call)], native=None)
         while at + 1 < len(messages) and messages[at + 1].role == "tool":
             at += 1
         messages.insert(at + 1, _result(call))
-    calls = list(transcript.tool_calls)
     calls.insert(sum((c.turn, c.step or 0) <= (turn, step) for c in calls), call)
     return replace(transcript, tool_calls=calls, messages=messages)
+
+
+def _new_batch(calls: Sequence[ToolCall]) -> int:
+    return max((call.batch or 0 for call in calls), default=0) + 1
 
 
 def _request(call: ToolCall) -> ToolCall:
@@ -110,12 +124,9 @@ def _result(call: ToolCall) -> Message:
     )
 
 
-def _places(transcript: Transcript) -> dict[int, tuple[int, int, int | None]]:
-    """By position: a call's message, its place in that, and its result's message.
-
-    A call that the agent only reported is in no message.
-    """
-    places: dict[int, tuple[int, int, int | None]] = {}
+def places_of(transcript: Transcript) -> Places:
+    """A call that the agent only reported is in no message, and has no place."""
+    places: Places = {}
     unplaced = dict(enumerate(transcript.tool_calls))
     awaiting: list[int] = []
     for at, message in enumerate(transcript.messages):

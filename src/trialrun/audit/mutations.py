@@ -3,12 +3,13 @@
 import json
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from trialrun.audit.edits import with_answer, with_calls, with_new_call
+from trialrun.audit.edits import places_of, with_answer, with_calls, with_new_call
 from trialrun.core.transcript import ToolCall, Transcript
 from trialrun.core.values import jsondata
 from trialrun.engine.planning.checks import Check
@@ -74,26 +75,29 @@ def mutants(
     Damage that takes a narrow check comes first, since that check often catches the rest.
     """
     yield from _of_answer(transcript, other)
-    calls = transcript.tool_calls
+    calls, edited = transcript.tool_calls, partial(with_calls, transcript, places_of(transcript))
     for at, call in enumerate(calls):
         for key in call.arguments if isinstance(call.arguments, dict) else ():
             arguments = {**call.arguments, key: _changed(call.arguments[key])}
-            changed = with_calls(transcript, {at: [replace(call, arguments=arguments, asked=None)]})
+            changed = edited({at: [replace(call, arguments=arguments, asked=None)]})
             yield Mutant("change_argument", changed, at, call.name, key)
     for at, call in enumerate(calls):
-        yield Mutant("drop_call", with_calls(transcript, {at: []}), at, call.name)
+        yield Mutant("drop_call", edited({at: []}), at, call.name)
     yield from _forbidden_calls(transcript, checks, used)
     for at, (one, two) in enumerate(pairwise(calls)):
-        if one.name != two.name or jsondata.differences(one.arguments, two.arguments):
-            swapped = with_calls(transcript, {at: [two], at + 1: [one]})
+        has_order = one.batch is None or one.batch != two.batch
+        if has_order and (
+            one.name != two.name or jsondata.differences(one.arguments, two.arguments)
+        ):
+            swapped = edited({at: [two], at + 1: [one]})
             yield Mutant("reorder_calls", swapped, at, one.name)
     for at, call in enumerate(calls):
         again = replace(call, id=call.id and f"{call.id}-again")
-        yield Mutant("repeat_call", with_calls(transcript, {at: [call, again]}), at, call.name)
+        yield Mutant("repeat_call", edited({at: [call, again]}), at, call.name)
     for at, call in enumerate(calls):
         if not call.is_error and (call.executed or call.result is not None):
             broken = replace(call, result="Error: unavailable", is_error=True)
-            yield Mutant("fail_tool", with_calls(transcript, {at: [broken]}), at, call.name)
+            yield Mutant("fail_tool", edited({at: [broken]}), at, call.name)
 
 
 def _of_answer(transcript: Transcript, other: Answer | None) -> Iterator[Mutant]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from trialrun.core.errors import MissingEvidence
@@ -38,8 +39,9 @@ class Privacy:
             for text in _under_private_keys(_values_in(transcript))
             if len(text) >= _SHORTEST
         }
+        self.without = cache(self._without)
 
-    def without(self, text: str) -> str:
+    def _without(self, text: str) -> str:
         """The text, with a space in place of each private part."""
         text = MARK.sub(" ", self._secrets.redact(text))
         found = {hit for detector in self._detectors for hit in detector.find(text)}

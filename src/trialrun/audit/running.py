@@ -262,9 +262,10 @@ class _SuiteAudit:
                     await suggester.cover(trial, mutant)
         found.suggestion = suggester.yaml()
         found.tool_calls = "replace" if suggester.candidates.replaces else "add"
+        texts = {key: suggester.yaml(key) for key in suggester.candidates.draft}
         # Against the finished block, which is what will be pasted.
         for (job, transcript), mutant, errored in survived:
-            key = await suggester.catcher(job, mutant)
+            key = await suggester.catcher((job, transcript), mutant)
             found.survivors.append(
                 Survivor(
                     mutation=mutant.kind,
@@ -274,7 +275,7 @@ class _SuiteAudit:
                     tool=mutant.tool and privacy.without(mutant.tool),
                     argument=mutant.argument and privacy.without(mutant.argument),
                     errored=errored,
-                    suggestion=suggester.yaml(key) if key else None,
+                    suggestion=texts[key] if key else None,
                     no_suggestion=None if key else _why_none(mutant, transcript, privacy),
                 )
             )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from trialrun.audit.candidates import Candidates
+from trialrun.audit.candidates import Candidates, may_notice, uses_a_call
 from trialrun.audit.expect_text import scorers_from, to_yaml
 from trialrun.audit.mutations import Mutant
 from trialrun.audit.privacy import Privacy
@@ -25,8 +25,8 @@ class Suggester:
         self._passing = passing
         self._planned = passing[0][0].planned
         self.candidates = Candidates(self._planned.case, [t for _, t in passing], privacy)
-        self._taken: dict[str, tuple[Check, ...]] = {}
-        self._sound: dict[str, tuple[Check, ...] | None] = {}
+        self._taken: dict[str, dict[str, Any]] = {}
+        self._sound: dict[tuple[str, str], tuple[Check, ...]] = {}
 
     def yaml(self, key: str | None = None) -> str | None:
         """The whole block, or one key of it."""
@@ -35,27 +35,44 @@ class Suggester:
 
     async def cover(self, trial: Trial, mutant: Mutant) -> None:
         """Add a check that catches the mutant, unless the block has one, or there is none."""
-        job, original = trial
-        if await self.catcher(job, mutant):
+        if await self.catcher(trial, mutant):
             return
-        for key, value in self.candidates.of(mutant, original):
-            checks = await self._verified(key, value)
-            if checks and await status_of(self._context, job, checks, mutant.transcript) == "fail":
-                self.candidates.draft[key], self._taken[key] = value, checks
+        for key, value in self.candidates.of(mutant, trial[1]):
+            parts, old = _parts(key, value), self._taken.get(key, {})
+            new = [
+                await self._verified(key, part) for name, part in parts.items() if name not in old
+            ]
+            if all(new) and await self._fails(trial[0], new, mutant):
+                self.candidates.draft[key], self._taken[key] = value, parts
                 return
 
-    async def catcher(self, job: Job, mutant: Mutant) -> str | None:
+    async def catcher(self, trial: Trial, mutant: Mutant) -> str | None:
         """The key of the block that fails the mutant."""
-        for key, checks in self._taken.items():
-            if await status_of(self._context, job, checks, mutant.transcript) == "fail":
+        job, original = trial
+        at = mutant.position
+        damaged = None if at is None else original.tool_calls[at : at + 2]
+        for key, parts in self._taken.items():
+            groups = [
+                self._sound[key, name]
+                for name, part in parts.items()
+                if key != "toolCalls" or damaged is None or may_notice(part[0], damaged)
+            ]
+            if await self._fails(job, groups, mutant):
                 return key
         return None
 
-    async def _verified(self, key: str, value: Any) -> tuple[Check, ...] | None:
-        if (text := to_yaml({key: value})) not in self._sound:
-            checks = checks_for(Case(scorers=scorers_from(text) or ()), ())
-            self._sound[text] = checks if checks and await self._holds(checks) else None
-        return self._sound[text]
+    async def _fails(self, job: Job, groups: Sequence[tuple[Check, ...]], mutant: Mutant) -> bool:
+        for checks in groups:
+            if await status_of(self._context, job, checks, mutant.transcript) == "fail":
+                return True
+        return False
+
+    async def _verified(self, key: str, part: Any) -> tuple[Check, ...]:
+        """Empty if the part does not hold."""
+        if (known := (key, repr(part))) not in self._sound:
+            checks = checks_for(Case(scorers=scorers_from(to_yaml({key: part})) or ()), ())
+            self._sound[known] = checks if checks and await self._holds(checks) else ()
+        return self._sound[known]
 
     async def _holds(self, checks: Sequence[Check]) -> bool:
         case = self._planned.case
@@ -67,3 +84,13 @@ class Suggester:
             if await status_of(self._context, job, checks, transcript) != "pass":
                 return False
         return True
+
+
+def _parts(key: str, value: Any) -> dict[str, Any]:
+    """Pieces that pass or fail by themselves, by their spelling, so that each is verified once."""
+    if key != "toolCalls":
+        return {repr(value): value}
+    groups: dict[str | int, list[Any]] = {}
+    for at, entry in enumerate(value):
+        groups.setdefault(entry["tool"] if uses_a_call(entry) else at, []).append(entry)
+    return {repr(group): group for group in groups.values()}
