@@ -121,3 +121,40 @@ def test_suites_and_calibration_files_are_not_mistaken_for_each_other(calibrate,
     assert "this is a suite" in trialrun("calibrate", project()).stderr
     assert trialrun("test").returncode == 0
     assert len(calibrate.requests) == 1
+
+
+def grounded_file(url, more="", source="Rain."):
+    examples = [
+        {"output": "Rain.", "vars": {"source": source}, "label": "pass"},
+        {"output": "Rain.", "vars": {"source": "Sun, {{braces}}."}, "label": "fail"},
+    ]
+    return write(
+        "grounded.yaml",
+        f"""
+        calibration: 1
+        providers: {{openai: {{baseUrl: "{url}/v1"}}}}
+        models: [{{model: tiny}}]
+        grounded: {{context: "{{{{source}}}}"}}
+        examples: {json.dumps(examples)}
+        {more}
+        """,
+    )
+
+
+def test_grounded_is_measured_against_each_examples_own_source(serve):
+    def claims(request):
+        supported = "Sun, {{braces}}." not in request.json["messages"][1]["content"]
+        return chat_reply(json.dumps({"claims": [{"claim": "It rains", "supported": supported}]}))
+
+    file = grounded_file(serve(claims).url, "gates: {agreementMin: 1}")
+    done = trialrun("calibrate", file, env={"OPENAI_API_KEY": KEY})
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [({"more": "votes: 3"}, "does not go with grounded"), ({"source": " "}, "it is blank")],
+)
+def test_a_mistake_beside_grounded_is_refused(given, complaint):
+    done = trialrun("calibrate", grounded_file("http://127.0.0.1:1", **given))
+    assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr

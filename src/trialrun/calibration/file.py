@@ -5,11 +5,12 @@ Its version key is not a suite's, so neither kind of file can be run as the othe
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from trialrun.agents.transcripts import LoggedAgent
 from trialrun.calibration.examples import EXAMPLE, Example, read_examples
 from trialrun.core.agent import Session
+from trialrun.core.case import Case, scope_of
 from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.model import Model
 from trialrun.core.values import jsondata
@@ -18,9 +19,9 @@ from trialrun.inputs.located import LocatedMap
 from trialrun.inputs.shapes import Either, ListOf, MapOf, Number, Place, Reading, Record
 from trialrun.inputs.text import read_text
 from trialrun.inputs.yamlfile import parse_yaml
-from trialrun.scorers import llm_judge
+from trialrun.scorers import grounded, llm_judge
 from trialrun.suite.facade import Origin, Suite
-from trialrun.suite.file.expect_shape import SHARE, TEXT
+from trialrun.suite.file.expect_shape import SHARE, TEXT, TEXTS
 from trialrun.suite.file.schema import DEFAULTS, ENCODING, MODEL, PROVIDER, VERSION_KEYS
 from trialrun.suite.file.source import Source, attempt, options
 from trialrun.suite.file.variants import models_of
@@ -35,6 +36,12 @@ _GATES = Record(
 )
 # A repeat is no new example, and would make the intervals too narrow.
 _DEFAULTS = Record({key: field for key, field in DEFAULTS.fields.items() if key != "repeat"})
+_GROUNDED = Record(
+    {
+        "minScore": (SHARE, "The lowest share of claims that are supported; 1 unless set."),
+        "context": (TEXTS, "Sources beside the tools' results. Each is a template."),
+    }
+)
 _CALIBRATION = Record(
     {
         "calibration": (Number(1, 1, whole=True), "The format's version."),
@@ -45,12 +52,14 @@ _CALIBRATION = Record(
         "rubric": (TEXT, "How to score it. A template."),
         "minScore": (SHARE, "The lowest score that passes; 0.7 unless set."),
         "votes": (Number(1, whole=True), "How often the judge is asked."),
+        "grounded": (_GROUNDED, "Measures the grounded check, in place of criteria."),
         "examples": (Either(TEXT, ListOf(EXAMPLE)), "Labelled examples, or a file of them."),
         "encoding": ENCODING,
         "gates": (_GATES, "The bars that the judge must meet."),
     }
 )
-_REQUIRED = ("models", "criteria", "examples")
+_REQUIRED = ("models", "examples")
+_OF_CRITERIA = ("criteria", "rubric", "minScore", "votes")
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,19 +100,28 @@ def load_calibration(file: str) -> Calibration:
         at.key("encoding", fields).refuse("goes only with a file of examples. Remove it.")
     examples = read_examples(given, encoding, source, at.key("examples", fields))
     models = models_of(fields, written, source, at)
-    settings = options(fields, rubric="rubric", votes="votes", threshold="minScore")
-    place = at.key("minScore", fields)
-    scorer = attempt(place, llm_judge, fields.get("criteria", "?"), name="judge", **settings)
+    cases, scorers = [example.case for example in examples], []
+    if "grounded" in written:
+        for key in (key for key in _OF_CRITERIA if key in written):
+            at.key(key, written).refuse("does not go with grounded. Remove one of them.")
+        if "grounded" in fields:
+            cases = _with_grounded(cases, fields["grounded"], at.key("grounded", fields))
+    elif "criteria" in written:
+        settings = options(fields, rubric="rubric", votes="votes", threshold="minScore")
+        place, criteria = at.key("minScore", fields), fields.get("criteria", "?")
+        if scorer := attempt(place, llm_judge, criteria, name="judge", **settings):
+            scorers.append(scorer)
+    else:
+        at.refuse("has no 'criteria'. Add it, or 'grounded'.")
     source.raise_problems()
     defaults = fields.get("defaults", {})
     judge = models[defaults.get("judgeModel") or next(iter(models))]
-    assert scorer is not None
     assert isinstance(judge, Model)
     suite = Suite(
         os.path.basename(file),
         agent=_Examples(examples, file),
-        cases=[example.case for example in examples],
-        scorers=[scorer],
+        cases=cases,
+        scorers=scorers,
         gate=informational(),
         judge=judge,
         mode="live",
@@ -115,3 +133,23 @@ def load_calibration(file: str) -> Calibration:
     source.raise_problems()
     labels = {example.case.name: example.label for example in examples}
     return Calibration(suite, labels, dict(fields.get("gates", {})))
+
+
+def _with_grounded(cases: Sequence[Case], fields: LocatedMap, at: Place) -> list[Case]:
+    """Each example has sources of its own, and so its own check."""
+    settings = options(fields, min_score="minScore")
+    if attempt(at, grounded, **settings) is None:
+        return []
+    checked, templates = [], fields.get("context", ())
+    for case in cases:
+        scope = scope_of(case, {})
+        problems = [problem for text in templates for problem in scope.problems(text)]
+        context = [] if problems else [scope.render(text) for text in templates]
+        if not all(map(str.strip, context)):
+            problems.append("it is blank. Give the example its source.")
+        for problem in problems:
+            message = f"grounded.context, for '{case.name}': {problem}"
+            at.reading.problems.append(Problem(message, case.file, case.line))
+        if not problems:
+            checked.append(replace(case, scorers=[grounded(context=context, **settings)]))
+    return checked

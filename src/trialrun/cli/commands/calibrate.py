@@ -12,7 +12,8 @@ from trialrun.cli import exits, options
 def command(file: str, env_file: str | None, **reports: tuple[str, ...]) -> int:
     """Measure a judge against labelled examples.
 
-    FILE is YAML that starts with `calibration: 1`, and has models, criteria and examples.
+    FILE is YAML that starts with `calibration: 1`, and has models, examples, and criteria or
+    grounded.
 
     \b
     Exit codes:
