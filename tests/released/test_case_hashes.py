@@ -75,6 +75,11 @@ CHECKS = {
     "tool_called, counted": scorers.tool_called("t", times=2, allow_unknown=True),
     "tool_called, linked": [scorers.tool_called("t"), scorers.tool_called("t", {"a": 1})],
     "tool_not_called": scorers.tool_not_called("t", {"a": 1}, args_schema=SCHEMA),
+    "trajectory_match": scorers.trajectory_match(
+        [{"tool": "a"}], "recall", min_score=0.5, match_args=False
+    ),
+    "trajectory_match, unordered": scorers.trajectory_match([{"tool": "a"}], ordered=False),
+    "no_pii, chosen": scorers.no_pii(detectors=["phone"], look_in=["tool_arguments"]),
     "trajectory": scorers.trajectory(["a"], mode="in_order", max_calls=3, no_errors=True),
     "valid_json": scorers.valid_json(),
 }

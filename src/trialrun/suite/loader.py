@@ -10,7 +10,6 @@ from trialrun.core.errors import ConfigError, Problem
 from trialrun.core.gate import Gate
 from trialrun.core.model import Model
 from trialrun.core.report import Compliance
-from trialrun.core.score import Scorer
 from trialrun.core.values import jsondata
 from trialrun.core.values.templates import names_in
 from trialrun.core.values.text import nearest
@@ -29,6 +28,7 @@ from trialrun.suite.file.kindlm import drop_obligatory_expect, kindlm_defaults
 from trialrun.suite.file.schema import FORMAT_VERSION, IGNORED_KEYS, SUITE, VERSION_KEYS
 from trialrun.suite.file.source import ReadFile, Source, attempt, options
 from trialrun.suite.file.variants import judge_of, models_of, variants_of
+from trialrun.suite.idle_keys import warn_of_idle_keys
 
 
 class Extension(NamedTuple):
@@ -158,39 +158,12 @@ def _build(
     origin = _origin(fields, source, at)
     origin.prices = {m.name: m.price for m in models.values() if isinstance(m, Model) and m.price}
     suite = attempt(at, Suite, about["name"], origin=origin, **settings)
-    if suite is not None and has_agent:
-        _warn_of_unused_models(suite, cases, models, builder, at.key("models", fields))
+    if suite is not None and not source.problems:
+        warn_of_idle_keys(suite, fields, cases, models, builder, at)
     if suite is not None and extension is not None:
         extension.finish(suite, fields, builder, at)
         origin.sources = list(source.files)
     return suite
-
-
-def _warn_of_unused_models(
-    suite: Suite, cases: list[Case], models: Mapping[str, object], builder: CaseBuilder, at: Place
-) -> None:
-    """Beside an agent, a model only judges, or gives the price of the agent's own calls."""
-    unused = {
-        name: model
-        for name, model in models.items()
-        if isinstance(model, Model) and name not in builder.named_models and not model.price
-    }
-    if unused and _any_calls_the_judge([builder.suite_scorers, cases]):
-        unused = {name: model for name, model in unused.items() if model is not suite.judge}
-    if unused:
-        builder.source.warn(
-            f"nothing uses {', '.join(unused)} of 'models': beside an agent, a model only judges. "
-            "To compare models, give each an entry in 'agents'. Otherwise remove it.",
-            at,
-        )
-
-
-def _any_calls_the_judge(holder: Any) -> bool:
-    if isinstance(holder, Scorer):
-        return holder.runs_user_code or None in holder.judge_calls()
-    if isinstance(holder, list | tuple):
-        return any(map(_any_calls_the_judge, holder))
-    return _any_calls_the_judge([holder.scorers, getattr(holder, "conversation", ())])
 
 
 def _require_readable(path: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn, scope_of
+from trialrun.core.errors import Problem
 from trialrun.core.model import Model
 from trialrun.core.score import Scorer
 from trialrun.core.script import Script
@@ -32,6 +33,14 @@ _SAME_NAME = (
     "critical",
     "metadata",
 )
+# An option of a check, and the keys beside it that it acts on.
+_GOES_WITH = {
+    ("trajectory", "mode"): ("tools",),
+    ("trajectory", "allowUnknown"): ("tools", "reference"),
+    ("trajectory", "ordered"): ("exactMatch",),
+    ("memory", "tool"): ("recalled", "isolated"),
+    ("memory", "allowUnknown"): ("recalled", "isolated"),
+}
 
 
 def roots_of(names: Iterable[str]) -> set[str]:
@@ -64,6 +73,11 @@ class CaseBuilder:
         self._unknown_tools = UnknownTools(source)
         self._suite_expect: tuple[LocatedMap, Place] | None = None
         self._suite_template: dict[str, Any] | None = None
+        self.named_prompts: set[str] = set()
+        # The cases that spell out these two, which a `Case` cannot tell from its defaults.
+        self.with_max_turns: list[Case] = []
+        self.with_empty_tools: list[Case] = []
+        self._told: set[str] = set()
 
     def use_suite_expect(self, expect: LocatedMap | None, at: Place) -> None:
         """Build the suite's `expect` now, or keep it for each case. `None` is one that is wrong."""
@@ -98,7 +112,16 @@ class CaseBuilder:
             _refuse_unread_expected(case, test, own + shared, at)
         if not at.reading.from_data:
             self._warn_of_template_in_input(case, at.key("input", test))
+        if "models" in test and "command" in test:
+            self.warn_once("'models' has no effect beside 'command'. Remove one.", case)
         return case
+
+    def warn_once(self, message: str, at: Case | Place) -> None:
+        """For what many cases may share. It is told at the first of them."""
+        if message not in self._told:
+            self._told.add(message)
+            file = at.file if isinstance(at, Case) else at.reading.file
+            self.source.note(Problem(message, file, at.line))
 
     def _suite_checks(self, case: Case, at: Place) -> tuple[Scorer, ...]:
         """The suite's `expect` for this case, where it is a template."""
@@ -115,12 +138,15 @@ class CaseBuilder:
                 case.prompt = self.prompt(value, at)
             case "tools":
                 case.tools = simulated_tools(value, at)
+                if not value:
+                    self.with_empty_tools.append(case)
             case "script" if all(step.sound for step in value):
                 case.script = _script(value)
             case "command":
                 case.command = unlocated(value)
             case "maxTurns":
                 case.max_turns = value
+                self.with_max_turns.append(case)
             case "models" | "tags":
                 setattr(case, key, tuple(value))
 
@@ -128,6 +154,7 @@ class CaseBuilder:
         if not isinstance(given, str):
             return Prompt(**given)
         prompts = self.prompts or {}
+        self.named_prompts.add(given)
         if given not in prompts:
             at.refuse(f"is '{given}', which is not in prompts. {suggest(given, prompts)}")
         return prompts.get(given)
@@ -151,7 +178,7 @@ class CaseBuilder:
         if not at.reading.from_data and names_in(expect):
             return self._filled_checks(expect, case, at) if case and expect.sound else _REFUSED
         before = len(at.reading.problems)
-        built = self._scorers.build(expect, at)
+        built = self._build(expect, at)
         if case:
             self._warn_of_unknown_tools(case, expect, at)
         return built if expect.sound and len(at.reading.problems) == before else built + _REFUSED
@@ -161,7 +188,7 @@ class CaseBuilder:
         scope = LiteralScope(scope) if self.source.is_kindlm else scope
         expect = _filled(template, scope, at)
         self._warn_of_unknown_tools(case, expect, at)
-        checks = self._scorers.build(expect, at)
+        checks = self._build(expect, at)
         if self.source.is_kindlm and expect.sound:
             return with_both_spellings(checks, unlocated(template), scope, self._build_quietly)
         return checks
@@ -171,6 +198,13 @@ class CaseBuilder:
         checks = self._scorers.build(_filled(template, scope, at), at)
         del self.source.warnings[warned:]
         return checks
+
+    def _build(self, expect: LocatedMap, at: Place) -> tuple[Scorer, ...]:
+        for (check, option), keys in _GOES_WITH.items():
+            if option in (fields := expect.get(check, ())) and fields.keys().isdisjoint(keys):
+                message = f"{check}.{option} has no effect here. It goes with {', '.join(keys)}."
+                self.warn_once(message, at.key(check, expect).key(option, fields))
+        return self._scorers.build(expect, at)
 
     def _warn_of_unknown_tools(self, case: Case, expect: LocatedMap, at: Place) -> None:
         if self._offered is not None and case.command is None and not case.skip:

@@ -114,6 +114,13 @@ def models_of(
     for entry in written["models"] if isinstance(written.get("models"), list) else ():
         if isinstance(entry, dict) and isinstance(entry.get("id"), str):
             models.setdefault(entry["id"], Agent())
+    named = {entry.get("provider") or next(iter(providers), None) for entry in entries}
+    if unused := [name for name in providers if name not in named]:
+        source.warn(
+            f"nothing uses {', '.join(unused)} of 'providers': a provider serves only the entries "
+            "of 'models' that name it. Name it there, or remove it.",
+            at.key("providers", fields),
+        )
     if (judge := defaults.get("judgeModel")) and judge not in models:
         place = at.key("defaults", fields).key("judgeModel", defaults)
         place.refuse(f"is '{judge}', which is not the id of a model. {suggest(judge, models)}")
