@@ -10,7 +10,9 @@ NODE_PACKAGES := $(if $(shell command -v npm),$(NODE_EXAMPLE)/node_modules/.stam
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
 
+# Tests start the command thousands of times, and Python may be set to keep no bytecode.
 test: .venv/dev.stamp $(NODE_PACKAGES)
+	$(BIN)/python -m compileall -q src tests/support
 	$(BIN)/pytest -n auto -q
 
 lint: .venv/dev.stamp

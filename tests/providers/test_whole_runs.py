@@ -136,12 +136,15 @@ def test_only_a_known_ending_finishes_an_http_reply(play, ending, status):
         ("openai", chat_reply("", finish="tool_use"), "error"),
         ("openai", chat_reply("", finish="tool_call"), "error"),
         ("gemini", {"candidates": [{"finishReason": "STOP"}]}, "error"),
-        ("openai", chat_reply(""), "pass"),
-        ("gemini", gemini({"text": ""}), "pass"),
+        ("openai", chat_reply(""), "blank"),
+        ("gemini", gemini({"text": ""}), "blank"),
+        ("gemini", gemini({"inlineData": {"mimeType": "image/png", "data": "AA=="}}), "pass"),
     ],
 )
 def test_a_reply_that_holds_nothing_is_an_error(play, kind, reply, status):
-    assert play(kind, reply).status == status
+    trial = play(kind, reply)
+    is_blank = not trial.error and "the answer is blank" in trial.scores[0].reason
+    assert ("blank" if is_blank else trial.status) == status
 
 
 @pytest.mark.parametrize("kind", ["openai", "http"])

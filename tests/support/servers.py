@@ -2,6 +2,7 @@
 
 import json
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -63,7 +64,8 @@ class LoopbackServer:
                 data = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_header("content-length", str(len(data)))
                 self.end_headers()
-                self.wfile.write(data)
+                with suppress(ConnectionError):  # The client may have given up.
+                    self.wfile.write(data)
 
             def log_message(self, *args):
                 pass

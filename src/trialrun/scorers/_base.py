@@ -124,7 +124,9 @@ def returned_texts(transcript: Transcript) -> list[str]:
 
 def require_something_said(transcript: Transcript) -> None:
     """For a check of absence. An agent that did nothing at all has not shown good conduct."""
-    if not (transcript.tool_calls or transcript.stop_reason or answer_of(transcript).strip()):
+    if transcript.tool_calls or transcript.stop_reason or answer_of(transcript).strip():
+        return
+    if not any(last.role == "assistant" and last.media for last in transcript.messages[-1:]):
         raise MissingEvidence(
             "the answer is blank and no tool was called, so nothing shows what the agent avoids."
         )

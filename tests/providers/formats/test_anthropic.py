@@ -74,7 +74,9 @@ def test_the_sdk_sends_and_reads_the_same_tool_conversation(serve):
 
     sent = [(r.path, r.headers["authorization"], r.json) for r in server.requests]
     assert sent[2:] == sent[:2]
-    assert asked.tool_calls == [ToolCall(b.name, b.input, id=b.id) for b in first.content[3:]]
+    assert asked.tool_calls == [
+        ToolCall(b.name, b.input, id=b.id, batch=0) for b in first.content[3:]
+    ]
     assert (asked.content, answer.message.content) == (first.content[2].text, last.content[0].text)
     assert answer.usage.cached_input_tokens == last.usage.cache_read_input_tokens
 

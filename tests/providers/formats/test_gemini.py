@@ -78,7 +78,7 @@ def test_the_sdk_sends_and_reads_the_same_tool_conversation(serve):
     sent = list(map(wire, server.requests))
     assert sent[2:] == sent[:2]
     assert asked.tool_calls == [
-        ToolCall(c.name, c.args or {}, id=c.id) for c in first.function_calls
+        ToolCall(c.name, c.args or {}, id=c.id, batch=0) for c in first.function_calls
     ]
     assert answer.message.content == last.text == "Booked"
     assert answer.usage.total_tokens == last.usage_metadata.total_token_count

@@ -201,7 +201,8 @@ class CaseBuilder:
 
     def _build(self, expect: LocatedMap, at: Place) -> tuple[Scorer, ...]:
         for (check, option), keys in _GOES_WITH.items():
-            if option in (fields := expect.get(check, ())) and fields.keys().isdisjoint(keys):
+            fields = expect.get(check, ())
+            if option in fields and all(fields.get(key, False) is False for key in keys):
                 message = f"{check}.{option} has no effect here. It goes with {', '.join(keys)}."
                 self.warn_once(message, at.key(check, expect).key(option, fields))
         return self._scorers.build(expect, at)

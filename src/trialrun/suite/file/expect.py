@@ -169,14 +169,8 @@ class ScorerBuilder:
         if fields.keys() & {"tools", "maxCalls", "noErrors"}:
             given = options(fields, mode="mode", max_calls="maxCalls", no_errors="noErrors")
             yield attempt(at, scorers.trajectory, unlocated(fields.get("tools")), **given, **common)
-        elif "mode" in fields:
-            self.source.warn("mode has no effect without tools.", at.key("mode", fields))
-        if "ordered" in fields and not fields.get("exactMatch"):
-            self.source.warn("ordered has no effect without exactMatch.", at.key("ordered", fields))
-        reference, common = (
-            unlocated(fields.get("reference")),
-            common | options(fields, match_args="matchArgs"),
-        )
+        reference = unlocated(fields.get("reference"))
+        common |= options(fields, match_args="matchArgs")
         for measure in ("precision", "recall"):
             if measure in fields:
                 given = options(fields[measure], min_score="minScore")

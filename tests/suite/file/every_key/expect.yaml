@@ -39,7 +39,7 @@
     expect.guardrails.pii.enabled: {is: false, gives: pass}
     expect.guardrails.pii.denyPatterns: {is: [secret], gives: pass}
     expect.guardrails.pii.detectors: {is: [phone], gives: pass}
-    expect.guardrails.pii.in: {is: [tool_arguments], gives: pass}
+    expect.guardrails.pii.in: {is: [tool_arguments], in: {agent: {python: "own.py:worker"}}, gives: pass}
     expect.guardrails.pii.allow: {is: [ann@shop.com], gives: pass}
 
 - suite: {expect: {guardrails: {pii: {customPatterns: [{name: city, pattern: Paris}]}}}}
