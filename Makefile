@@ -1,18 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt
 NODE_EXAMPLE := examples/node-agent
 # Without npm, the tests that need Node are skipped.
 NODE_PACKAGES := $(if $(shell command -v npm),$(NODE_EXAMPLE)/node_modules/.stamp)
+
+# Bytecode is written on first use. Without it, each start of the command takes twice as long.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint constraints
 
 demo: .venv/demo.stamp
 	$(BIN)/python examples/demo.py
 
-# Tests start the command thousands of times, and Python may be set to keep no bytecode.
 test: .venv/dev.stamp $(NODE_PACKAGES)
-	$(BIN)/python -m compileall -q src tests/support
 	$(BIN)/pytest -n auto -q
 
 lint: .venv/dev.stamp

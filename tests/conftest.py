@@ -1,5 +1,6 @@
 """Keeps every test on loopback and away from real keys, and gives each its own working folder."""
 
+import gc
 import os
 import signal
 from pathlib import Path
@@ -37,6 +38,11 @@ ROOT = Path(__file__).parent.parent
 loopback_guard.install()
 # A shell's background jobs ignore Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # The SDKs that the tests import make a heap that takes a second to search for cycles.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

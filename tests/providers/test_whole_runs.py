@@ -143,7 +143,7 @@ def test_only_a_known_ending_finishes_an_http_reply(play, ending, status):
 )
 def test_a_reply_that_holds_nothing_is_an_error(play, kind, reply, status):
     trial = play(kind, reply)
-    is_blank = not trial.error and "the answer is blank" in trial.scores[0].reason
+    is_blank = any("the answer is blank" in score.reason for score in trial.scores)
     assert ("blank" if is_blank else trial.status) == status
 
 

@@ -12,18 +12,18 @@ _NOT_THEIRS = sys.stdlib_module_names | {"trialrun", "__main__", "__mp_main__"}
 
 def imported_files() -> list[str]:
     """Of the modules that are loaded now, those that are neither Python's nor installed."""
-    library = sysconfig.get_path("stdlib") + os.sep
+    installed = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib"))
     # Not `getattr`, which would wake a lazy module.
     files = (
         getattr(module, "__dict__", {}).get("__file__")
-        for name, module in list(sys.modules.items())
+        for name, module in sys.modules.copy().items()
         if name.partition(".")[0] not in _NOT_THEIRS
     )
     return [
         file
         for file in files
         if isinstance(file, str)
-        and not file.startswith(library)
+        and not file.startswith(installed)
         and INSTALL_FOLDERS.isdisjoint(file.split(os.sep))
     ]
 

@@ -182,7 +182,7 @@ def _loaded_from(roots: set[Path]) -> dict[str, Path]:
     """The top-level modules that were imported from these folders."""
     by_text = {str(root): root for root in roots}
     found = {}
-    for name, module in list(sys.modules.items()) if roots else ():
+    for name, module in sys.modules.copy().items() if roots else ():
         if "." in name or name.startswith("__") or name == "trialrun":
             continue
         # Not `getattr`, which would wake a lazy module.
