@@ -47,7 +47,10 @@ EVERY = [
     *(s.keywords(deny=["a"], allow=["b"]), s.latency_under(1), s.cost_under(1)),
     *(s.tokens_under(1), s.memory_recalled("a"), s.memory_fresh("a"), s.memory_isolated("a")),
     *(s.contains_any("a"), s.json_match({"a": {"$gt": 1}}, extract=True), s.number(1)),
-    *(s.state({"a": {"$regex": "a"}}), s.trajectory_match([{"tool": "a"}], name="trajectory_match")),
+    *(
+        s.state({"a": {"$regex": "a"}}),
+        s.trajectory_match([{"tool": "a"}], name="trajectory_match"),
+    ),
 ]
 AWKWARD = [
     *("\ud800", "a\x00\x1b[31m]]>{{x}}", '["\\ud800\\u0000"]', '{"\\udc00": 1}', "[1e999]"),
