@@ -129,7 +129,7 @@ def ratio(what: str, one: Cost, other: Cost, limit: float, *, at_least: bool = F
 def throughput(top: Path, port: str) -> Iterator[Result]:
     costs = in_turns(project(top, port, 10_000), 5)
     ours, theirs = costs["trialrun"], costs["pydantic-evals"]
-    yield ratio("10,000 cases: trialrun / bare loop", ours, costs["bare"], 2)
+    yield ratio("10,000 cases: trialrun / bare loop", ours, costs["bare"], 1.6)
     yield ratio("10,000 cases: pydantic-evals / trialrun", theirs, ours, 6, at_least=True)
 
 
@@ -162,6 +162,9 @@ def scale(top: Path, port: str) -> Iterator[Result]:
     costs = in_turns(commands, 3)
     yield ratio("100,000 / 10,000 cases of 2 KB", costs["large"], costs["small"], 11)
     yield Result("100,000 cases of 2 KB: peak memory", " | ", costs["large"].megabytes, 250, " MB")
+    (run,) = (commands["large"].folder / ".trialrun" / "runs").glob("*.sqlite")
+    share = run.stat().st_size / (100_000 * 2048)
+    yield Result("100,000 cases of 2 KB: run file / answers", " | ", share, 1.5)
 
 
 SECTIONS = {"throughput": throughput, "latency": latency, "start-up": start_up, "scale": scale}
