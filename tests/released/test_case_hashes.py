@@ -32,6 +32,7 @@ CHECKS = {
     "contains": scorers.contains("a", "b", ignore_case=True, name="n", threshold=0.9),
     "contains, in words": scorers.contains("a", whole_words=True),
     "contains_any": scorers.contains_any("a", "b"),
+    "first_token_under": scorers.first_token_under(100),
     "grounded": scorers.grounded(min_score=0.9, context="c", model=JUDGE),
     "json_match": scorers.json_match({"a": 1}, extract=True),
     "json_schema, extracted": scorers.json_schema(SCHEMA, extract=True),
@@ -86,6 +87,7 @@ CHECKS = {
 TOOL = SimulatedTool("t", responses=[ToolResponse({"a": 1}, "ok")], default_response="none")
 CASES = {name: Case("Hi", scorers=[check]) for name, check in CHECKS.items()} | {
     "inputs": Case({"a": 1}, expected="b", vars={"v": 1}, metadata={"m": 2.0}, tools=[TOOL]),
+    "approve": Case("Hi", approve=["t"]),
     "conversation": Case(conversation=[Turn("Hi", scorers=[CHECKS["regex"]])]),
 }
 

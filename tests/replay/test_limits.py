@@ -21,7 +21,7 @@ from support.commands import trialrun, write
 from support.servers import chat_reply
 
 from trialrun import Case, ConfigError
-from trialrun.replay.cassettes import cassette, stored_forms
+from trialrun.replay.cassettes import cassette_file, packing, stored_forms
 
 MEGABYTE = b"x" * 2**20
 ASKED = {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
@@ -91,7 +91,7 @@ def test_a_deeply_nested_reply_is_an_error_and_is_not_recorded(shop, run):
     whole, shop.model = json.dumps(chat_reply("hello")).encode(), reply
     cases = [Case(str(depth), name=str(depth)) for depth in (199, 200, 600, 100_000)]
     fits, *deeper = run(shop.agent, "record", cases).trials
-    assert (fits.status, os.listdir("tapes")) == ("pass", ["199.json"])
+    assert (fits.status, list(Path("tapes").glob("*.json"))) == ("pass", [Path("tapes/199.json")])
     assert run(shop.agent, "replay", cases[:1]).passed
     for trial in deeper:
         assert "nested too deeply" in trial.error.message
@@ -114,16 +114,27 @@ def text_of(trials=(), sealed=None):
     return json.dumps({"format": 1, "case": "a", "trials": trials, "sealed": packed})
 
 
+def recordings_in(text):
+    cassette = cassette_file.Cassette("a", "a.json", None)
+    cassette.read(text, "")
+    return {key: cassette.recording(key) for key in cassette.keys}
+
+
+def in_format_2(recordings, sealed):
+    packed = {key: packing.pack(recording, None) for key, recording in recordings.items()}
+    return cassette_file.render("a", packed, sealed=sealed)
+
+
 def assert_read_or_refused(text):
     try:
-        found = cassette.parse(text, "a.json")
+        found = recordings_in(text)
     except ConfigError:
         return
-    for trial in found.trials:
+    for trial in found.values():
         trial.digest()
         for call in trial.calls:
             stored_forms.response_of(call.response)
-    assert cassette.parse(cassette.render(found, sealed=True), "a.json").trials == found.trials
+    assert recordings_in(in_format_2(found, sealed=True)) == found
 
 
 ODD_VALUES = (None, True, -1, 10**30, 1e308, "", "=a", "\ud800", [], [1], {}, {"x": []})
@@ -134,6 +145,7 @@ SAMPLE = json.dumps(with_response(json={"a": [1]}, events=["data: 1\n\n"]))
 def test_no_damage_to_a_cassette_crashes_its_reader(data):
     binary = json.dumps(with_response(base64="AAAA"))
     texts = [text_of(json.loads(SAMPLE)), text_of(json.loads(binary))]
+    texts.append(in_format_2(recordings_in(texts[0]), sealed=False))
     for text in (*texts, text_of(sealed=SAMPLE.encode())):
         start = data.draw(st.integers(0, len(text)))
         patch = data.draw(st.text(max_size=3) | st.sampled_from(ODD_VALUES).map(json.dumps))
@@ -173,9 +185,9 @@ def test_no_value_in_a_cassette_crashes_a_replay(shop, run, data):
     ids=["deep", "surrogate", "base64", "status", "sealed and deep", "sealed and large"],
 )
 def test_a_cassette_that_could_not_be_replayed_is_refused(monkeypatch, text, cause):
-    monkeypatch.setattr(cassette, "MAX_SEALED_BYTES", 20_000)
+    monkeypatch.setattr(cassette_file, "MAX_SEALED_BYTES", 20_000)
     with pytest.raises(ConfigError, match=f"a.json.*{cause}"):
-        cassette.parse(text, "a.json")
+        recordings_in(text)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")

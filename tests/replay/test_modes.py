@@ -1,14 +1,14 @@
-import json
 from pathlib import Path
 
 import pytest
 from support.servers import chat_reply
 
 from trialrun import Case, ConfigError, Model, Price, Provider, SimulatedTool, scorers, script
+from trialrun.replay.cassettes.folder import CassetteFolder
 
 
 def files():
-    return {path.name: path.read_bytes() for path in Path("tapes").glob("*")}
+    return {path.name: path.read_bytes() for path in Path("tapes").rglob("*.json")}
 
 
 def error_of(report):
@@ -154,8 +154,8 @@ def test_editing_a_rubric_records_only_the_judge(shop, run, serve):
     assert (len(judge.requests), len(shop.upstream.requests)) == (6, 3)
     again = judged("replay", "Brief?")
     assert (again.passed, again.summary.cost_usd) == (True, first.summary.cost_usd)
-    (recording,) = json.loads(*files().values())["trials"]
-    assert (len(recording["calls"]), len(recording["judge_calls"])) == (2, 4)
+    (recording,) = CassetteFolder("tapes").recordings("refund it")
+    assert (len(recording.calls), len(recording.judge_calls)) == (2, 4)
 
 
 def test_a_model_suite_replays_with_no_key_or_address(shop, run):
@@ -201,7 +201,7 @@ def test_no_secret_reaches_a_cassette_or_a_run(shop, run, monkeypatch):
         (lambda text: text[: len(text) // 2], "cut short"),
         (lambda text: "", "cut short"),
         (lambda text: text.replace("\n", "\n<<<<<<< ours\n", 1), "merge-conflict"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade"),
         (lambda text: text.replace('"status": 200', '"status": "ok"'), "damaged"),
     ],
 )
@@ -219,5 +219,5 @@ def test_any_case_name_and_text_can_be_stored(shop, run):
     shop.model = lambda request: chat_reply("\0 \ud800 é")
     run(shop.agent, "record", cases)
     assert {trial.output for trial in run(shop.agent, "replay", cases).trials} == {"\0 \ud800 é"}
-    assert len({name.lower() for name in files()}) == len(names)
+    assert len({path.name.lower() for path in Path("tapes").glob("*.json")}) == len(names)
     assert all(name.isascii() and len(name) < 100 and name != "con.json" for name in files())

@@ -22,6 +22,7 @@ from trialrun.core.values.reply_limits import TooDeep, parse_reply
 from trialrun.core.values.templates import Scope, names_in
 from trialrun.core.values.text import excerpt, shorten, visible, without_secrets
 from trialrun.inputs.usercode.code_files import CODE_SUFFIXES
+from trialrun.replay.context import UNWATCHED, linked
 from trialrun.system.programs import Process
 
 _EVENT_KEY = re.compile(r'\s*\{(.*[,\s])?"(trialrun|kindlm)"\s*:\s*"')
@@ -32,6 +33,8 @@ _STDERR_KEPT = 4000
 @dataclass(frozen=True)
 class CommandAgent(ConversationalAgent):
     """Runs `command` once a turn. With no command of its own, it runs each case's."""
+
+    is_a_process = has_observed_child = True
 
     command: Command | None
     _: KW_ONLY
@@ -86,7 +89,7 @@ class CommandAgent(ConversationalAgent):
         argv, variables = command_line.build(self._command(trial.case), scope)
         env = {
             **os.environ,
-            **session.child_environment(),
+            **session.child_environment(None),
             **variables,
             "TRIALRUN_TRIAL_ID": trial.id,
         }
@@ -99,8 +102,9 @@ class CommandAgent(ConversationalAgent):
             stdin = visible(jsondata.as_text(user)).encode()
         cwd = None if self.cwd is None else os.fspath(self.cwd)
         try:
-            async with asyncio.timeout(self.timeout):
-                code = await process.run(argv, stdin, cwd=cwd, env=env)
+            with linked(UNWATCHED):
+                async with asyncio.timeout(self.timeout):
+                    code = await process.run(argv, stdin, cwd=cwd, env=env)
         except TimeoutError:
             message = f"the command took more than {self.timeout:g} s. Raise defaults.timeoutMs."
             raise MissingEvidence(message, "timeout") from None

@@ -120,7 +120,8 @@ def unused_tools(case: Case, agent: str) -> list[str]:
         return []
     return [
         f"it has simulated tools, which {agent} would never use. "
-        "Remove 'tools', or test a model or a Python agent instead."
+        "Remove 'tools', or test a model or a Python agent instead. If they are the tools of an "
+        "MCP server of an agent that trialrun starts, set replay.mcp to true."
     ]
 
 

@@ -1,24 +1,39 @@
 """An agent behind an HTTP endpoint. One request a turn, never retried, since it may have acted."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from typing import Any
 
 from msgspec import structs
 
-from trialrun.agents.conversation import ConversationalAgent, unhonoured, user_messages
+from trialrun.agents.command import CommandAgent
+from trialrun.agents.command_line import Command, command_problems
+from trialrun.agents.conversation import (
+    ConversationalAgent,
+    unhonoured,
+    unused_tools,
+    user_messages,
+)
+from trialrun.agents.service import Service
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.http import HttpResponse
 from trialrun.core.model import Endpoint
+from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
+from trialrun.core.transcript import last_answer
 from trialrun.core.values import jsondata
 from trialrun.core.values.secrets import hide_secrets, is_secret_name
 from trialrun.core.values.templates import Scope, names_in
 from trialrun.core.values.text import shorten
-from trialrun.providers.endpoint import endpoint_format
+from trialrun.providers.endpoint import endpoint_format, streams
+from trialrun.providers.endpoint.protocols import PROTOCOLS
+from trialrun.providers.endpoint.streams import StreamedTurn
 from trialrun.providers.formats.settings import (
     SettingError,
     fill_headers,
@@ -32,13 +47,34 @@ _TURN_NAMES = frozenset({"user", "history", "trial_id", "turn", "messages_json",
 class HttpAgent(ConversationalAgent):
     """Calls `endpoint` for each of the user's messages. `timeout` is in seconds, for each request.
 
+    With `start`, the service is started on `{{port}}`, and its own traffic is seen and recorded.
     Unless the case has vars of those names, `{{model}}` is the variant's name, and
     `{{temperature}}` and `{{maxTokens}}` are null.
     """
 
-    is_an_endpoint = True
+    is_an_endpoint = is_a_process = True
 
-    def __init__(self, endpoint: Endpoint, *, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        *,
+        timeout: float | None = None,
+        protocol: str | None = None,
+        start: Command | None = None,
+        ready: str | None = None,
+        instances: int | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+    ) -> None:
+        _check_protocol(protocol, endpoint)
+        self.protocol = protocol
+        self.has_observed_child = start is not None
+        self._service = None
+        if start is not None:
+            folder = None if cwd is None else os.fspath(cwd)
+            count = 1 if instances is None else instances
+            self._service = Service(start, endpoint.url, ready, count, folder, timeout)
+        elif (ready, instances, cwd) != (None, None, None):
+            raise ConfigError("ready, instances and cwd go only with start. Add it, or drop them.")
         try:
             endpoint_format.check_endpoint(endpoint)
         except SettingError as error:
@@ -53,8 +89,14 @@ class HttpAgent(ConversationalAgent):
         self._turn_names = sorted(names_in(self._templates) & _TURN_NAMES)
 
     def problems(self, case: Case, scope: Scope) -> list[str]:
-        if found := unhonoured(case, "an HTTP agent") or super().problems(case, scope):
+        unused = (
+            unused_tools(case, "a service") if self._service else unhonoured(case, "an HTTP agent")
+        )
+        if found := unused or super().problems(case, scope):
             return found
+        if self._service:
+            found += command_problems(self._service.command, Scope({"port": 1}, scope.env))
+            scope = scope.plus({"port": 1})
         found += [
             f"{{{{{name}}}}} has its own meaning in an HTTP request, so the var '{name}' "
             "would never be sent. Rename the var."
@@ -64,16 +106,16 @@ class HttpAgent(ConversationalAgent):
         for turn, user in enumerate(user_messages(case, scope)):
             filled = _turn_scope(case, scope, user, [], "agent", "id", turn)
             try:
-                endpoint_format.build_request(self._without_env_headers, filled)
+                endpoint_format.build_request(self._without_env_headers, filled, self.protocol)
             except SettingError as error:
                 return found + (filled.problems(self._templates) or [str(error)])
         return found
 
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
-        if mode != "live":
+        if mode != "live" and self._service is None:
             return [
                 f"an HTTP agent calls its model where trialrun cannot see, so it cannot run in "
-                f"{mode} mode. Run it with --live, or test its code as a Python or command agent."
+                f"{mode} mode. Run it with --live, or have trialrun start it: give it 'start'."
             ]
         try:
             fill_headers(self._env_headers, Scope({}, env))
@@ -90,20 +132,52 @@ class HttpAgent(ConversationalAgent):
         named = {name: value for name, value in used.items() if is_secret_name(name)}
         return named | secrets_in(self.endpoint.headers, None, env)
 
+    def code_paths(self, case: Case) -> Iterable[str]:
+        service = self._service
+        return CommandAgent(service.command, cwd=service.cwd).code_paths(case) if service else ()
+
+    def reserved(self) -> AbstractAsyncContextManager[None]:
+        return self._service.reserved() if self._service else super().reserved()
+
+    async def close(self) -> None:
+        if self._service:
+            await self._service.close()
+
+    async def play(self, session: Session) -> None:
+        if self._service is None:
+            return await super().play(session)
+        async with self._service.instance(session) as instance:
+            session.scope = session.scope.plus({"port": instance.port})
+            try:
+                await super().play(session)
+            except MissingEvidence as error:
+                ending = await instance.explain_end()
+                raise MissingEvidence(f"{error.message}\n{ending}".strip(), error.kind) from None
+
     async def reply(self, session: Session, user: Any) -> None:
         trial, recorder = session.trial, session.recorder
         scope = _turn_scope(
             trial.case, session.scope, user, trial.history, trial.variant, trial.id, trial.turn
         )
+        sent = time.perf_counter()
         try:
+            request = endpoint_format.build_request(self.endpoint, scope, self.protocol)
             async with asyncio.timeout(self.timeout):
-                response = await session.http(endpoint_format.build_request(self.endpoint, scope))
+                response = await session.http(request)
         except TimeoutError:
             limit = "in time" if self.timeout is None else f"within {self.timeout:g} s"
             raise MissingEvidence(f"the agent did not reply {limit}", "timeout") from None
         except (OSError, SettingError) as error:
             raise self._failure(f"the agent could not be called: {error}", scope) from None
         reply = self._read(response, scope)
+        if isinstance(reply, StreamedTurn):
+            _record_stream(reply, recorder)
+            if (end := reply.first_text_end) is not None:
+                came = next((at for size, at in response.arrivals if size >= end), None)
+                recorder.turns[-1].spend.first_token_ms = (
+                    (came or time.perf_counter()) - sent
+                ) * 1000
+            return
         recorder.tools_visible |= reply.tools_visible
         calls = reply.calls
         if self.endpoint.tool_calls_path and not endpoint_format.answers_as_chat(self.endpoint):
@@ -116,7 +190,9 @@ class HttpAgent(ConversationalAgent):
         if reply.model_id is not None:
             recorder.metadata["model_id"] = reply.model_id
 
-    def _read(self, response: HttpResponse, scope: Scope) -> endpoint_format.EndpointReply:
+    def _read(
+        self, response: HttpResponse, scope: Scope
+    ) -> endpoint_format.EndpointReply | StreamedTurn:
         if 300 <= response.status < 400:
             reason = "the agent answered with a redirect, which is not followed. Correct the url"
         elif not 200 <= response.status < 300:
@@ -124,6 +200,10 @@ class HttpAgent(ConversationalAgent):
         else:
             reason = "the agent's reply is not JSON"
             try:
+                if self._is_stream(response):
+                    reason = "the agent's streamed reply cannot be read"
+                    events = streams.events_of(response.body)
+                    return endpoint_format.read_stream(self.endpoint, events, self.protocol)
                 body = response.json()
                 reason = "the agent's reply cannot be read"
                 return endpoint_format.read_reply(self.endpoint, body)
@@ -132,9 +212,38 @@ class HttpAgent(ConversationalAgent):
         text = response.body.decode(errors="replace").strip() or "(empty)"
         raise self._failure(f"{reason}.\nHTTP {response.status}: {text}", scope)
 
+    def _is_stream(self, response: HttpResponse) -> bool:
+        if self.protocol not in (None, "openai"):
+            return True
+        with suppress(ValueError):
+            response.json()
+            return False
+        return streams.is_stream(response.header("content-type") or "", response.body)
+
     def _failure(self, message: str, scope: Scope) -> MissingEvidence:
         secrets = endpoint_format.secrets_of(self.endpoint, scope.env)
         return MissingEvidence(shorten(hide_secrets(message, secrets), 1000), "agent")
+
+
+def _check_protocol(protocol: str | None, endpoint: Endpoint) -> None:
+    if protocol is not None and protocol not in PROTOCOLS:
+        raise ConfigError(f"protocol is {protocol!r}. Use one of: {', '.join(PROTOCOLS)}.")
+    bare = Endpoint(
+        url=endpoint.url, method=endpoint.method, headers=endpoint.headers, body=endpoint.body
+    )
+    if protocol is not None and endpoint != bare:
+        raise ConfigError("a protocol says where the reply holds each thing. Remove the paths.")
+
+
+def _record_stream(turn: StreamedTurn, recorder: Recorder) -> None:
+    for message in turn.messages:
+        recorder.add_message(message)
+    recorder.tools_visible |= turn.tools_visible
+    recorder.not_run |= turn.not_run - {message.tool_call_id for message in turn.messages}
+    recorder.answer(last_answer(turn.messages))
+    recorder.turns[-1].spend.usage = turn.usage
+    if turn.model_id is not None:
+        recorder.metadata["model_id"] = turn.model_id
 
 
 def _turn_scope(

@@ -1,4 +1,4 @@
-"""A Python function as the agent, and the forms in which it may answer."""
+"""A Python function or a framework's object as the agent, and the forms in which it may answer."""
 
 import copy
 import inspect
@@ -12,11 +12,12 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from trialrun.agents import frameworks
 from trialrun.agents.conversation import ConversationalAgent
 from trialrun.agents.threads import ThreadReader
 from trialrun.core.agent import Session
 from trialrun.core.case import Case
-from trialrun.core.code import Code, NamedCode, code_name, has_parameter, is_async, load_code
+from trialrun.core.code import Code, NamedCode, code_name, has_parameter, is_async
 from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.recorder import Recorder
 from trialrun.core.report import Mode
@@ -25,6 +26,7 @@ from trialrun.core.transcript import (
     Spend,
     ToolCall,
     Transcript,
+    calls_with_results,
     last_answer,
     read_arguments,
     total_spend,
@@ -46,9 +48,15 @@ class PythonAgent(ConversationalAgent):
         self._function: Callable[..., Any]
         self._wants_trial = self._is_async = False
         self._wrapped_tools: list[str] = []
+        self._adapter: frameworks.Adapter | None = None
 
     def prepare(self) -> None:
-        self._function = function = load_code(self.code)
+        code = self.code
+        function = code.load_either(frameworks.is_agent) if isinstance(code, NamedCode) else code
+        self._function = function
+        if frameworks.is_agent(function):
+            self._adapter = frameworks.adapter_of(function)
+            return
         self._wants_trial, self._is_async = has_parameter(function, "trial"), is_async(function)
         self._wrapped_tools = wrapped_near(function)
         try:
@@ -77,6 +85,10 @@ class PythonAgent(ConversationalAgent):
     def ignores_vars(self, case: Case) -> bool:
         return not self._wants_trial
 
+    @property
+    def answers_pauses(self) -> bool:
+        return self._adapter is not None
+
     def setup_problems(self, case: Case, mode: Mode, env: Mapping[str, str]) -> list[str]:
         return [
             f"nothing would use the simulated tool '{tool.name}', so the real one would run. Put "
@@ -87,21 +99,25 @@ class PythonAgent(ConversationalAgent):
         ]
 
     async def play(self, session: Session) -> None:
-        session.carried = ThreadReader()
+        session.carried = ThreadReader(), {}
         session.recorder.wrapped_tools = self._wrapped_tools
         await super().play(session)
 
     async def reply(self, session: Session, user: Any) -> None:
+        thread, kept = session.carried
         # A copy, since the repeats of a case share its input.
-        call = partial(self._function, user if isinstance(user, str) else copy.deepcopy(user))
-        if self._wants_trial:
-            call = partial(call, trial=session.trial)
-        result = call() if self._is_async else await session.run_sync(call)
+        given = user if isinstance(user, str) else copy.deepcopy(user)
+        if self._adapter is not None:
+            result: Any = await self._adapter.run(self._function, given, session.trial, kept)
+        else:
+            call = partial(self._function, given)
+            call = partial(call, trial=session.trial) if self._wants_trial else call
+            result = call() if self._is_async else await session.run_sync(call)
         if inspect.isawaitable(result):
             result = await result
         text = jsondata.as_text(user)
-        _Answer(session.recorder, session.carried, text).record(result)
-        session.carried.note_turn(text, session.recorder.turns[-1].output)
+        _Answer(session.recorder, thread, text).record(result)
+        thread.note_turn(text, session.recorder.turns[-1].output)
 
 
 class _Answer:
@@ -117,10 +133,15 @@ class _Answer:
             self.recorder.answer(jsondata.as_text(result))
         elif isinstance(result, Transcript):
             self._transcript(result)
+        elif reply := _as_framework_reply(result):
+            self._framework_reply(reply)
         elif isinstance(result, Mapping) and looks_like_messages(result.get("messages")):
             if stray := next((key for key in _CALL_KEYS if result.get(key)), None):
                 raise _bad_answer(f"'{stray}' beside 'messages'. Put the calls in the messages.")
             self._conversation(result["messages"], result.get("structured_response"))
+            if result.get("__interrupt__"):
+                calls = calls_with_results(self.recorder.messages)
+                self.recorder.not_run |= {c.id for c in calls if c.id and c.result is None}
         elif looks_like_messages(result):
             self._conversation(result)
         elif looks_like_messages([result]):
@@ -129,6 +150,21 @@ class _Answer:
         else:
             value = _structured(result)
             self.recorder.answer(jsondata.as_text(value), value)
+
+    def _framework_reply(self, reply: frameworks.Reply) -> None:
+        recorder, output = self.recorder, reply.output
+        has_messages = bool(reply.messages or reply.stop_reason)
+        messages = self._add_messages(reply.messages, True) if has_messages else []
+        recorder.not_run |= reply.not_run
+        recorder.stop_reason = reply.stop_reason or recorder.stop_reason
+        if spends := [
+            message.spend or Spend() for message in messages if message.role == "assistant"
+        ]:
+            recorder.turns[-1].spend = structs.replace(total_spend(spends), latency_ms=None)
+        if output is None or isinstance(output, str):
+            recorder.answer(last_answer(messages) if output is None else output)
+        else:
+            recorder.answer(jsondata.as_text(value := _structured(output)), value)
 
     def _conversation(
         self, objects: Sequence[Any], structured: Any = None, *, is_whole: bool = True
@@ -174,7 +210,7 @@ class _Answer:
             recorder.offer_tools(given.offered_tools)
         recorder.metadata.update(given.metadata)
         stated = {
-            "spend": {name: getattr(given, name) for name in Spend.__struct_fields__},
+            "spend": {name: getattr(given, name) for name in ("usage", "cost_usd", "latency_ms")},
             "stop_reason": given.stop_reason,
             "role": "assistant",
         }
@@ -190,6 +226,15 @@ class _Answer:
         if not text:
             text = last_answer(messages) if structured is None else jsondata.as_text(structured)
         recorder.answer(text, structured)
+
+
+def _as_framework_reply(result: Any) -> frameworks.Reply | None:
+    if isinstance(result, frameworks.Reply):
+        return result
+    try:
+        return adapter.read(result) if (adapter := frameworks.adapter_of(result)) else None
+    except ValueError as error:
+        raise _bad_answer(f"{error}.") from None
 
 
 def _tool_call(call: Any) -> ToolCall:

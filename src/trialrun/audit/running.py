@@ -21,7 +21,7 @@ from trialrun.core.sealing import SEALED_SPLITS
 from trialrun.core.transcript import Transcript
 from trialrun.engine.planning.checks import Check
 from trialrun.engine.planning.plan import Job, Plan, PlannedCase
-from trialrun.engine.planning.selection import entered
+from trialrun.engine.planning.traffic_setup import entered
 from trialrun.engine.trial.context import SuiteContext, open_context
 from trialrun.engine.trial.rescoring import StoredSource
 from trialrun.providers.client import has_price, setup_problems

@@ -28,6 +28,7 @@ COMMANDS = (
     "retrieval",
     "assets",
     "assay",
+    "mcp",
     "schema",
 )
 

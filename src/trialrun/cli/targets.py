@@ -78,7 +78,7 @@ def _kind_of_input(path: Path, *, suspect_all: bool) -> str | None:
     name = path.name.lower()
     if name.endswith(".baseline.json"):
         return "a baseline"
-    if name.endswith(".seal.json") or path.parent.name.endswith(".cassettes"):
+    if name.endswith(".seal.json") or any(p.name.endswith(".cassettes") for p in path.parents[:2]):
         return "a seal or a cassette"
     with path.open("rb") as file:
         head = file.read(65536)

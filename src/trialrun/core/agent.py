@@ -1,6 +1,7 @@
 """What the runner needs of anything under test."""
 
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +29,11 @@ class Session:
     ask: Ask
     # Runs blocking code on this trial's own thread.
     run_sync: Callable[..., Awaitable[Any]]
-    # The variables that send a child process's model calls to this trial's gateway.
-    child_environment: Callable[[], Mapping[str, str]]
+    # The variables that send a child process's requests to this trial. A service names itself, and
+    # keeps its variables from one trial to the next.
+    child_environment: Callable[[object], Mapping[str, str]]
+    # While a service starts. What it reaches then is needed by every trial.
+    starting: Callable[[], AbstractContextManager[None]] = nullcontext
     # Whatever the agent's adapter keeps from one turn to the next.
     carried: Any = None
 
@@ -42,6 +46,14 @@ class Agent:
     # Whether we play it ourselves, with a model or a script.
     is_a_model = False
     is_an_endpoint = False
+    # Whether it is code that runs elsewhere, and whether we start that and so see its traffic.
+    is_a_process = False
+    has_observed_child = False
+
+    @property
+    def answers_pauses(self) -> bool:
+        """Whether, once it is prepared, it acts on a case's `approve`."""
+        return False
 
     def prepare(self) -> None:
         """Load the user's code, before anything runs. Raises `ConfigError`."""
@@ -108,6 +120,10 @@ class Agent:
 
     def shown_to_scorers(self, transcript: Transcript) -> Transcript:
         return transcript
+
+    def reserved(self) -> AbstractAsyncContextManager[None]:
+        """Waits until it can take another trial. The trial's time starts only then."""
+        return nullcontext()
 
     async def close(self) -> None:
         """Let go of whatever its trials shared. It is called once, when the suite ends."""

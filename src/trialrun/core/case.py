@@ -97,6 +97,8 @@ class Case:
     critical: bool = False
     metadata: Mapping[str, Any] = field(default_factory=dict)
     scorers: Sequence[ScorerLike] = ()
+    # Answers a framework's pauses for approval: all alike, or yes for the tools that it names.
+    approve: bool | Sequence[str] | None = None
     # Where it was written, for messages.
     file: str | None = field(default=None, compare=False, repr=False)
     line: int | None = field(default=None, compare=False, repr=False)
@@ -109,7 +111,7 @@ class Case:
         if (
             self.conversation is _NOTHING is self.tools
             and self.tags is _NOTHING is self.models
-            and self.prompt is self.script is self.split is None
+            and self.prompt is self.script is self.split is self.approve is None
             and type(self.vars) is type(self.metadata) is dict
             and self.skip is self.critical is False
         ):
@@ -118,6 +120,8 @@ class Case:
         self.tools = as_tuple(self.tools, SimulatedTool, "tools")
         self.tags = as_tuple(self.tags, str, "tags")
         self.models = as_tuple(self.models, str, "models")
+        if not isinstance(self.approve, bool | None):
+            self.approve = as_tuple(self.approve, str, "approve")
         for name, kind, wanted in _FIELD_TYPES:
             require_type(getattr(self, name), kind, name, wanted)
 

@@ -14,6 +14,10 @@ class NamedCode:
         """Import it, once. Raises `ConfigError`."""
         raise NotImplementedError
 
+    def load_either(self, is_wanted: Callable[[object], bool]) -> Any:
+        """The same, where an object that `is_wanted` will do in place of a function."""
+        return self.load()
+
 
 Code = Callable[..., Any] | NamedCode
 

@@ -26,6 +26,8 @@ class HttpResponse(Struct):
     status: int
     headers: dict[str, str] = {}
     body: bytes = b""
+    # For a stream: how many bytes had come, and when by `time.perf_counter`.
+    arrivals: list[tuple[int, float]] = []
 
     def json(self) -> Any:
         return jsondata.parse(self.body)

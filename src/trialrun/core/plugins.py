@@ -6,7 +6,7 @@ from typing import Any, Literal
 from trialrun.core.errors import ConfigError, describe_exception
 from trialrun.core.values.text import suggest
 
-Kind = Literal["scorers", "providers", "reporters"]
+Kind = Literal["scorers", "providers", "reporters", "frameworks"]
 
 
 def plugin_names(kind: Kind) -> list[str]:

@@ -44,6 +44,8 @@ class Recorder:
         self._observed: list[Message] = []
         # The agent's tools that report their own calls.
         self.wrapped_tools: list[str] = []
+        # The ids of the calls that were denied approval, or were left waiting for it.
+        self.not_run: set[str] = set()
 
     @property
     def turn(self) -> int:
@@ -115,6 +117,8 @@ class Recorder:
             # Had it run, it would have said so itself.
             if call.name in self.wrapped_tools:
                 call.executed = None
+        for call in calls if self.not_run else ():
+            call.executed = False if call.id in self.not_run else call.executed
         if self._reported:
             calls = self._with_reported(calls, messages)
         self._note_unseen_calls(messages, calls)

@@ -44,6 +44,8 @@ class Spend(Struct, omit_defaults=True):
     usage: Usage | None = None
     cost_usd: float | None = None
     latency_ms: float | None = None
+    # Until the first text of a streamed reply.
+    first_token_ms: float | None = None
 
 
 class ToolCall(Struct, omit_defaults=True):
@@ -156,6 +158,12 @@ class Transcript(Struct):
         for turn in self.turns:
             found += turn.gaps
         return found and list(dict.fromkeys(found))
+
+    @property
+    def first_token_ms(self) -> float | None:
+        """The longest that a streamed turn took to its first text."""
+        times = [turn.spend.first_token_ms for turn in self.turns]
+        return None if None in times else max(filter(None, times), default=None)
 
     def gap_hiding(self, needed: Needed) -> Gap | None:
         if not (gaps := self.gaps):

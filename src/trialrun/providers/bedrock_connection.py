@@ -7,7 +7,8 @@ A signature goes stale and credentials expire, so each attempt is signed afresh.
 
 import asyncio
 import configparser
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,7 @@ class BedrockConnection(Connection):
         if "authorization" in request.headers:
             return await self._http(request)
         async with self._lock:
-            keys = await asyncio.to_thread(self._current_keys)
+            keys = await asyncio.to_thread(_current_keys, self._find_credentials)
         response = await self._http(_sign(request, keys, self._region))
         if response.status < 300:
             return response
@@ -60,29 +61,33 @@ class BedrockConnection(Connection):
         text = hide_secrets(response.body.decode(errors="replace"), secrets)
         return structs.replace(response, body=text.encode())
 
-    def _current_keys(self) -> Any:
-        """May read files, run a credential helper or call AWS."""
-        _need_botocore()
-        from botocore import exceptions
+    def _find_credentials(self) -> Any:
+        self._credentials = self._credentials or _find_credentials(self._env)
+        return self._credentials
 
-        try:
-            self._credentials = self._credentials or _find_credentials(self._env)
-            keys = self._credentials and self._credentials.get_frozen_credentials()
-        except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-            raise OSError(f"the AWS credentials could not be fetched: {error}") from None
-        except Exception as error:
-            # botocore lets a helper's own faults through, as errors of any type.
-            raise SettingError(
-                f"the AWS credentials cannot be read ({error}). Sign in again, {_OR_USE_A_KEY}"
-            ) from None
-        if not keys:
-            raise SettingError(
-                "there are no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
-                f"AWS_SECRET_ACCESS_KEY, {_OR_USE_A_KEY}"
-            )
-        if not all(key.isascii() and key.isprintable() for key in keys[:3] if key):
-            raise SettingError("the AWS credentials hold a character that no key has. Remove it.")
-        return keys
+
+def _current_keys(find: Callable[[], Any]) -> Any:
+    """May read files, run a credential helper or call AWS."""
+    _need_botocore()
+    from botocore import exceptions
+
+    try:
+        keys = (credentials := find()) and credentials.get_frozen_credentials()
+    except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
+        raise OSError(f"the AWS credentials could not be fetched: {error}") from None
+    except Exception as error:
+        # botocore lets a helper's own faults through, as errors of any type.
+        raise SettingError(
+            f"the AWS credentials cannot be read ({error}). Sign in again, {_OR_USE_A_KEY}"
+        ) from None
+    if not keys:
+        raise SettingError(
+            "there are no AWS credentials. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
+            f"AWS_SECRET_ACCESS_KEY, {_OR_USE_A_KEY}"
+        )
+    if not all(key.isascii() and key.isprintable() for key in keys[:3] if key):
+        raise SettingError("the AWS credentials hold a character that no key has. Remove it.")
+    return keys
 
 
 def _check_setup(request: HttpRequest, provider: Provider, env: Mapping[str, str]) -> None:
@@ -169,6 +174,24 @@ def _sign(request: HttpRequest, keys: Any, region: str) -> HttpRequest:
     SigV4Auth(keys, "bedrock", region).add_auth(signed)
     headers = {name.lower(): value for name, value in signed.headers.items()}
     return structs.replace(request, headers=headers)
+
+
+def signed_anew(request: HttpRequest, env: Mapping[str, str]) -> HttpRequest:
+    """A request that an agent signed for the gateway, as Bedrock must get it. It may block."""
+    scope = re.search(
+        r"^AWS4\S+ Credential=[^/]+/\d+/([\w-]+)/", request.headers.get("authorization", "")
+    )
+    if not (scope or request.url.startswith(UNRESOLVED)):
+        return request
+    provider = Provider("bedrock")
+    region = scope[1] if scope else _find_region(provider, env)
+    url = request.url.replace(UNRESOLVED, endpoint_of(region), 1)
+    if not scope:
+        return structs.replace(request, url=url)
+    stale = ("authorization", "x-amz-date", "x-amz-security-token")
+    headers = {name: value for name, value in request.headers.items() if name not in stale}
+    keys = _current_keys(lambda: _find_credentials(env))
+    return _sign(HttpRequest(request.method, url, headers, request.body), keys, region)
 
 
 class SigningCodec(BedrockCodec):

@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from trialrun.replay.cassettes.cassette import ToolRun
     from trialrun.replay.model_calls import ModelCalls
+    from trialrun.replay.outside.outside_calls import OutsideCalls
     from trialrun.replay.tools.tool_calls import ToolCalls
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """Where the code's model calls and wrapped tools go. `inside` is the tool that is running."""
+    """Where the code's requests and wrapped tools go. `inside` is the tool that is running."""
 
     models: "ModelCalls | None" = None
     tools: "ToolCalls | None" = None
     inside: "ToolRun | None" = None
+    outside: "OutsideCalls | None" = None
 
 
 # This variable is set while a suite replays, so that child processes know too.

@@ -46,6 +46,9 @@ class Exchange:
     # Whether the reply is a model's next message, in a format that was understood.
     is_read: bool = False
     is_superseded: bool = False
+    # The agent stopped waiting for the reply.
+    is_cancelled: bool = False
+    span: tuple[float, float] | None = None
     failure: str | None = None
     cost_usd: float | None = None
     price_warning: str | None = None
@@ -56,7 +59,8 @@ class Exchange:
 
     @property
     def succeeded(self) -> bool:
-        return self.response is not None and self.response.status < 300 and self.failure is None
+        is_whole = self.failure is None and not self.is_cancelled
+        return self.response is not None and self.response.status < 300 and is_whole
 
     @property
     def is_housekeeping(self) -> bool:
@@ -78,8 +82,13 @@ class Exchange:
     def _path(self) -> str:
         return self.route.path.partition("?")[0]
 
-    def read(self, response: HttpResponse, *, abandoned: bool = False) -> None:
+    def read(self, response: HttpResponse | None, abandoned: bool = False) -> None:
         """If the agent `abandoned` a stream, its being cut off is no fault of the model's."""
+        if response is None:
+            # The model may be paid, but the agent saw nothing that it could act on.
+            gap = Gap(("usage", "cost"), f"the request to {shorten(self._path, 80)} was cancelled")
+            self.reply = ModelReply(Message("assistant", gaps=[gap]))
+            return
         self.response, self.whole = response, json_or_none(response.body)
         if not 200 <= response.status < 300:
             return
@@ -109,7 +118,8 @@ class Exchange:
         if isinstance(outcome, Failure):
             self.failure = outcome.message
         else:
-            self.reply, self.is_read = outcome, True
+            # An agent may hang up once it has read the last event.
+            self.reply, self.is_read, self.is_cancelled = outcome, True, False
 
     def end_early(self) -> None:
         """The model began to answer, so it may have called tools, and will be paid."""

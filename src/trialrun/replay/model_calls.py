@@ -6,16 +6,17 @@ as sent to the agent, which may swallow it.
 
 import os
 import threading
-import time
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from trialrun.core.errors import MissingEvidence
-from trialrun.core.http import HttpRequest, HttpResponse, joined_headers
+from trialrun.core.http import HttpRequest
 from trialrun.core.model import Price
 from trialrun.core.recorder import Recorder
 from trialrun.core.transcript import ToolCall
 from trialrun.core.values import jsondata
+from trialrun.core.values.reply_limits import is_too_deep
 from trialrun.core.values.secrets import Secrets
 from trialrun.core.values.text import shorten
 from trialrun.providers.formats.codec import error_message, failure_by_status
@@ -27,50 +28,19 @@ from trialrun.replay.cassettes.player import CassettePlayer
 from trialrun.replay.channels import request_key
 from trialrun.replay.exchange import Exchange
 from trialrun.replay.observer import observe
+from trialrun.replay.order import ReplyOrder
+from trialrun.replay.responses import Forwarded, LocalResponse, refusal, replayed
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.traffic import Route, json_or_none
 
 
-@dataclass(frozen=True, slots=True)
-class LocalResponse:
-    """A response from a script or a recording, or a refusal. Each chunk is one event."""
-
-    status: int
-    headers: dict[str, str]
-    chunks: list[bytes]
-
-
-def refusal(message: str) -> LocalResponse:
-    """An error that each vendor's SDK reads, and none retries."""
-    error = {"type": "trialrun", "code": 400, "status": "FAILED_PRECONDITION"}
-    body = {"type": "error", "error": error | {"message": f"trialrun: {message}"}}
-    headers = {"content-type": "application/json", "x-should-retry": "false"}
-    return LocalResponse(400, headers, [jsondata.encode(body)])
-
-
 @dataclass(slots=True)
-class Forwarded:
-    """A request on its way to the model. Whoever sends it tells what comes back."""
+class _Sent:
+    """A request that went to the model. It has a stored form only where it is to be recorded."""
 
     exchange: Exchange
-    request: StoredRequest | None = None
-    started: float = field(default_factory=time.perf_counter)
-    latency_ms: float | None = None
-    head: HttpResponse | None = None
-    chunks: list[bytes] = field(default_factory=list)
-    # True unless the agent read the response to its end.
-    abandoned: bool = True
-
-    def begin_response(self, status: int, headers: Iterable[tuple[str, str]]) -> None:
-        self.head = HttpResponse(status, joined_headers(headers))
-
-    def end(self, *, whole: bool) -> None:
-        if self.latency_ms is None:
-            self.latency_ms = round((time.perf_counter() - self.started) * 1000, 1)
-            self.abandoned = not whole
-
-    def fail(self, error: BaseException) -> None:
-        self.exchange.failure = f"no whole reply came ({type(error).__name__})"
+    request: StoredRequest | None
+    forwarded: Forwarded
 
 
 class ModelCalls:
@@ -82,7 +52,9 @@ class ModelCalls:
         secrets: Secrets,
         player: CassettePlayer[Call] | None,
         script: ScriptPlayer | None,
+        order: ReplyOrder | None = None,
     ) -> None:
+        self.order = order or ReplyOrder(is_kept=False)
         self.error: MissingEvidence | None = None
         # Set where the provider refused the key, which no later trial can get past.
         self.unusable: str | None = None
@@ -91,7 +63,9 @@ class ModelCalls:
         self._recorder = recorder
         self._secrets = secrets
         self._script = script
-        self._forwarded: list[Forwarded] = []
+        self._sent: list[_Sent] = []
+        self._items: dict[bytes, Any] = {}
+        self._has_too_deep = False
         self.is_closed = False
         self._lock = threading.Lock()
 
@@ -101,17 +75,18 @@ class ModelCalls:
 
     def note_error(self, error: MissingEvidence) -> None:
         self.error = self.error or error
+        self.order.stop()
 
     def begin(
         self, request: HttpRequest, route: Route, inside_tool: ToolRun | None = None
     ) -> LocalResponse | Forwarded:
         self._secrets.add_variables(os.environ)
-        body = json_or_none(request.body)
+        body = self._body_of(request)
         exchange = Exchange(self._recorder.turn, route, body, request.url, inside_tool)
         with self._lock:
             if self.is_closed:
                 late = "this request came after its trial had ended."
-                return refusal(late) if self.is_offline else Forwarded(exchange)
+                return refusal(late) if self.is_offline else Forwarded()
             self.exchanges.append(exchange)
             try:
                 return self._decide(request, exchange)
@@ -119,25 +94,43 @@ class ModelCalls:
                 self.note_error(error)
                 return refusal(error.message)
 
+    def _body_of(self, request: HttpRequest) -> Any:
+        """Its JSON. What earlier requests held too is kept once, so that memory stays linear."""
+        body = json_or_none(request.body)
+        for key, value in body.items() if isinstance(body, dict) else ():
+            if isinstance(value, list):
+                body[key] = list(map(self._shared, value))
+            elif isinstance(value, dict | str):
+                body[key] = self._shared(value)
+        return body
+
+    def _shared(self, value: Any) -> Any:
+        if (text := jsondata.encode_exact(value)) not in self._items:
+            self._items[text] = value
+            is_long = len(text) > jsondata.MAX_DEPTH
+            self._has_too_deep |= is_long and is_too_deep(value, jsondata.MAX_DEPTH - 3)
+        return self._items[text]
+
     def _decide(self, request: HttpRequest, exchange: Exchange) -> LocalResponse | Forwarded:
         stored = None
         if self._script is not None and not exchange.inside_tool:
             return self._play_script(self._script, exchange)
         # A replayed tool does not run, so what it asked a model is not recorded.
         if self.player is not None and (self.is_offline or not exchange.inside_tool):
-            stored = stored_forms.store_request(request, exchange.route, self._secrets)
+            parsed = None if self._has_too_deep else exchange.body
+            stored = stored_forms.store_request(request, exchange.route, self._secrets, parsed)
             if call := self.player.answer(request_key(stored, self.player.rules)):
-                response = stored_forms.response_of(call.response)
-                exchange.read(response, abandoned=True)
-                exchange.cost_usd = call.cost_usd
-                return LocalResponse(
-                    response.status, response.headers, stored_forms.chunks_of(call.response)
+                exchange.is_cancelled, exchange.span = call.cancelled, call.span
+                exchange.read(
+                    stored_forms.response_of(call.response) if call.response else None, True
                 )
+                exchange.cost_usd = call.cost_usd
+                return replayed(call, self.order)
         else:
             stored_forms.note_credentials(request, exchange.body, self._secrets)
         exchange.is_live = True
-        self._forwarded.append(Forwarded(exchange, stored))
-        return self._forwarded[-1]
+        self._sent.append(_Sent(exchange, stored, Forwarded(self.order.expect())))
+        return self._sent[-1].forwarded
 
     def _play_script(self, script: ScriptPlayer, exchange: Exchange) -> LocalResponse:
         path = exchange.route.path
@@ -154,14 +147,14 @@ class ModelCalls:
         exchange.read(response)
         streamed = "event-stream" in response.headers.get("content-type", "")
         chunks = frames(response.body) if streamed else [response.body]
-        return LocalResponse(response.status, response.headers, chunks)
+        return LocalResponse(response.status, response.headers, chunks, is_stream=streamed)
 
     def calls_asked_inside(self, run: ToolRun) -> list[ToolCall]:
         calls = []
-        for forwarded in list(self._forwarded):
-            if forwarded.exchange.inside_tool is run:
-                self._read(forwarded)
-                calls += forwarded.exchange.reply.calls if forwarded.exchange.reply else []
+        for sent in list(self._sent):
+            if sent.exchange.inside_tool is run:
+                self._read(sent)
+                calls += sent.exchange.reply.calls if sent.exchange.reply else []
         return calls
 
     def settle(self, prices: Mapping[str, Price]) -> None:
@@ -169,28 +162,33 @@ class ModelCalls:
         with self._lock:
             self.is_closed = True
         self._secrets.add_variables(os.environ)
-        for forwarded in self._forwarded:
-            self._read(forwarded)
+        self.order.stop()
+        for sent in self._sent:
+            self._read(sent)
         scripted = self._script is not None
         unfinished = observe(self.exchanges, self._recorder, prices, scripted=scripted)
-        for forwarded in self._forwarded:
-            if self.player and forwarded.request and forwarded.exchange.failure is None:
-                self._keep(self.player, forwarded.request, forwarded)
+        for sent in self._sent:
+            if self.player and sent.request and sent.exchange.failure is None:
+                self._keep(self.player, sent.request, sent)
         self._note_lasting_failure()
+        self._note_lone_cancellation()
         if unfinished is not None:
             cause = shorten(self._secrets.redact(unfinished), 500)
             message = f"the agent's last call to its model failed: {cause}"
             self.note_error(MissingEvidence(message, "provider"))
 
-    def _read(self, forwarded: Forwarded) -> None:
-        exchange, head = forwarded.exchange, forwarded.head
-        if exchange.failure or head is None:
-            exchange.failure = exchange.failure or "the agent ended before the reply came"
+    def _read(self, sent: _Sent) -> None:
+        exchange, forwarded, head = sent.exchange, sent.forwarded, sent.forwarded.response
+        exchange.span, exchange.is_cancelled = forwarded.delivery.span, forwarded.is_cancelled
+        if forwarded.failure:
+            exchange.failure = forwarded.failure
             if head and head.status < 300 and exchange.is_for_a_reply:
                 exchange.end_early()
             return
-        body = b"".join(forwarded.chunks)
-        exchange.read(HttpResponse(head.status, head.headers, body), abandoned=forwarded.abandoned)
+        exchange.read(head, forwarded.abandoned)
+        if head is None:
+            return
+        body = head.body
         verdict = failure_by_status(head.status, "")
         # A 400 is the request's own fault, and will come again. The rest say nothing of the agent.
         if verdict.retryable or verdict.fatal or head.status == 403:
@@ -199,23 +197,34 @@ class ModelCalls:
             if verdict.fatal or b"insufficient_quota" in body:
                 self.unusable = f"the agent's model cannot be used: {exchange.failure}"
 
-    def _keep(
-        self, player: CassettePlayer[Call], request: StoredRequest, forwarded: Forwarded
-    ) -> None:
-        exchange = forwarded.exchange
-        assert exchange.response is not None
-        stored = stored_forms.store_response(exchange.response, self._secrets)
-        if stored.events is not None and exchange.is_read:
-            replayed = Exchange(0, exchange.route, None)
-            replayed.read(stored_forms.response_of(stored))
-            if self._secrets.redact_value(replayed.whole) != replayed.whole:
+    def _keep(self, player: CassettePlayer[Call], request: StoredRequest, sent: _Sent) -> None:
+        exchange = sent.exchange
+        response = exchange.response
+        stored = stored_forms.store_response(response, self._secrets) if response else None
+        if stored and stored.events is not None and exchange.is_read:
+            again = Exchange(0, exchange.route, None)
+            again.read(stored_forms.response_of(stored))
+            if self._secrets.redact_value(again.whole) != again.whole:
                 message = (
                     "a streamed reply holds a secret that is split between events, where it "
                     "cannot be redacted. Keep it out of the reply, or record without streaming."
                 )
                 self.note_error(MissingEvidence(message, "provider"))
                 return
-        player.entries.append(Call(request, stored, forwarded.latency_ms, exchange.cost_usd))
+        call = Call(request, stored, sent.forwarded.latency_ms, exchange.cost_usd)
+        call.span, call.cancelled = exchange.span, exchange.is_cancelled
+        player.entries.append(call)
+
+    def _note_lone_cancellation(self) -> None:
+        """With no other reply to act on, the agent most likely gave up on a model that was slow."""
+        cancelled = [
+            e.span[0] for e in self.exchanges if e.is_cancelled and e.span and not e.response
+        ]
+        answered = [e.span[1] for e in self.exchanges if e.succeeded and e.span]
+        is_blocked = self._recorder.stop_reason == "blocked"
+        if cancelled and max(answered, default=0) < max(cancelled) and not is_blocked:
+            message = "the agent's call to its model failed: the agent ended before the reply came"
+            self.note_error(MissingEvidence(message, "provider"))
 
     def _note_lasting_failure(self) -> None:
         """An agent that apologises for an outage has not been tested.

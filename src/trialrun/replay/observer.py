@@ -47,7 +47,8 @@ def observe(
         if exchange.inside_tool:
             # A replayed tool does not run, so its run has to keep them.
             exchange.inside_tool.gaps += gaps
-        if exchange.inside_tool or not exchange.is_for_a_reply or exchange.is_superseded:
+        is_unseen = exchange.is_superseded or exchange.response is None
+        if exchange.inside_tool or not exchange.is_for_a_reply or is_unseen:
             continue
         offered.append(seen.tools if seen and exchange.is_read else None)
         if exchange.is_read:

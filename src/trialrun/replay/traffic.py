@@ -88,6 +88,20 @@ def might_be_for_a_model(url: str, user_agent: str) -> bool:
     return bool(ends_like_one) or _is_for_a_vendor(parts.hostname, parts.path, user_agent)
 
 
+def is_model_host(host: str) -> bool:
+    return bool(_VENDOR_ADDRESS.match(f"{host}/") or "aiplatform." in host)
+
+
+def origin_of(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def is_vendor_tracing(url: str) -> bool:
+    parts = urlsplit(url)
+    return "/traces" in parts.path and is_model_host(parts.hostname or "")
+
+
 def recognise(request: HttpRequest) -> Route | None:
     route = route_of(request)
     parts = urlsplit(request.url)
@@ -157,7 +171,8 @@ def credentials_in_headers(headers: dict[str, str]) -> list[str]:
         if "cookie" in name.lower():
             cookies = value.split(";")[: 1 if name.lower().startswith("set-") else None]
             found += [cookie.partition("=")[2] or cookie for cookie in cookies]
-        elif is_secret_name(name):
+        # AWS's signature is new for each request, and no use for another.
+        elif is_secret_name(name) and not value.startswith("AWS4-"):
             found += value.split()[-1:]
     return found
 

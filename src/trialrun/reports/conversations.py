@@ -45,7 +45,11 @@ def write(run: Run, out: TextIO, *, cases: Collection[str]) -> None:
         for index in indexes:
             trial = report.trials[index]
             extra = "extra" if trial.extra else None
-            notes = filter(None, [trial.location, f"repeat {trial.repeat}", trial.evidence, extra])
+            waited = trial.transcript.first_token_ms
+            first = None if waited is None else f"first text after {waited:,.0f} ms"
+            notes = filter(
+                None, [trial.location, f"repeat {trial.repeat}", trial.evidence, extra, first]
+            )
             title = f" {explainer.title(trial)}  "
             screen.line()
             screen.line(status_span(trial.status), title, (", ".join(notes), "quiet"), bold=True)

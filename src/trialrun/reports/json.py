@@ -113,7 +113,7 @@ def _trial(trial: TrialResult) -> Fields:
         **_fields(trial, "ran location input expected vars judge_cost_usd spent_usd"),
         **_fields(trial, "tags split latency_ms"),
         "usage": None if transcript.usage is None else _fields(transcript.usage, _USAGE),
-        "stop_reason": transcript.stop_reason,
+        **_fields(transcript, "first_token_ms stop_reason"),
         "gaps": [_fields(gap, "hides note") for gap in transcript.gaps],
         **_fields(transcript, "structured metadata"),
         "messages": [_message(message) for message in transcript.messages],

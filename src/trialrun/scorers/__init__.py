@@ -6,6 +6,7 @@ Settings that would check nothing raise `ConfigError`.
 """
 
 from trialrun.scorers._budget import cost_under as cost_under
+from trialrun.scorers._budget import first_token_under as first_token_under
 from trialrun.scorers._budget import latency_under as latency_under
 from trialrun.scorers._budget import tokens_under as tokens_under
 from trialrun.scorers._custom import custom as custom

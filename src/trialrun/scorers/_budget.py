@@ -21,12 +21,13 @@ from trialrun.inputs.shapes import Number
 from trialrun.scorers._base import Check
 from trialrun.scorers._keys import expect_key
 
-Measure = Literal["latency", "cost", "tokens"]
+Measure = Literal["latency", "first token", "cost", "tokens"]
 
-_UNITS = {"latency": "ms", "cost": "USD", "tokens": "tokens"}
-_FIGURES: dict[Measure, list[Needed]] = {"latency": [], "cost": ["cost"], "tokens": ["usage"]}
+_UNITS = {"latency": "ms", "first token": "ms", "cost": "USD", "tokens": "tokens"}
+_FIGURES: dict[Measure, list[Needed]] = {"cost": ["cost"], "tokens": ["usage"]}
 _UNKNOWN = {
     "latency": "the latency is unknown. Run the agent itself, or remove this check.",
+    "first token": "no streamed text was timed. Only an HTTP agent's is, so use latency.maxMs.",
     "cost": "the cost is unknown. Give the model a `price`, or return a Transcript with cost_usd.",
     "tokens": "the token count is unknown. Have the agent report its usage, as a Transcript can.",
 }
@@ -48,7 +49,7 @@ class Budget(Check):
     def score(self, transcript: Transcript, case: Case, ctx: ScoringContext | None) -> Score:
         spent = self._spent(transcript)
         if spent is None or not spent >= 0:
-            require_read(transcript, *_FIGURES[self.measure])
+            require_read(transcript, *_FIGURES.get(self.measure, ()))
             raise MissingEvidence(_UNKNOWN[self.measure])
         # Costs are sums of floats, and 0.1 + 0.2 is not over 0.3.
         if spent <= self.limit or math.isclose(spent, self.limit, rel_tol=1e-12):
@@ -59,10 +60,11 @@ class Budget(Check):
     def _spent(self, transcript: Transcript) -> float | None:
         if self.measure == "tokens":
             return None if transcript.usage is None else transcript.usage.total_tokens
+        if self.measure == "first token":
+            return transcript.first_token_ms
         return transcript.cost_usd if self.measure == "cost" else transcript.latency_ms
 
 
-@expect_key("latency", "A limit on time.", maxMs=(Number(), "Milliseconds."))
 def latency_under(
     max_ms: float, *, name: str | None = None, threshold: float = 0.5, critical: bool = False
 ) -> Scorer:
@@ -70,6 +72,16 @@ def latency_under(
     name = name or "latency_under"
     return Budget(
         measure="latency", limit=max_ms, name=name, threshold=threshold, critical=critical
+    )
+
+
+def first_token_under(
+    max_ms: float, *, name: str | None = None, threshold: float = 0.5, critical: bool = False
+) -> Scorer:
+    """In each turn, the agent's stream had its first text within `max_ms` milliseconds."""
+    name = name or "first_token_under"
+    return Budget(
+        measure="first token", limit=max_ms, name=name, threshold=threshold, critical=critical
     )
 
 

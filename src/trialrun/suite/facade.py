@@ -4,8 +4,9 @@ import copy
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
+from trialrun.agents import frameworks
 from trialrun.agents.model import ModelAgent
 from trialrun.core.agent import Agent
 from trialrun.core.case import Case, Prompt, ScorerLike, SimulatedTool, as_tuple, require_type
@@ -53,7 +54,7 @@ class Suite:
         fixture: Code | None = None,
         cassettes: str | os.PathLike[str] | None = None,
         baseline: str | os.PathLike[str] | None = None,
-        replay: Mapping[str, Sequence[str]] | None = None,
+        replay: Mapping[str, Any] | None = None,
         prompt: Prompt | None = None,
         tools: Sequence[SimulatedTool] = (),
         repeat: int | None = None,
@@ -260,10 +261,10 @@ def _agent(agent: object) -> Agent:
         return agent
     if isinstance(agent, Model):
         return ModelAgent(agent)
-    if callable(agent) or isinstance(agent, NamedCode):
+    if callable(agent) or isinstance(agent, NamedCode) or frameworks.is_agent(agent):
         from trialrun.agents.python import PythonAgent
 
-        return PythonAgent(agent)
+        return PythonAgent(cast(Code, agent))
     raise ConfigError(
         f"agent is {type(agent).__name__}. Give a function, a Model, or one of trialrun.agents."
     )

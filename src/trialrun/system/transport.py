@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import lru_cache
@@ -45,10 +46,13 @@ class Transport:
         try:
             url, place = _address(request.url)
             async with self._send(request, url, place) as response:
-                body = bytearray()
+                body, arrivals = bytearray(), []
                 while chunk := await self._next_chunk(response, len(body), place):
                     body += chunk
-                return HttpResponse(response.status, _headers(response.headers), bytes(body))
+                    arrivals.append((len(body), time.perf_counter()))
+                headers = _headers(response.headers)
+                is_stream = "content-length" not in response.headers
+                return HttpResponse(response.status, headers, bytes(body), arrivals * is_stream)
         except Exception as error:
             raise _as_os_error(error, place) from None
 

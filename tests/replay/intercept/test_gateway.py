@@ -99,7 +99,7 @@ def test_prune_drops_only_what_is_no_longer_used(env):
     write("trialrun.cassettes/notes.json", '{"mine": true}')
     write_suite("ab")
     assert "Pruned 3 unused recordings" in trialrun("test", "--prune", "-k", "a").stdout
-    counts = {name: text.count('"repeat"') for name, text in cassettes().items()}
+    counts = {name: text.count('"figures"') for name, text in cassettes().items()}
     assert counts == {"a.json": 1, "b.json": 2, "notes.json": 0}
 
 
@@ -108,12 +108,16 @@ def test_only_a_running_trials_own_paths_lead_anywhere():
     from trialrun.replay.intercept.gateway import Gateway
 
     gateway, link = (
-        Gateway({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, TrafficRouter.route),
+        Gateway({"OPENAI_BASE_URL": "http://127.0.0.1:1/v1"}, TrafficRouter.decide),
         Link(),
     )
     path = gateway.base_url(link, "openai").removeprefix(gateway.origin)
-    assert gateway.resolve(f"{path}/responses?a=1") == (link, "http://127.0.0.1:1/v1/responses?a=1")
-    assert gateway.resolve(f"{path}@other/x")[1].startswith("http://127.0.0.1:1/v1/")
+    assert gateway.resolve(f"{path}/responses?a=1")[:3] == (
+        link,
+        "openai",
+        "http://127.0.0.1:1/v1/responses?a=1",
+    )
+    assert gateway.resolve(f"{path}@other/x").url.startswith("http://127.0.0.1:1/v1/")
     for other in (
         "/",
         "/guess/openai/v1/responses",

@@ -32,9 +32,14 @@ class Arm(Agent):
         self._hidden = [text for text in (context.strip(), *self._texts.values()) if text]
         self.runs_in_process = agent.runs_in_process
         self.is_a_model = agent.is_a_model
+        self.is_a_process, self.has_observed_child = agent.is_a_process, agent.has_observed_child
         # Of trials in flight, by the case's own name and repeat. They end up in the outcome,
         # since a sealed case's transcript could not carry them.
         self._calls: dict[tuple[str, int], list[_SeenRequest]] = {}
+
+    @property
+    def answers_pauses(self) -> bool:
+        return self._agent.answers_pauses
 
     def prepare(self) -> None:
         self._agent.prepare()

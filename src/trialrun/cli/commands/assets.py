@@ -131,7 +131,7 @@ def seal(path: str, force: bool, env_file: str | None, **reports: tuple[str, ...
     from trialrun.cli.output import Output
     from trialrun.core.values.text import count
     from trialrun.engine.planning.seal_file import write_seal
-    from trialrun.engine.planning.selection import entered
+    from trialrun.engine.planning.traffic_setup import entered
     from trialrun.reports.screen import Screen
 
     output = Output(reports)

@@ -14,6 +14,8 @@ from trialrun.cli import exits, options
 @click.option("--replay", is_flag=True, help="Use recordings and scripts; call no model.")
 @click.option("--record", is_flag=True, help="Replay what fits, and record the trials that miss.")
 @click.option("--rerecord", is_flag=True, help="Record the selected cases anew.")
+@click.option("--replay-tools", is_flag=True, help="With --live: tools answer from recordings.")
+@click.option("--run-tools", is_flag=True, help="Accept that --replay-tools may let a tool run.")
 @click.option("--prune", is_flag=True, help="Drop the recordings that are no longer used.")
 @click.option("--unseal", is_flag=True, help="Show sealed cases. Such a run cannot promote.")
 @click.option("--repeat", type=int, metavar="N", help="Run each case N times.")

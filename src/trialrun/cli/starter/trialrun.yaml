@@ -3,6 +3,9 @@ trialrun: 1
 suite: support
 agent: {python: "agent.py:run"}
 
+# Once the agent is recorded, a replay may connect to nothing.
+replay: {offline: true}
+
 # These checks apply to every case.
 expect:
   guardrails:

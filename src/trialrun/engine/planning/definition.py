@@ -89,6 +89,8 @@ class Options:
     artifacts: bool = False
     prune: bool = False
     unseal: bool = False
+    replay_tools: bool = False
+    run_tools: bool = False
     # Which of how many, from 1.
     shard: tuple[int, int] | None = None
     # Keeps the regression gate from choosing the repeats, as `repeat` and `shard` do.
@@ -102,6 +104,10 @@ class Options:
             raise ConfigError(
                 "--prune works on recordings, which --live ignores. Drop one of them."
             )
+        if self.replay_tools and self.mode != "live":
+            raise ConfigError("--replay-tools replays the tools of a live run. Add --live.")
+        if self.run_tools and not self.replay_tools:
+            raise ConfigError("--run-tools goes only with --replay-tools. Add that, or drop it.")
         if self.max_cost_usd is not None:
             require_amount(self.max_cost_usd, "--max-cost")
         check_settings(self.mode, self.repeat, self.concurrency, self.timeout)

@@ -37,6 +37,7 @@ class Fingerprinter:
             self._known.clear()
         users = [turn.user for turn in case.conversation]
         inputs = [case.input, case.expected, case.vars, case.metadata, users]
+        inputs += [] if case.approve is None else [case.approve]
         if (tools := self._known.get(id(case.tools))) is None:
             # A tool's description is part of the prompt. What it answers is part of the input.
             answers = [[t.name, t.responses, t.default_response] for t in case.tools]

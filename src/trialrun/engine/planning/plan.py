@@ -1,6 +1,7 @@
 """Turns a suite into the trials to run, and finds every reason not to before any of them does."""
 
 import hashlib
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -20,9 +21,11 @@ from trialrun.engine.planning.checks import NO_JUDGE, Check, CheckMaker
 from trialrun.engine.planning.definition import Definition, Options
 from trialrun.gates.lookup import regression_in
 from trialrun.replay.cassettes.folder import CassetteFolder, cassette_names
+from trialrun.replay.shared_state import SharedState
 
 _NO_CASE = Case()
 _NO_REPEATS: Mapping[str, Sequence[int]] = {}
+_TOOLS_REPLAYED = "the model was live, and tools answered from the recordings."
 _UNREAD = "a case has an 'expected' that no check reads. scorers.exact_match() would."
 
 
@@ -61,6 +64,10 @@ class Plan:
     cassettes: CassetteFolder | None
     prunes: bool
     unsealed: bool
+    # Whether the model is live and the tools are replayed, and whether a real one may yet run.
+    replays_tools: bool = False
+    may_run_tools: bool = True
+    shared: SharedState = field(default_factory=SharedState)
     # Every case of the suite, selected or not.
     whole: Sequence[PlannedCase]
     selection: str | None
@@ -76,6 +83,7 @@ class Plan:
     tampered: Collection[str] = ()
     # The files of the code that was imported for it.
     imported: Sequence[str] = ()
+    _needs_aws_dummies: bool | None = field(default=None, init=False)
     _judges: list[Model] | None = field(default=None, init=False)
     _samples: list[tuple[str, Agent, Case]] | None = field(default=None, init=False)
 
@@ -114,6 +122,16 @@ class Plan:
         if self.suite.fixture or any(agent.runs_in_process for agent in self.agents()):
             return True
         return any(scorer.runs_user_code for scorer in self.scorers())
+
+    def needs_aws_dummies(self) -> bool:
+        """Only where real credentials have no use, since dummies would hide those of a profile."""
+        if self._needs_aws_dummies is None:
+            folder = self.cassettes
+            uses_aws = bool(folder and folder.mentions(b'"/model/', b".amazonaws.com"))
+            self._needs_aws_dummies = uses_aws or (
+                self.suite.replay.offline and not self.suite.replay.allow
+            )
+        return self._needs_aws_dummies
 
     def withholds(self, case: Case) -> bool:
         return case.split in SEALED_SPLITS and not self.unsealed
@@ -254,15 +272,28 @@ class Planner:
             skipped=[planned.case.name for planned in chosen if planned.case.skip],
             variants=[name for name in self.variants if name in used],
             mode=mode,
-            cassettes=CassetteFolder(folder) if folder and mode != "live" else None,
+            cassettes=self._folder() if mode != "live" or options.replay_tools else None,
+            replays_tools=options.replay_tools,
+            may_run_tools=options.run_tools or not options.replay_tools,
             prunes=options.prune,
             unsealed=options.unseal and any(c.case.split in SEALED_SPLITS for c in cases),
             whole=self.cases,
             selection=options.describe_selection(with_shard=False),
             concurrency=options.concurrency or self.suite.concurrency,
             timeout=options.timeout or self.suite.timeout,
-            warnings=[*map(str, self.suite.origin.warnings), *self.warnings],
+            warnings=[*map(str, self.suite.origin.warnings), *self.warnings]
+            + [_TOOLS_REPLAYED] * options.replay_tools,
             artifacts=options.artifacts or self.suite.origin.artifacts,
+        )
+
+    def _folder(self) -> CassetteFolder | None:
+        """In its own folder a suite needs no name, which may come from that of a checkout."""
+        if not (folder := self.suite.cassettes):
+            return None
+        own = self.suite.origin.cassettes
+        is_own = own and os.path.abspath(own) == os.path.abspath(folder)
+        return CassetteFolder(
+            folder, "" if is_own and not os.path.islink(folder) else self.suite.name
         )
 
     @property
@@ -325,7 +356,9 @@ class Planner:
         scope = scope_of(case, self.suite.env)
         for variant in variants.values():
             offered = variant.agent.offered_tools(as_written(case))
-            for message in variant.agent.problems(case, scope):
+            for message in variant.agent.problems(
+                without_mcp_tools(case, variant.agent, self.suite), scope
+            ):
                 self._note(case, message)
             for check in checks:
                 for message in check.scorer.problems(case, offered):
@@ -375,6 +408,12 @@ def _expected_goes_unread(case: Case, checks: Sequence[Check]) -> bool:
     if case.expected is None or case.file is not None:
         return False
     return not any(check.scorer.reads_expected for check in checks)
+
+
+def without_mcp_tools(case: Case, agent: Agent, suite: Definition) -> Case:
+    """The case as its agent checks it. Which tools an MCP server has shows only in a trial."""
+    is_own_loop = agent.runs_in_process or agent.has_observed_child
+    return replace(case, tools=()) if case.tools and suite.replay.mcp and is_own_loop else case
 
 
 def _label(model: Model) -> str:

@@ -49,7 +49,7 @@ class Tracker:
             if plan.baseline is not None and (path := plan.suite.baseline):
                 self.provenance.others[self._name(path)] = hash_file(path) or ""
             # Where a run writes them, they are no input.
-            if plan.cassettes and plan.mode == "replay" and not plan.prunes:
+            if plan.cassettes and plan.mode in ("replay", "live") and not plan.prunes:
                 name = f"{self._name(plan.cassettes.path)}/ ({plan.suite.name})"
                 self.provenance.others[name] = _cassettes_digest(plan, plan.cassettes.path)
         found = _digests(code_files(roots))

@@ -1,10 +1,8 @@
 """Plans the suites of one run together. A selection that leaves nothing to run is refused."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain, combinations
+from itertools import chain
 
 from trialrun.core.code import load_code
 from trialrun.core.errors import ConfigError, Problem
@@ -13,15 +11,14 @@ from trialrun.core.values.text import suggest
 from trialrun.engine.planning.against_baseline import attach_baseline
 from trialrun.engine.planning.definition import Definition, Options
 from trialrun.engine.planning.limits import budget_problems
-from trialrun.engine.planning.plan import Plan, PlannedCase, Planner
+from trialrun.engine.planning.plan import Plan, PlannedCase, Planner, without_mcp_tools
 from trialrun.engine.planning.seal_file import check_seal
+from trialrun.engine.planning.traffic_setup import entered
 from trialrun.inputs.digests import hash_files
-from trialrun.inputs.usercode.code import activate_folder
 from trialrun.inputs.usercode.imports import imported_files
 from trialrun.providers.client import setup_problems
-from trialrun.replay.context import REPLAYING
-from trialrun.replay.intercept import vendors
-from trialrun.replay.intercept.router import TrafficRouter
+from trialrun.replay.cassettes.folder import cassette_names
+from trialrun.replay.context import UNWATCHED, linked
 from trialrun.system.working_folder import working_folder_of
 
 
@@ -75,7 +72,6 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
 
     On a cluster, the workers import the agents, and have keys of their own.
     """
-    _warn_of_shared_cassettes(plans)
     here = options.cluster is None
     problems: list[Problem] = []
     for plan in plans:
@@ -89,7 +85,8 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
         if embedders and here:
             from trialrun.providers.embeddings.local import local_embedder
 
-            steps += [partial(local_embedder, name, plan.suite.origin.folder) for name in embedders]
+            load = partial(_unwatched, local_embedder)
+            steps += [partial(load, name, plan.suite.origin.folder) for name in embedders]
         with entered(plan) as router:
             with working_folder_of(plan.suite.origin.folder, importing=True):
                 for step in chain(steps, (scorer.prepare for scorer in plan.scorers())):
@@ -106,11 +103,16 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
             plan.imported = imported_files() if path else ()
         if router.offline and router.unattributed:
             problems.append(Problem(router.unattributed, path))
+        elif router.refused:
+            # An import that it broke says less.
+            problems = [Problem(router.refused, path)]
+        plan.warnings += sorted(router.outside.connections.warnings) if router.outside else ()
         if plan.cassettes is not None:
             problems += plan.cassettes.check(planned.case.name for planned in plan.cases)
         elif plan.mode in ("record", "rerecord"):
             problems.append(Problem("recording needs a folder. Give the suite cassettes=FOLDER."))
         messages = [*_setup_problems(plan)] if agents and here else []
+        messages += _replayed_tool_problems(plan) if plan.replays_tools else ()
         if plan.mode != "replay" and here:
             models = plan.models() if agents else plan.judges()
             messages += [m for model in models for m in setup_problems(model, plan.suite.env)]
@@ -122,46 +124,39 @@ def prepare(plans: Sequence[Plan], options: Options, *, agents: bool = True) -> 
         raise ConfigError(problems)
 
 
-def _warn_of_shared_cassettes(plans: Sequence[Plan]) -> None:
-    """A cassette is named after its case, so one suite can replace another's."""
-    writers = [
-        (p, p.cassettes.path) for p in plans if p.cassettes and (p.mode != "replay" or p.prunes)
-    ]
-    for (one, folder), (other, other_folder) in combinations(writers, 2):
-        if os.path.realpath(folder) != os.path.realpath(other_folder):
-            continue
-        names = one.variants_by_case().keys() & other.variants_by_case().keys()
-        if names or one.prunes:
-            other.warnings.append(
-                f"the suites '{one.suite.name}' and '{other.suite.name}' may replace each "
-                f"other's recordings in {folder}. Give each a folder of its own."
-            )
+def _unwatched(function: Callable[..., object], *args: object) -> None:
+    with linked(UNWATCHED):
+        function(*args)
 
 
-@contextmanager
-def entered(plan: Plan) -> Iterator[TrafficRouter]:
-    """While the suite's own code is imported or runs."""
-    if plan.suite.origin.path is not None:
-        # Another suite may have modules of the same names.
-        activate_folder(plan.suite.origin.folder)
-    offline = plan.mode == "replay"
-    router = TrafficRouter(offline=offline, one_at_a_time=plan.concurrency == 1, env=os.environ)
-    with ExitStack() as stack:
-        stack.callback(router.close)
-        if plan.runs_user_code():
-            from trialrun.replay.intercept.patching import intercepting
+def _replayed_tool_problems(plan: Plan) -> Iterator[str]:
+    """`--replay-tools` promises that no real tool runs."""
+    from trialrun.replay.outside.connections import native_clients
 
-            keys = vendors.missing_keys(os.environ) | {REPLAYING: "1"} if offline else {}
-            stack.enter_context(
-                vendors.variables_set(keys | vendors.loopback_unproxied(os.environ))
-            )
-            stack.enter_context(intercepting(router))
-        yield router
+    has_recordings = plan.cassettes and cassette_names(plan.cassettes.path)
+    if not (has_recordings or all(agent.is_a_model for agent in plan.agents())):
+        yield "--replay-tools answers from recordings, and there are none. Run --record first."
+    causes = [f"{name} connects from native code" for name in native_clients()]
+    causes = causes if any(agent.runs_in_process for agent in plan.agents()) else []
+    causes += ["the agent is another process" for agent in plan.agents() if agent.is_a_process]
+    if causes and not plan.may_run_tools:
+        yield (
+            f"--replay-tools cannot keep a real tool from running, since {causes[0]}. "
+            "To accept that risk, add --run-tools."
+        )
 
 
 def _setup_problems(plan: Plan) -> Iterable[str]:
     for _, agent, case in plan.samples():
-        yield from agent.setup_problems(case, plan.mode, plan.suite.env)
+        seen = without_mcp_tools(case, agent, plan.suite)
+        yield from agent.setup_problems(seen, plan.mode, plan.suite.env)
+    for planned in (planned for planned in plan.cases if planned.case.approve is not None):
+        if not any(variant.agent.answers_pauses for variant in planned.variants.values()):
+            yield (
+                f"case '{planned.case.name}': 'approve' has no effect on this agent. As the agent, "
+                "name a LangGraph graph, or an Agent of the OpenAI Agents SDK or Pydantic AI."
+            )
+            break
     # A row of data asks something. A test in the suite file may mean to send nothing.
     rows = [c for c in plan.cases if c.case.file not in (None, plan.suite.origin.path)]
     has_inputs = any(planned.case.input is not None for planned in rows)

@@ -74,6 +74,8 @@ class Runner:
         starts = not self._stop.is_set()
         is_whole = starts and await self._run_trials(suite, plan, info, progress)
         self._interrupted |= not is_whole
+        if plan.cassettes is not None:
+            plan.cassettes.drop_unused_parts()
         entries = progress.entries if is_whole else progress.with_unfinished(plan)
         self._writer.flush()
         report = stored.report(suite, info, in_suite_order(entries, info), self._writer.header.id)

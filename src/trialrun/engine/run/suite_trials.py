@@ -11,7 +11,6 @@ from trialrun.engine.planning.plan import Job, Plan
 from trialrun.engine.store.run_format import StoreError
 from trialrun.engine.trial.executor import Execute, ExecutedTrial
 from trialrun.engine.trial.outcome import never_ran
-from trialrun.replay.cassettes.cassette import Recording
 
 _TAMPERED = TrialError("scorer", "a sealed case has changed since it was sealed")
 
@@ -55,7 +54,8 @@ class SuiteTrials:
             return
         try:
             sealed = done.outcome.split in SEALED_SPLITS
-            folder.save(done.outcome.case, done.recording, sealed=sealed)
+            converts = self._plan.mode == "rerecord"
+            folder.save(done.outcome.case, done.recording, sealed=sealed, converts=converts)
         except OSError as error:
             raise StoreError(
                 f"{folder.path}: a cassette could not be written ({error.strerror}). "
@@ -76,9 +76,9 @@ def prune(plan: Plan, outcomes: Sequence[Outcome]) -> int:
     selected = {key[:2] for key in ran}
     existing = plan.variants_by_case()
 
-    def is_used(case: str, recording: Recording) -> bool:
-        if (case, recording.variant) in selected:
-            return (case, recording.variant, recording.repeat) in ran
-        return recording.variant in existing.get(case, ())
+    def is_used(case: str, variant: str, repeat: int) -> bool:
+        if (case, variant) in selected:
+            return (case, variant, repeat) in ran
+        return variant in existing.get(case, ())
 
     return plan.cassettes.prune(is_used)

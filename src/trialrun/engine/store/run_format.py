@@ -86,6 +86,8 @@ class Settings(Struct, omit_defaults=True, kw_only=True):
     artifacts: bool = False
     prune: bool = False
     unseal: bool = False
+    replay_tools: bool = False
+    run_tools: bool = False
     concurrency: int | None = None
     max_cost_usd: float | None = None
     env_file: str | None = None

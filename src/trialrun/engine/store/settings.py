@@ -15,6 +15,8 @@ _KEPT = {
     "artifacts": "--artifacts",
     "prune": "--prune",
     "unseal": "--unseal",
+    "replay_tools": "--replay-tools",
+    "run_tools": "--run-tools",
     "keyword": "-k",
     "tags": "--tag",
     "splits": "--split",

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from trialrun.core.transcript import Message, Spend, Transcript, total_spend
+from trialrun.core.transcript import Message, Spend, Transcript, TurnRecord, Usage, total_spend
 from trialrun.core.values import jsondata
 
 _EMPTY = structs.asdict(Transcript(tools_visible=False)) | {"tools_visible": None}
@@ -37,8 +37,7 @@ def stored_form(transcript: Transcript) -> dict[str, Any]:
         _place(messages, "content", transcript.output),
         [_place(messages, "content", turn.output) for turn in turns],
         [_place(messages, "spend", turn.spend) for turn in turns],
-        total_spend([turn.spend for turn in turns])
-        == Spend(transcript.usage, transcript.cost_usd, transcript.latency_ms),
+        _totals(turns) == (transcript.usage, transcript.cost_usd, transcript.latency_ms),
         bool(turns) and turns[-1].structured is transcript.structured,
     )
     row = structs.asdict(transcript)
@@ -61,6 +60,11 @@ def stored_form(transcript: Transcript) -> dict[str, Any]:
     }
 
 
+def _totals(turns: Sequence[TurnRecord]) -> tuple[Usage | None, float | None, float | None]:
+    total = total_spend([turn.spend for turn in turns])
+    return total.usage, total.cost_usd, total.latency_ms
+
+
 def _place(messages: Sequence[Message], field: str, value: object) -> int | None:
     for at in reversed(range(len(messages))):
         if getattr(messages[at], field) == value:
@@ -80,8 +84,7 @@ def read_transcript(text: str) -> Transcript:
         if same.output is not None:
             row.output = row.messages[same.output].content
         if same.total:
-            total = total_spend([turn.spend for turn in row.turns])
-            row.usage, row.cost_usd, row.latency_ms = structs.astuple(total)
+            row.usage, row.cost_usd, row.latency_ms = _totals(row.turns)
         if same.structured:
             row.structured = row.turns[-1].structured
     return Transcript(*structs.astuple(row)[:-1])

@@ -52,15 +52,17 @@ async def run_agent(attempt: Attempt) -> AgentResult:
         ask=attempt.ask,
         run_sync=attempt.services.run_sync,
         child_environment=attempt.child_environment,
+        starting=attempt.starting,
     )
     # Kept apart, so that a fixture can neither swallow nor replace the agent's exception.
     crashes: list[BaseException] = []
     # A model that trialrun calls itself sends nothing unseen.
-    with nullcontext() if agent.is_a_model and not plan.suite.fixture else attempt.watching():
-        _, raised = await contain(partial(_in_fixture, attempt, session, crashes), plan.timeout)
-    return_if_deleted(attempt.context.working_folder)
-    # What went wrong with the model comes first: the agent's exception is only its echo.
-    fault: BaseException | None = attempt.end_agent()
+    async with agent.reserved():
+        with nullcontext() if agent.is_a_model and not plan.suite.fixture else attempt.watching():
+            _, raised = await contain(partial(_in_fixture, attempt, session, crashes), plan.timeout)
+        return_if_deleted(attempt.context.working_folder)
+        # What went wrong with the model comes first: the agent's exception is only its echo.
+        fault: BaseException | None = attempt.end_agent()
     agent.note_traffic(session, attempt.own_calls())
     if isinstance(raised, TimedOut) and not isinstance(fault, Miss):
         message = (

@@ -1,6 +1,7 @@
 """An attempt runs one trial once, against the live model, a script or a recording."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -21,14 +22,18 @@ from trialrun.engine.trial.context import SuiteContext
 from trialrun.engine.trial.services import TrialServices
 from trialrun.engine.trial.warnings import NO_REQUEST_SEEN
 from trialrun.replay.cassettes.cassette import Recording, file_name
+from trialrun.replay.cassettes.packing import are_alike
 from trialrun.replay.cassettes.player import CassettePlayer, Channel
-from trialrun.replay.channels import AGENT_CHANNELS, JUDGE, MODEL, TOOL
-from trialrun.replay.context import Link, linked
+from trialrun.replay.channels import AGENT_CHANNELS, JUDGE, MODEL, TOOL, TOOL_CHANNELS
+from trialrun.replay.context import REPLAYING, Link, linked
+from trialrun.replay.intercept.vendors import missing_aws_settings
+from trialrun.replay.order import ReplyOrder
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.tools.wrapped import WRAPPED
 
 if TYPE_CHECKING:
     from trialrun.replay.exchange import Exchange
+    from trialrun.replay.outside.connections import Playing
 
 Kind = Literal["live", "record", "replay", "script"]
 
@@ -53,7 +58,8 @@ class Attempt:
         self.recorder = Recorder()
         script = job.planned.case.script
         self.script = ScriptPlayer(script) if kind == "script" and script else None
-        self._players = {} if kind == "live" else self._new_players()
+        self._players = self._tool_players() if kind == "live" else self._new_players()
+        self._agent_part: Recording | None = None
         self.services = TrialServices(context, job, self._players.get(JUDGE))
         self.calls = self.services.calls
         self._link: Link | None = None
@@ -78,17 +84,55 @@ class Attempt:
             channel: player(channel, replays=replays, records=records) for channel in channels
         } | {JUDGE: player(JUDGE, replays=plan.mode != "rerecord", records=plan.mode != "replay")}
 
+    def _tool_players(self) -> dict[Channel[Any], CassettePlayer[Any]]:
+        """Under `--replay-tools`, any recording of the case may answer, this trial's own first."""
+        plan = self.context.plan
+        if not plan.replays_tools:
+            return {}
+        others = (
+            list(plan.cassettes.recordings(self.job.planned.case.name)) if plan.cassettes else []
+        )
+        return {
+            channel: CassettePlayer(
+                channel,
+                channel.pooled([self.old, *others], plan.suite.replay),
+                records=False,
+                repeats=True,
+                rules=plan.suite.replay,
+                secrets=self.context.secrets,
+                advise=partial(_how_to_record, plan, self.job, self.old),
+            )
+            for channel in TOOL_CHANNELS
+        }
+
     @property
     def link(self) -> Link:
         """Where the agent's own code sends its model calls and wrapped tools."""
         if self._link is None:
             from trialrun.replay.model_calls import ModelCalls
+            from trialrun.replay.outside.outside_calls import OutsideCalls
             from trialrun.replay.tools.tool_calls import ToolCalls
 
-            recorder, players = self.recorder, self._players
-            models = ModelCalls(recorder, self.context.secrets, players.get(MODEL), self.script)
-            tools = ToolCalls(recorder, models, self.job.planned.case.tools, players.get(TOOL))
-            self._link = Link(models, tools)
+            plan, secrets = self.context.plan, self.context.secrets
+            recorder, players, simulated = self.recorder, self._players, self.job.planned.case.tools
+            recorded = self.old.agent_entries() if self.kind == "replay" else ()
+            order = ReplyOrder(recorded, self._give_up, is_kept=self.kind in ("record", "replay"))
+            models = ModelCalls(recorder, secrets, players.get(MODEL), self.script, order)
+            playing: Playing = "replay" if self.kind == "script" else self.kind
+            outside = OutsideCalls(
+                rules=plan.suite.replay,
+                playing="tools" if plan.replays_tools else playing,
+                players=players,
+                shared=plan.shared,
+                secrets=secrets,
+                note_error=models.note_error,
+                order=order,
+                recorder=recorder,
+                simulated=simulated,
+                may_start_programs=plan.may_run_tools,
+            )
+            tools = ToolCalls(recorder, models, simulated, players.get(TOOL))
+            self._link = Link(models, tools, outside=outside)
         return self._link
 
     @property
@@ -98,8 +142,40 @@ class Attempt:
     def base_url(self, provider: str) -> str:
         return self.context.router.gateway.base_url(self.link, provider)
 
-    def child_environment(self) -> dict[str, str]:
-        return self.context.router.gateway.environment(self.link)
+    def child_environment(self, service: object) -> dict[str, str]:
+        from trialrun.replay.intercept.child_server import child_variables
+
+        plan, gateway, link = self.context.plan, self.context.router.gateway, self.link
+        assert link.outside is not None
+        caller, connections = gateway.caller(link, service), link.outside.connections
+        # Under `--record`, the same service may have to record its next trial.
+        is_lasting = service is not None and plan.mode != "replay"
+        offline = self.kind in ("replay", "script") and not is_lasting
+        variables = gateway.environment(caller, link, offline=offline)
+        variables |= (
+            missing_aws_settings(os.environ) if offline and plan.needs_aws_dummies() else {}
+        )
+        variables |= {REPLAYING: "1"} if plan.replays_tools else {}
+        connections.note_unseen("the agent is a process of its own, held only by proxy variables")
+        is_held = connections.is_offline and (offline or plan.replays_tools)
+        return variables | child_variables(caller, is_offline=is_held, gateway=gateway.origin)
+
+    @contextmanager
+    def starting(self) -> Iterator[None]:
+        assert self.link.outside is not None
+        self.link.outside.is_starting = True
+        try:
+            yield
+        finally:
+            self.link.outside.is_starting = False
+
+    def _give_up(self) -> MissingEvidence:
+        miss = self._players[MODEL].miss(
+            "the agent waited for a reply that it cancelled when it was recorded."
+        )
+        if (models := self.link.models) and not models.is_closed:
+            models.note_error(miss)
+        return miss
 
     async def ask(self, model: Model | None, request: ModelRequest) -> tuple[ModelReply, Spend]:
         """The next reply for trialrun's own tool loop."""
@@ -121,10 +197,14 @@ class Attempt:
         if models := self._link and self._link.models:
             models.settle(self.context.plan.suite.origin.prices)
             self.calls.add_observed(models)
+            if outside := self.link.outside:
+                outside.settle()
+                self.calls.warnings |= outside.connections.warnings
             self.recorder.also_offer(WRAPPED if self.agent.runs_in_process else ())
         if self.kind == "replay":
             for turn, recorded in zip(self.recorder.turns, self.old.turns, strict=False):
                 turn.spend.latency_ms = recorded.latency_ms
+                turn.spend.first_token_ms = recorded.first_token_ms
                 if recorded.usage or any("usage" in gap.hides for gap in turn.gaps):
                     turn.spend.usage = recorded.usage
                 # Only a model that we call ourselves is priced anew.
@@ -149,15 +229,19 @@ class Attempt:
         )
 
     def tools_run(self) -> tuple[str, ...]:
-        """The names of the wrapped tools that really ran."""
+        """The names of the wrapped tools and MCP tools that really ran."""
         runs = self._link.tools.runs if self._link and self._link.tools else ()
-        return tuple(sorted({run.name for run in runs}))
+        served = self._link.outside.mcp.ran if self._link and self._link.outside else ()
+        return tuple(sorted({*(run.name for run in runs), *served}))
 
     def leftovers(self) -> MissingEvidence | None:
         """For an agent that ran to its end: what it should have used, and did not."""
+        outside = self._link and self._link.outside
+        if outside and outside.rules.mcp and (unknown := outside.mcp.unknown_simulated_tool()):
+            return MissingEvidence(unknown, "agent")
         if self.kind == "live":
             return None
-        if (self.script or self.old.calls) and not self.saw_requests:
+        if (self.script or any(not c.cancelled for c in self.old.calls)) and not self.saw_requests:
             what = "has unused steps in its script" if self.script else "has a recording"
             remedy = "" if self.script else " If it needs no model now, delete its cassette."
             message = f"this trial {what}, but {NO_REQUEST_SEEN}{remedy}"
@@ -181,12 +265,19 @@ class Attempt:
 
     def recording(self, *, judged: bool) -> Recording:
         """What the cassette should hold now. Without `judged`, the judges' part stays as it was."""
-        renewed = [*(AGENT_CHANNELS if self.kind == "record" else ()), *([JUDGE] if judged else ())]
-        entries = {channel.field: self._players[channel].stored() for channel in renewed}
-        new = structs.replace(self.old, **entries)
-        if self.kind == "record":
-            new.turns = [_rounded(turn.spend) for turn in self.recorder.turns if new.has_agent]
-        return new
+        judges = self._players[JUDGE].stored() if judged else self.old.judge_calls
+        return structs.replace(self._agent_recording(), judge_calls=judges)
+
+    def _agent_recording(self) -> Recording:
+        """The old one stands if only ids and timings differ, so that its digest does too."""
+        if self._agent_part is None:
+            self._agent_part = old = structs.replace(self.old, judge_calls=[])
+            if self.kind == "record":
+                entries = {each.field: self._players[each].stored() for each in AGENT_CHANNELS}
+                new = structs.replace(old, **entries)
+                new.turns = [_rounded(turn.spend) for turn in self.recorder.turns if new.has_agent]
+                self._agent_part = old if old.has_agent and are_alike(old, new) else new
+        return self._agent_part
 
     def sample(self) -> str | None:
         """Names the script or recording behind this trial. A live trial has none."""
@@ -203,7 +294,7 @@ def _how_to_record(plan: Plan, job: Job, old: Recording) -> str:
     if folder and old.has_agent:
         lines.append(f"The recording is in {folder.path}/{file_name(name)}.")
     elif folder:
-        others = [r.repeat for r in folder.recordings(name) if r.variant == job.variant.name]
+        others = folder.repeats(name, job.variant.name)
         if others and job.repeat not in others:
             lines.append(f"Only {count(len(others), 'repeat')} of this case can be replayed.")
     if command := plan.suite.origin.record_command:
@@ -223,5 +314,5 @@ def _how_to_record(plan: Plan, job: Job, old: Recording) -> str:
 
 
 def _rounded(spend: Spend) -> Spend:
-    latency = spend.latency_ms
-    return structs.replace(spend, latency_ms=None if latency is None else round(latency, 1))
+    times = {name: getattr(spend, name) for name in ("latency_ms", "first_token_ms")}
+    return structs.replace(spend, **{name: ms and round(ms, 1) for name, ms in times.items()})

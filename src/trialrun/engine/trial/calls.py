@@ -106,7 +106,7 @@ class OwnCalls:
                     key = earlier
                     self.warnings.add(_OLD_JUDGE_RECORDING)
                     break
-        if recorded := player.answer(key):
+        if (recorded := player.answer(key)) and recorded.response:
             response = stored_forms.response_of(recorded.response)
             spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
             return self._client.reread(model, request, encoded.url, response, spend)

@@ -8,7 +8,7 @@ from trialrun.core.http import Http, HttpRequest, HttpResponse
 from trialrun.core.values.secrets import Secrets
 from trialrun.core.values.text import REDACTORS
 from trialrun.engine.planning.plan import Plan
-from trialrun.engine.planning.selection import entered
+from trialrun.engine.planning.traffic_setup import entered
 from trialrun.providers.client import ModelClient
 from trialrun.replay.context import UNWATCHED, linked
 from trialrun.replay.intercept.router import TrafficRouter

@@ -5,7 +5,7 @@ from trialrun.core.results import NO_NOTES
 
 NO_REQUEST_SEEN = (
     "no request to a model was seen. If the agent has a base URL hard-coded, or uses an HTTP "
-    "library other than httpx or aiohttp, it went around trialrun and may have reached the real "
+    "library that is not intercepted, it went around trialrun and may have reached the real "
     "provider. Let its SDK read the base URL variable, or give it trial.base_url(provider)."
 )
 
@@ -19,7 +19,7 @@ def warnings_of(report: Report, cost_warning_usd: float | None) -> list[str]:
             found.append(f"for '{variant}', {NO_REQUEST_SEEN}")
     if tools := sorted({tool for _, notes in noted for tool in notes.ran_under_script}):
         found.append(
-            "a script has no results for wrapped tools, so these really ran: "
+            "a script has no results for wrapped or MCP tools, so these really ran: "
             f"{', '.join(tools)}. Give the case 'tools' instead."
         )
     for variant, summary in report.by_variant.items():

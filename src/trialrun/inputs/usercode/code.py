@@ -59,6 +59,10 @@ class CodeReference(NamedCode):
         return f"CodeReference({self.name!r})"
 
     def load(self) -> Callable[..., Any]:
+        function: Callable[..., Any] = self.load_either(callable)
+        return function
+
+    def load_either(self, is_wanted: Callable[[object], bool]) -> Any:
         if self._function is None and self.module == _ENTRY_POINT:
             self._function = load_plugin("scorers", self.attribute)
         if self._function is None:
@@ -71,7 +75,7 @@ class CodeReference(NamedCode):
                 found: Any = module
                 for name in self.attribute.split("."):
                     found = getattr(found, name, None)
-            if not callable(found):
+            if not (callable(found) or is_wanted(found)):
                 raise self._error(
                     f"'{self.attribute}' in {self.module} is not a function once the module is "
                     "imported. Name something that can be called."

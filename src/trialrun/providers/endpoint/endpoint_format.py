@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +14,8 @@ from trialrun.core.transcript import Message, ToolCall, Usage
 from trialrun.core.values import jsondata, paths
 from trialrun.core.values.templates import PLACEHOLDER, Scope, TemplateError, names_in
 from trialrun.core.values.text import nearest
+from trialrun.providers.endpoint.protocols import PROTOCOLS
+from trialrun.providers.endpoint.streams import Event, StreamedTurn
 from trialrun.providers.formats import shapes
 from trialrun.providers.formats.codec import Failure
 from trialrun.providers.formats.openai import chat_client, chat_reply
@@ -62,7 +64,7 @@ def answers_as_chat(endpoint: Endpoint) -> bool:
     return list(paths.steps_of(endpoint.response_path)) == _CHAT_ANSWER
 
 
-def build_request(endpoint: Endpoint, scope: Scope) -> HttpRequest:
+def build_request(endpoint: Endpoint, scope: Scope, protocol: str | None = None) -> HttpRequest:
     """Raises `SettingError`.
 
     The default body reads `model`, `messages_json`, `tools_json`, `temperature` and `maxTokens`.
@@ -77,10 +79,11 @@ def build_request(endpoint: Endpoint, scope: Scope) -> HttpRequest:
         elif method == "GET":
             return HttpRequest(method, url, headers)
         else:
-            body = _chat_body(scope.values)
+            body = (PROTOCOLS[protocol].body if protocol else _chat_body)(scope.values)
     except TemplateError as error:
         raise SettingError(str(error)) from None
-    headers = {"content-type": "application/json"} | headers
+    accepted = {"accept": "text/event-stream"} if protocol else {}
+    headers = {"content-type": "application/json"} | accepted | headers
     return HttpRequest(method, url, headers, jsondata.encode(jsondata.plain(body)))
 
 
@@ -174,6 +177,35 @@ def read_reply(endpoint: Endpoint, body: Any, *, is_step: bool = False) -> Endpo
     if (model_id := paths.get(body, endpoint.model_id_path)) is not None:
         reply.model_id = jsondata.as_text(model_id)
     return reply
+
+
+def read_stream(endpoint: Endpoint, events: Sequence[Event], protocol: str | None) -> StreamedTurn:
+    """With no protocol, each path is read from the events that have it. Raises `ValueError`."""
+    is_chat = answers_as_chat(endpoint) and any(_has(event.value, "choices") for event in events)
+    if protocol or is_chat:
+        return PROTOCOLS[protocol or "openai"].read(events)
+    turn, path = StreamedTurn(), endpoint.response_path
+    reply = ModelReply(message := Message("assistant"))
+    calls_path = (endpoint.tool_calls_path or "").removesuffix("?")
+    turn.tools_visible, has_answer = calls_path != (endpoint.tool_calls_path or ""), False
+    for event in (event for event in events if not event.is_done):
+        is_plain = not paths.steps_of(path) and not isinstance(event.value, str)
+        if (piece := event.text if is_plain else paths.get(event.value, path)) is not None:
+            message.content += jsondata.as_text(piece)
+            has_answer = True
+            turn.first_text_end = turn.first_text_end or (event.end if piece != "" else None)
+        if calls_path and paths.get(event.value, calls_path) is not None:
+            message.tool_calls += _read_calls(event.value, calls_path)
+            turn.tools_visible = True
+        _read_usage(endpoint, event.value, reply)
+        turn.model_id = paths.get(event.value, endpoint.model_id_path) or turn.model_id
+    if not (has_answer or message.tool_calls):
+        raise ValueError(
+            f"no event of the stream has anything at '{path}'. Set protocol to one of "
+            f"{', '.join(PROTOCOLS)}, or responsePath to where an event holds its text"
+        )
+    turn.messages, turn.usage = [message], reply.usage
+    return turn
 
 
 def _read_chat(endpoint: Endpoint, body: Any) -> EndpointReply:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,14 @@ from trialrun.core.values.text import suggest
 _PATH = re.compile(r"(\$\.)?([A-Za-z_][\w-]*|\*)(\.([\w-]+|\*)|\[(\d+|\*)?\])*")
 # It only routes a request to a cache, and the OpenAI Agents SDK makes a new one for each run.
 _CACHE_KEY = "prompt_cache_key"
+_HOST = r"([\w.-]+|\[[\da-f:]+\])(:([1-5]?\d{1,4}|6[0-5]\d{3}))?"
+_ADDRESS_FORMS = {
+    "http": (
+        rf"https?://{_HOST}(/[^\s?#*]*)?|env:\w+",
+        "the start of a URL, as in https://api.shop.example/v1/, or a variable, as in env:SHOP_URL",
+    ),
+    "allow": (rf"{_HOST}|/.+", "a host with or without its port, as in 127.0.0.1:5432"),
+}
 _CONTEXT = 40
 _ABSENT: Any = object()
 
@@ -29,17 +37,34 @@ class Rules:
     ignored_paths: tuple[tuple[str, ...], ...] = ()
     ignored_regexes: tuple[str, ...] = ()
     redact: tuple[str, ...] = ()
+    # URL prefixes and `env:NAME`. The empty prefix is every address.
+    http: tuple[str, ...] = ()
+    mcp: bool = False
+    offline: bool = False
+    allow: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, settings: Mapping[str, Sequence[str]] | None) -> "Rules":
+    def of(cls, settings: Mapping[str, Any] | None) -> "Rules":
         """Raises `ConfigError`."""
-        lists: dict[str, list[str]] = {"ignore": [], "redact": []}
+        lists: dict[str, list[str]] = {"ignore": [], "redact": [], "http": [], "allow": []}
+        flags = {"mcp": False, "offline": False}
         if not isinstance(settings := settings or {}, Mapping):
             raise ConfigError('replay is not a mapping. Write {"ignore": [...], "redact": [...]}.')
         for key, items in settings.items():
-            if key not in lists:
-                raise ConfigError(f"replay has no setting '{key}'. {suggest(key, lists)}")
-            lists[key] = [items] if isinstance(items, str) else list(items)
+            if key in (*flags, "http") and isinstance(items, bool):
+                flags[key] = items
+            elif key in lists and isinstance(items, Iterable):
+                lists[key] = [items] if isinstance(items, str) else list(items)
+            elif key in lists or key in flags:
+                wanted = "a list" if key in lists else "true or false"
+                raise ConfigError(f"replay.{key} is {jsondata.show(items, 60)}. Give {wanted}.")
+            else:
+                hint = suggest(key, [*lists, *flags])
+                raise ConfigError(f"replay has no setting '{key}'. {hint}")
+        for key, (form, example) in _ADDRESS_FORMS.items():
+            for item in lists[key]:
+                if not (isinstance(item, str) and re.fullmatch(form, item, re.IGNORECASE)):
+                    raise ConfigError(f"replay.{key} has {item!r}. Write {example}.")
         paths = [
             item for item in lists["ignore"] if isinstance(item, str) and _PATH.fullmatch(item)
         ]
@@ -49,6 +74,10 @@ class Rules:
             tuple(map(steps_of, paths)),
             tuple(_regex(item) for item in lists["ignore"] if item not in paths),
             tuple(map(_regex, lists["redact"])),
+            ("",) * flags.get("http", False) + tuple(lists["http"]),
+            flags["mcp"],
+            flags["offline"],
+            tuple(lists["allow"]),
         )
 
     def comparable(self, body: Any) -> Any:
@@ -80,6 +109,8 @@ def _regex(item: object) -> str:
 
 
 def are_same(recorded: Any, present: Any, secrets: Secrets) -> bool:
+    if recorded == present and jsondata.encode_exact(recorded) == jsondata.encode_exact(present):
+        return True
     return next(differences(recorded, present, secrets), None) is None
 
 

@@ -9,6 +9,7 @@ from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.values import jsondata
 from trialrun.core.values.reply_limits import parse_reply
 from trialrun.core.values.secrets import Secrets
+from trialrun.providers.formats.bedrock import aws_events
 from trialrun.providers.formats.sse import frames
 from trialrun.replay.cassettes.cassette import StoredRequest, StoredResponse
 from trialrun.replay.traffic import Route, credentials_in, credentials_in_headers
@@ -29,17 +30,24 @@ def note_credentials(request: HttpRequest, body: Any, secrets: Secrets) -> None:
         secrets.add("credential", value)
 
 
-def store_request(request: HttpRequest, route: Route, secrets: Secrets) -> StoredRequest:
-    body = _storable_json(request.body)
+def store_request(
+    request: HttpRequest, route: Route, secrets: Secrets, body: Any = None
+) -> StoredRequest:
+    """`body` is the request's JSON, if the caller has parsed it."""
+    body = _storable_json(request.body) if body is None else body
     note_credentials(request, body, secrets)
     if body is not None:
         body = redacted(body, secrets)
     elif request.body:
-        # An upload is known by its digest. The boundary between its parts is random.
-        boundary = request.headers.get("content-type", "").partition("boundary=")[2]
-        content = request.body.replace(boundary.encode(), b"") if boundary else request.body
-        body = f"sha256:{hashlib.sha256(content).hexdigest()}"
+        # An upload is known by its digest.
+        body = f"sha256:{hashlib.sha256(without_boundary(request)).hexdigest()}"
     return StoredRequest(request.method, secrets.redact(route.path), body)
+
+
+def without_boundary(request: HttpRequest) -> bytes:
+    """The boundary between the parts of an upload is random."""
+    boundary = request.headers.get("content-type", "").partition("boundary=")[2]
+    return request.body.replace(boundary.encode(), b"") if boundary else request.body
 
 
 def redacted(value: Any, secrets: Secrets) -> Any:
@@ -56,6 +64,9 @@ def store_response(response: HttpResponse, secrets: Secrets) -> StoredResponse:
     if "json" in content_type and (body := _storable_json(response.body)) is not None:
         stored.json = redacted(body, secrets)
         return stored
+    if content_type == aws_events.CONTENT_TYPE:
+        stored.events = [_redact_event(text, secrets) for text in aws_events.as_text(response.body)]
+        return stored
     is_lines = "event-stream" not in content_type
     pieces = response.body.splitlines(keepends=True) if is_lines else frames(response.body)
     try:
@@ -71,7 +82,8 @@ def _redact_event(event: str, secrets: Secrets) -> str:
         if value is None:
             return secrets.redact(found[0])
         if (clean := secrets.redact_value(value)) == value:
-            return found[0]
+            # Anthropic pads each event with a random number of spaces.
+            return found[0][:-1].rstrip(" ") + found[0][-1]
         return (found[1] or "") + jsondata.encode_exact(clean).decode()
 
     text, lines = _DATA_LINE.subn(redact_line, event)
@@ -79,6 +91,10 @@ def _redact_event(event: str, secrets: Secrets) -> str:
 
 
 def chunks_of(stored: StoredResponse) -> list[bytes]:
+    if stored.text is not None:
+        return [stored.text.encode(errors="backslashreplace")]
+    if stored.events is not None and stored.content_type == aws_events.CONTENT_TYPE:
+        return list(map(aws_events.from_text, stored.events))
     if stored.events is not None:
         return [event.encode(errors="backslashreplace") for event in stored.events]
     if stored.base64 is not None:
@@ -86,6 +102,9 @@ def chunks_of(stored: StoredResponse) -> list[bytes]:
     return [jsondata.encode_exact(stored.json)]
 
 
+def headers_of(stored: StoredResponse) -> dict[str, str]:
+    return stored.headers | ({"content-type": stored.content_type} if stored.content_type else {})
+
+
 def response_of(stored: StoredResponse) -> HttpResponse:
-    headers = {"content-type": stored.content_type}
-    return HttpResponse(stored.status, headers, b"".join(chunks_of(stored)))
+    return HttpResponse(stored.status, headers_of(stored), b"".join(chunks_of(stored)))

@@ -9,33 +9,30 @@ import selectors
 import socket
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.values.text import suggest
 from trialrun.replay.context import REPLAYING, UNWATCHED, Link, linked
-from trialrun.replay.intercept.vendors import VENDORS, loopback_unproxied, withheld_keys
+from trialrun.replay.intercept.callers import Caller, Target
+from trialrun.replay.intercept.vendors import (
+    VENDORS,
+    address_in,
+    unproxied,
+    withheld_keys,
+)
 
 if TYPE_CHECKING:
     from trialrun.replay.intercept.gateway_server import Decide
-
-
-@dataclass(slots=True)
-class _TrialAddress:
-    """One trial's way in. `upstreams` goes by the second part of the path."""
-
-    link: Link | None
-    upstreams: dict[str, str | None] = field(default_factory=dict)
 
 
 class Gateway:
     def __init__(self, env: Mapping[str, str], decide: "Decide") -> None:
         self._decide = decide
         self._upstreams = {name: vendor.upstream(env) for name, vendor in VENDORS.items()}
-        self._addresses: dict[str, _TrialAddress] = {}
-        self._tokens: dict[tuple[int, int], str] = {}
+        # By trial and running tool, or by the service that outlives its trials.
+        self._callers: dict[tuple[int, int], Caller] = {}
         self._lock = threading.Lock()
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.origin = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
@@ -48,59 +45,71 @@ class Gateway:
         if provider not in VENDORS:
             message = f"trial.base_url knows no provider '{provider}'. {suggest(provider, VENDORS)}"
             raise MissingEvidence(message, "agent")
-        return f"{self.origin}/{self._token(link)}/{provider}{VENDORS[provider].suffix}"
+        return self._base_url(self.caller(link), provider)
 
-    def environment(self, link: Link) -> dict[str, str]:
-        """The variables that send a command's SDKs here."""
-        offline = link.models is not None and link.models.is_offline
+    def _base_url(self, caller: Caller, provider: str) -> str:
+        return f"{self.origin}/{caller.token}/{provider}{VENDORS[provider].suffix}"
+
+    def environment(self, caller: Caller, link: Link, *, offline: bool) -> dict[str, str]:
+        """The variables that send a child's requests here."""
+        is_recorded = link.models is not None and link.models.player is not None
         variables = {
-            variable: self.base_url(link, name)
+            variable: self._base_url(caller, name)
             for name, vendor in VENDORS.items()
             for variable in vendor.variables
-            if self._upstreams[name] or offline
+            # Some of AWS's SDKs speak only HTTP/2 to Bedrock, and must go on working live.
+            if (is_recorded if name == "bedrock" else self._upstreams[name] or offline)
         }
+        for variable in link.outside.redirected_variables() if link.outside else ():
+            caller.upstreams[name := f"env-{variable}"] = address = address_in(variable, os.environ)
+            variables[variable] = f"{self.origin}/{caller.token}/{name}" + "/" * address.endswith(
+                "/"
+            )
         keys = withheld_keys(os.environ) | {REPLAYING: "1"} if offline else {}
-        return variables | keys | loopback_unproxied(os.environ)
+        return variables | keys | unproxied(os.environ)
 
     def address_for(self, link: Link | None, url: str) -> str:
         """The address here that stands for one which code in this process has asked for."""
-        parts, token = urlsplit(url), self._token(link)
+        parts, caller = urlsplit(url), self.caller(link)
         origin = f"{parts.scheme}://{parts.netloc}"
-        name = f"to-{origin.encode().hex()}"
-        self._addresses[token].upstreams[name] = origin
-        return f"{self.origin}/{token}/{name}{url[len(origin) :]}"
+        caller.upstreams[name := f"to-{origin.encode().hex()}"] = origin
+        return f"{self.origin}/{caller.token}/{name}{url[len(origin) :]}"
 
-    def resolve(self, target: str) -> tuple[Link | None, str | None] | None:
-        """A request's trial and its upstream URL, or `None` if the path is not one that we gave."""
+    def resolve(self, target: str) -> Target | None:
+        """`None` if the path is not one that we gave."""
         path, _, query = target.partition("?")
-        _, token, name, rest = [*path.split("/", 3), "", "", ""][:4]
-        address = self._addresses.get(token)
-        if address is None or name not in address.upstreams or ".." in unquote(rest).split("/"):
+        _, token, name = [*path.split("/", 3), "", ""][:3]
+        rest = path.removeprefix(f"/{token}/{name}")
+        caller = Caller.by_token.get(token)
+        if caller is None or name not in caller.upstreams or ".." in unquote(rest).split("/"):
             return None
-        if (upstream := address.upstreams[name]) is None:
-            return address.link, None
+        here = f"{self.origin}/{token}/{name}"
+        if (upstream := caller.upstreams[name]) is None:
+            return Target(caller.link, name, None, here, "")
         base, _, own_query = upstream.partition("?")
-        rest = f"/{rest}".removeprefix(VENDORS[name].suffix if name in VENDORS else "")
-        rest = rest if rest.startswith("/") else f"/{rest}"
-        query = "&".join(filter(None, (own_query, query)))
-        return address.link, f"{base.rstrip('/')}{rest}{query and '?'}{query}"
+        if name in VENDORS:
+            rest = rest.removeprefix(VENDORS[name].suffix)
+            rest = rest if rest.startswith("/") else f"/{rest}"
+        query, base = "&".join(filter(None, (own_query, query))), base.rstrip("/")
+        return Target(caller.link, name, f"{base}{rest}{query and '?'}{query}", here, base)
 
     def release(self, link: Link) -> None:
         with self._lock:
-            for key in [key for key in self._tokens if key[0] == id(link.models)]:
-                del self._addresses[self._tokens.pop(key)]
+            for key in [key for key in self._callers if key[0] == id(link.models)]:
+                self._callers.pop(key).upstreams.clear()
 
     def close(self) -> None:
         self._stop_sender.close()
         self._thread.join(5)
 
-    def _token(self, link: Link | None) -> str:
-        key = (id(link and link.models), id(link and link.inside))
+    def caller(self, link: Link | None, service: object = None) -> Caller:
+        """A `service` keeps one for its life, which leads to the last trial that asked for it."""
+        key = (id(service or (link and link.models)), id(link and link.inside))
         with self._lock:
-            if key not in self._tokens:
-                self._tokens[key] = token = os.urandom(16).hex()
-                self._addresses[token] = _TrialAddress(link, dict(self._upstreams))
-            return self._tokens[key]
+            if key not in self._callers:
+                self._callers[key] = Caller(link, dict(self._upstreams))
+            self._callers[key].link = link
+            return self._callers[key]
 
     def _serve_when_called(self) -> None:
         """Importing the server takes long, and many commands call no model."""

@@ -1,25 +1,31 @@
 """The gateway's HTTP side. A stream reaches the agent as it arrives."""
 
 import asyncio
+import os
 import socket
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from urllib.parse import urljoin
 
 from aiohttp import web
 
+from trialrun.core.errors import MissingEvidence
 from trialrun.core.http import HttpRequest, header_lines, joined_headers
 from trialrun.core.values.reply_limits import MAX_REPLY_BYTES
+from trialrun.providers.bedrock_connection import signed_anew
+from trialrun.providers.formats.settings import SettingError
 from trialrun.replay import traffic
 from trialrun.replay.context import Link
-from trialrun.replay.exchange import Exchange
-from trialrun.replay.intercept.vendors import DUMMY_ADDRESS
-from trialrun.replay.model_calls import Forwarded, LocalResponse, refusal
+from trialrun.replay.intercept.callers import Target
+from trialrun.replay.intercept.vendors import DUMMY_ADDRESS, VENDORS
+from trialrun.replay.responses import Forwarded, LocalResponse, refusal
 from trialrun.system.transport import Transport
 
-# A request's target gives its trial and its upstream URL, if the gateway issued that address.
-Resolve = Callable[[str], tuple[Link | None, str | None] | None]
-Decide = Callable[[Link | None, HttpRequest, traffic.Route], LocalResponse | Forwarded | None]
+Resolve = Callable[[str], Target | None]
+Decide = Callable[
+    [Link | None, HttpRequest, traffic.Route | None], LocalResponse | Forwarded | None
+]
 
 # These describe one connection or one encoding, and would be wrong on the next.
 _NOT_PASSED_ON = frozenset(
@@ -51,64 +57,107 @@ def serve(
 async def _handle(
     resolve: Resolve, decide: Decide, transport: Transport, got: web.Request
 ) -> web.StreamResponse:
-    if (resolved := resolve(got.raw_path)) is None:
+    if (target := resolve(got.raw_path)) is None:
         return web.Response(status=404, text="trialrun: no running trial has this address.")
-    link, url = resolved
     headers = {
         k: v for k, v in joined_headers(got.headers.items()).items() if k not in _NOT_PASSED_ON
     }
     # The route goes by what the agent asked for, so that the upstream's address does not count.
     asked = f"{DUMMY_ADDRESS}/{got.raw_path.split('/', 3)[-1]}"
-    request = HttpRequest(got.method, url or asked, headers, await got.read())
-    route = traffic.route_of(HttpRequest(got.method, asked, body=request.body))
-    decision = decide(link, request, route) or Forwarded(Exchange(0, route, None))
+    request = HttpRequest(got.method, target.url or asked, headers, await got.read())
+    route = None
+    if target.name in VENDORS:
+        route = traffic.route_of(HttpRequest(got.method, asked, body=request.body))
+    decision = decide(target.link, request, route) or Forwarded()
     if isinstance(decision, LocalResponse):
-        return await _send(got, decision)
-    if url is None:
-        decision.exchange.failure = "there is no address to forward to. Set AZURE_OPENAI_ENDPOINT."
-        return await _send(got, refusal(decision.exchange.failure))
-    return await _forward(got, request, decision, transport)
+        return await _send(got, target, decision)
+    if "websocket" in got.headers.get("upgrade", "").lower():
+        decision.failure = "it is a WebSocket, which cannot be recorded. Use plain HTTP."
+    elif target.url is None or ".replay.invalid" in target.base:
+        variable = target.name.removeprefix("env-") if target.url else "AZURE_OPENAI_ENDPOINT"
+        decision.failure = f"there is no address to forward to. Set {variable}."
+    elif target.name == "bedrock":
+        try:
+            request = await asyncio.to_thread(signed_anew, request, os.environ)
+        except (SettingError, OSError) as error:
+            decision.failure = str(error)
+    if decision.failure:
+        decision.end(whole=False)
+        return await _send(got, target, refusal(decision.failure))
+    return await _forward(got, target, request, decision, transport)
 
 
-async def _send(got: web.Request, answer: LocalResponse) -> web.StreamResponse:
-    if len(answer.chunks) == 1:
-        return web.Response(status=answer.status, headers=answer.headers, body=answer.chunks[0])
-    response = web.StreamResponse(status=answer.status, headers=answer.headers)
-    with suppress(ConnectionError):
-        await response.prepare(got)
-        for chunk in answer.chunks:
+def _head(target: Target, status: int, headers: dict[str, str]) -> web.StreamResponse:
+    """A redirect below the upstream's address comes back here, or it would go unseen."""
+    lines = [line for line in header_lines(headers) if line[0] not in _NOT_PASSED_ON]
+    response = web.StreamResponse(status=status, headers=lines)
+    place = urljoin(target.url or "", headers.get("location", ""))
+    if "location" in headers and target.base and place.startswith(f"{target.base}/"):
+        response.headers["location"] = target.here + place.removeprefix(target.base)
+    return response
+
+
+async def _send(got: web.Request, target: Target, answer: LocalResponse) -> web.StreamResponse:
+    response = _head(target, answer.status, answer.headers)
+    # The agent acts on a stream's last event, so that is what waits for its turn.
+    first = answer.chunks if answer.was_cancelled else answer.chunks[:-1]
+    first = first if answer.is_stream else []
+    if not answer.is_stream:
+        response.content_length = sum(map(len, answer.chunks))
+    try:
+        for chunk in first:
+            await response.prepare(got)
             await response.write(chunk)
+        await answer.delivery.wait_async(for_a_process=True)
+        await response.prepare(got)
+        for chunk in answer.chunks[len(first) :]:
+            await response.write(chunk)
+    except MissingEvidence as error:
+        if not response.prepared:
+            return await _send(got, target, refusal(error.message))
+        _abort(got)
+    except ConnectionError:
+        pass
     return response
 
 
 async def _forward(
-    got: web.Request, request: HttpRequest, forwarded: Forwarded, transport: Transport
+    got: web.Request,
+    target: Target,
+    request: HttpRequest,
+    forwarded: Forwarded,
+    transport: Transport,
 ) -> web.StreamResponse:
     response = web.StreamResponse()
     try:
         async with transport.stream(request) as (head, chunks):
             forwarded.begin_response(head.status, head.headers.items())
-            response.set_status(head.status)
-            response.headers.extend(
-                [line for line in header_lines(head.headers) if line[0] not in _NOT_PASSED_ON]
-            )
+            response = _head(target, head.status, head.headers)
             with suppress(ConnectionError):
                 await response.prepare(got)
             async for chunk in chunks:
-                forwarded.chunks.append(chunk)
+                forwarded.keep(chunk)
                 # An agent that has read enough hangs up, which is no fault of the model's.
                 with suppress(ConnectionError):
                     await response.write(chunk)
         forwarded.end(whole=True)
+        await forwarded.delivery.wait_async(for_a_process=True)
     except OSError as error:
-        forwarded.exchange.failure = str(error)
+        forwarded.failure = str(error)
         forwarded.chunks.clear()
         if not response.prepared:
             body = {"error": {"message": f"trialrun: {error}"}}
             return web.json_response(body, status=502)
-        # A stream that broke must not look as if it ended.
-        if got.transport is not None:
-            got.transport.abort()
+        _abort(got)
+    except asyncio.CancelledError:
+        forwarded.delivery.cancel()
+        raise
     finally:
         forwarded.end(whole=False)
     return response
+
+
+def _abort(got: web.Request) -> None:
+    """A stream that broke must not look as if it ended."""
+    if got.transport is not None:
+        got.transport.abort()

@@ -1,87 +1,85 @@
-"""Sits in front of an httpx or httpx2 client's transport. Other traffic is not even read.
+"""Sits in front of an httpx or httpx2 client's transport. Other bodies are not even read.
 
-A request that goes to the model goes by the client's own transport, with its proxy and its TLS.
+A request that is forwarded goes by the client's own transport, with its proxy and its TLS.
 """
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 from trialrun.core.http import HttpRequest
-from trialrun.core.values.reply_limits import MAX_REPLY_BYTES, over_limit
 from trialrun.replay import traffic
-from trialrun.replay.context import CURRENT, UNWATCHED, linked
+from trialrun.replay.context import UNWATCHED, linked
 from trialrun.replay.intercept.pools import for_this_loop
 from trialrun.replay.intercept.router import TrafficRouter
-from trialrun.replay.model_calls import Forwarded, LocalResponse
+from trialrun.replay.responses import Forwarded, LocalResponse
 
 
 class _Chunks:
     """Our own answer, event by event."""
 
-    def __init__(self, chunks: list[bytes]) -> None:
-        self._chunks = chunks
+    def __init__(self, answer: LocalResponse) -> None:
+        self._answer = answer
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(self._chunks)
+        yield from self._answer.chunks
+        self._answer.delivery.wait()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self._chunks:
+        for chunk in self._answer.chunks:
             yield chunk
+        await self._answer.delivery.wait_async()
+
+    def close(self) -> None:
+        if not self._answer.was_cancelled:
+            self._answer.delivery.wait()
+
+    async def aclose(self) -> None:
+        if not self._answer.was_cancelled:
+            await self._answer.delivery.wait_async()
 
 
 class _Tee:
-    """The model's answer, passed on as it comes. It is decompressed here, to be measured."""
+    """The server's answer, passed on as it comes. It is decompressed here, to be measured."""
 
     def __init__(self, httpx: ModuleType, response: Any, forwarded: Forwarded) -> None:
         self._httpx = httpx
         self._response = response
         self._forwarded = forwarded
-        self._size = 0
         # An SDK that has seen the last event may iterate again, to drain the connection.
         self._rest: Any = None
 
     def __iter__(self) -> Iterator[bytes]:
-        with _noting_failure(self._forwarded):
+        with self._forwarded.noting_failure():
             self._rest = self._rest or self._response.iter_bytes()
-            yield from map(self._keep, self._rest)
+            for chunk in self._rest:
+                yield self._keep(chunk)
         self._forwarded.end(whole=True)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _noting_failure(self._forwarded):
+        with self._forwarded.noting_failure():
             self._rest = self._rest or self._response.aiter_bytes()
             async for chunk in self._rest:
                 yield self._keep(chunk)
         self._forwarded.end(whole=True)
 
     def _keep(self, chunk: bytes) -> bytes:
-        self._size += len(chunk)
-        if self._size > MAX_REPLY_BYTES:
-            self._forwarded.chunks.clear()
-            self._forwarded.exchange.failure = fault = over_limit("the reply")
-            raise self._httpx.ReadError(f"trialrun: {fault}")
-        self._forwarded.chunks.append(chunk)
-        return chunk
+        try:
+            return self._forwarded.keep(chunk)
+        except OSError as error:
+            raise self._httpx.ReadError(str(error)) from None
 
     def close(self) -> None:
         self._forwarded.end(whole=False)
         self._response.close()
+        self._forwarded.delivery.wait()
 
     async def aclose(self) -> None:
         self._forwarded.end(whole=False)
         await self._response.aclose()
-
-
-@contextmanager
-def _noting_failure(forwarded: Forwarded) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if forwarded.exchange.failure is None:
-            forwarded.fail(error)
-        raise
+        await self._forwarded.delivery.wait_async()
 
 
 @cache
@@ -99,34 +97,46 @@ class _Transport:
         return getattr(self._inner, name)
 
     def handle_request(self, request: Any) -> Any:
-        decision = self._decide(request, request.read()) if _is_of_interest(request) else None
-        if decision is None:
-            return self._inner.handle_request(request)
+        decision = self._decide(request, request.read() if _is_wanted(request) else None)
         if isinstance(decision, LocalResponse):
+            if not decision.is_stream:
+                decision.delivery.wait()
             return self._answer(decision)
-        with linked(UNWATCHED), _noting_failure(decision):
-            return self._watch(self._inner.handle_request(request), decision)
+        with linked(UNWATCHED) if decision or self._is_network else nullcontext():
+            if decision is None:
+                return self._inner.handle_request(request)
+            with decision.noting_failure():
+                return self._watch(self._inner.handle_request(request), decision)
 
     async def handle_async_request(self, request: Any) -> Any:
-        decision = (
-            self._decide(request, await request.aread()) if _is_of_interest(request) else None
-        )
-        if decision is None:
-            return await for_this_loop(self._inner).handle_async_request(request)
+        decision = self._decide(request, await request.aread() if _is_wanted(request) else None)
         if isinstance(decision, LocalResponse):
+            if not decision.is_stream:
+                await decision.delivery.wait_async()
             return self._answer(decision)
-        with linked(UNWATCHED), _noting_failure(decision):
-            return self._watch(
-                await for_this_loop(self._inner).handle_async_request(request), decision
-            )
+        send = for_this_loop(self._inner).handle_async_request
+        with linked(UNWATCHED) if decision or self._is_network else nullcontext():
+            if decision is None:
+                return await send(request)
+            with decision.noting_failure():
+                return self._watch(await send(request), decision)
 
-    def _decide(self, request: Any, body: bytes) -> LocalResponse | Forwarded | None:
-        plain = HttpRequest(request.method, str(request.url), dict(request.headers), body)
-        route = traffic.recognise(plain)
-        return None if route is None else TrafficRouter.route(TrafficRouter.caller(), plain, route)
+    @property
+    def _is_network(self) -> bool:
+        """A transport of the user's own may run the agent's code, and connect to nothing."""
+        return isinstance(self._inner, self._httpx.HTTPTransport | self._httpx.AsyncHTTPTransport)
+
+    def _decide(self, request: Any, body: bytes | None) -> LocalResponse | Forwarded | None:
+        url, decision = str(request.url), None
+        if body is not None:
+            plain = HttpRequest(request.method, url, dict(request.headers), body)
+            is_app = isinstance(self._inner, self._httpx.ASGITransport | self._httpx.WSGITransport)
+            if not is_app or traffic.recognise(plain):
+                decision = TrafficRouter.decide(TrafficRouter.caller(), plain)
+        return decision or (TrafficRouter.admit(url) if self._is_network else None)
 
     def _answer(self, answer: LocalResponse) -> Any:
-        stream = _stream_type(self._httpx, _Chunks)(answer.chunks)
+        stream = _stream_type(self._httpx, _Chunks)(answer)
         return self._httpx.Response(answer.status, headers=answer.headers, stream=stream)
 
     def _watch(self, response: Any, forwarded: Forwarded) -> Any:
@@ -146,13 +156,8 @@ class _Transport:
         )
 
 
-def _is_of_interest(request: Any) -> bool:
-    url = str(request.url)
-    return (
-        CURRENT.get() is not UNWATCHED
-        and traffic.might_be_for_a_model(url, request.headers.get("user-agent", ""))
-        and not TrafficRouter.is_gateway(url)
-    )
+def _is_wanted(request: Any) -> bool:
+    return TrafficRouter.wants(str(request.url), request.headers)
 
 
 def wrap_transport_lookup(httpx: ModuleType, lookup: Callable[[Any, Any], Any]) -> Any:

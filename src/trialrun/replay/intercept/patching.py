@@ -3,6 +3,7 @@
 A library is patched when it is imported, so that a run never loads one that the agent does not use.
 """
 
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -16,37 +17,42 @@ from types import ModuleType
 from typing import Any
 
 from trialrun.replay.context import CURRENT, Link, linked
+from trialrun.replay.intercept import audit_hook, process_hook
 from trialrun.replay.intercept.router import TrafficRouter
 
-_LIBRARIES = ("httpx", "httpx2", "aiohttp")
+_LIBRARIES = ("httpx", "httpx2", "aiohttp", "urllib3", "mcp")
 
 _lock = threading.RLock()
-_originals: list[tuple[type, str, Any, Any]] = []
+_intercepted: list[TrafficRouter] = []
+_originals: list[tuple[Any, str, Any, Any]] = []
 
 
 @contextmanager
 def intercepting(router: TrafficRouter) -> Iterator[None]:
     with _lock:
-        if not TrafficRouter.active:
+        if not _intercepted:
             _install()
-        TrafficRouter.active.append(router)
+        _intercepted.append(router)
     try:
         for name in filter(sys.modules.get, _LIBRARIES):
             # Importing waits for a thread that is halfway through it, which may want the lock.
             module = import_module(name)
             with _lock:
                 _patch_library(module)
-        yield
+        with router.activated():
+            yield
     finally:
         with _lock:
-            TrafficRouter.active.remove(router)
-            if not TrafficRouter.active:
+            _intercepted.remove(router)
+            if not _intercepted:
                 _uninstall()
 
 
 def _install() -> None:
     _patch(threading.Thread, "start", _start_in_trial)
     _patch(ThreadPoolExecutor, "submit", _submit_in_trial)
+    _patch(subprocess.Popen, "__init__", process_hook.add_variables)
+    audit_hook.install()
     sys.meta_path.insert(0, _ON_IMPORT)
 
 
@@ -60,7 +66,7 @@ def _uninstall() -> None:
             setattr(owner, name, original)
 
 
-def _patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
+def _patch(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
     if any(patched[:2] == (owner, name) for patched in _originals):
         return
     original = getattr(owner, name)
@@ -70,9 +76,21 @@ def _patch(owner: type, name: str, wrap: Callable[[Any], Any]) -> None:
 
 def _patch_library(module: ModuleType) -> None:
     if module.__name__ == "aiohttp":
-        from trialrun.replay.intercept.aiohttp_hook import redirect_model_requests
+        from trialrun.replay.intercept.aiohttp_hook import redirect_requests
 
-        _patch(module.ClientSession, "_request", redirect_model_requests)
+        _patch(module.ClientSession, "_request", redirect_requests)
+        return
+    if module.__name__ == "urllib3":
+        from trialrun.replay.intercept.urllib3_hook import wrap_urlopen
+
+        # Below requests and botocore too.
+        _patch(module.HTTPConnectionPool, "urlopen", partial(wrap_urlopen, module))
+        return
+    if module.__name__ == "mcp":
+        # The user may have a module of that name.
+        if hasattr(module, "ClientSession"):
+            _patch(import_module("anyio"), "open_process", process_hook.stand_in_for_mcp_servers)
+            _patch(module.ClientSession, "call_tool", process_hook.note_mcp_caller)
         return
     from trialrun.replay.intercept.httpx_hook import wrap_transport_lookup
 
@@ -102,7 +120,7 @@ class _PatchOnImport:
                 del loader.exec_module
                 execute(module)
                 with _lock:
-                    if TrafficRouter.active:
+                    if _intercepted:
                         _patch_library(module)
 
             loader.exec_module = execute_and_patch  # type: ignore[method-assign]
@@ -115,8 +133,16 @@ _ON_IMPORT = _PatchOnImport()
 def _run_linked(
     link: Link | None, function: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    with linked(link):
-        return function(*args, **kwargs)
+    try:
+        with linked(link):
+            return function(*args, **kwargs)
+    finally:
+        _note_progress(link)
+
+
+def _note_progress(link: Link | None) -> None:
+    if link is not None and link.models is not None:
+        link.models.order.note_progress()
 
 
 def _start_in_trial(start: Callable[..., None]) -> Callable[..., None]:
@@ -124,6 +150,7 @@ def _start_in_trial(start: Callable[..., None]) -> Callable[..., None]:
 
     def start_thread(thread: threading.Thread) -> None:
         if (link := CURRENT.get()) is not None and link.models is not None:
+            _note_progress(link)
             run = thread.run
             thread.run = lambda: _run_linked(link, run)  # type: ignore[method-assign]
         start(thread)
@@ -137,7 +164,7 @@ def _submit_in_trial(submit: Callable[..., Future[Any]]) -> Callable[..., Future
     def submit_work(
         pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Future[Any]:
-        link = CURRENT.get()
+        _note_progress(link := CURRENT.get())
         with linked(None):
             return submit(pool, _run_linked, link, function, *args, **kwargs)
 

@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 DUMMY_KEY = "trialrun-replay-needs-no-key"
 # A name that can never resolve, for an SDK that will not start without an address.
 DUMMY_ADDRESS = "https://replay.invalid"
+UNRESOLVED = "https://bedrock-runtime.invalid"
 
 _KEY_VARIABLES = (
     ("OPENAI_API_KEY",),
@@ -18,6 +20,7 @@ _KEY_VARIABLES = (
     ("MISTRAL_API_KEY",),
     ("CO_API_KEY", "COHERE_API_KEY"),
 )
+BEDROCK_VARIABLE = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
 
 
 class Vendor(NamedTuple):
@@ -42,7 +45,32 @@ VENDORS = {
     "mistral": Vendor((), "https://api.mistral.ai"),
     "cohere": Vendor(("CO_API_URL",), "https://api.cohere.com"),
     "ollama": Vendor(("OLLAMA_HOST",), "http://127.0.0.1:11434"),
+    # Without the variable, its address goes by the region that a request is signed for.
+    "bedrock": Vendor((BEDROCK_VARIABLE,), UNRESOLVED),
 }
+
+
+def model_addresses(env: Mapping[str, str]) -> list[str]:
+    """Where the vendors' SDKs would send a request, and the vendors' own addresses."""
+    found = (vendor.upstream(given) for vendor in VENDORS.values() for given in (env, {}))
+    return list(filter(None, found))
+
+
+def missing_aws_settings(env: Mapping[str, str]) -> dict[str, str]:
+    """Dummies for botocore, which would otherwise look for credentials on the network."""
+    dummies = {"AWS_EC2_METADATA_DISABLED": "true"}
+    if not (env.get("AWS_ACCESS_KEY_ID") or env.get("AWS_BEARER_TOKEN_BEDROCK")):
+        dummies |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), DUMMY_KEY)
+    if not (env.get("AWS_PROFILE") or os.path.exists(os.path.expanduser("~/.aws/config"))):
+        region = env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION") or "us-east-1"
+        dummies |= dict.fromkeys(("AWS_REGION", "AWS_DEFAULT_REGION"), region)
+    return {name: value for name, value in dummies.items() if not env.get(name)}
+
+
+def address_in(variable: str, env: Mapping[str, str]) -> str:
+    """For an `env:` entry of `replay.http`. In replay its variable need not be set."""
+    dummy = f"http://{variable.lower().replace('_', '-')}.replay.invalid"
+    return env.get(variable, "").strip() or dummy
 
 
 def missing_keys(env: Mapping[str, str]) -> dict[str, str]:
@@ -56,12 +84,14 @@ def withheld_keys(env: Mapping[str, str]) -> dict[str, str]:
     return missing_keys(env) | real
 
 
-def loopback_unproxied(env: Mapping[str, str]) -> dict[str, str]:
-    """A proxy cannot reach the gateway."""
-    if not any(name.lower() in ("http_proxy", "all_proxy") for name in env):
-        return {}
-    hosts = env.get("no_proxy") or env.get("NO_PROXY")
-    return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{hosts},127.0.0.1" if hosts else "127.0.0.1")
+def unproxied(env: Mapping[str, str], *, models: bool = False) -> dict[str, str]:
+    """A proxy cannot reach the gateway, and would hide a connection to one of the `models`."""
+    names = {name.lower() for name in env}
+    hosts = ["127.0.0.1"] if names & {"http_proxy", "all_proxy"} else []
+    if models and names & {"http_proxy", "https_proxy", "all_proxy"}:
+        hosts += sorted({urlsplit(address).hostname or "" for address in model_addresses(env)})
+    listed = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), *hosts]))
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), listed) if hosts else {}
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from trialrun.replay.channels import TOOL
 from trialrun.replay.context import Link, linked
 from trialrun.replay.intercept.router import TrafficRouter
 from trialrun.replay.model_calls import ModelCalls
+from trialrun.replay.order import Delivery
 from trialrun.replay.tools import tool_values
 from trialrun.replay.tools.simulated import simulate
 from trialrun.replay.tools.wrapped import ToolError
@@ -25,7 +26,7 @@ from trialrun.replay.tools.wrapped import ToolError
 
 @dataclass(slots=True)
 class WrappedCall:
-    """One call. Unless it `must_run`, `result` is already its answer."""
+    """One call. Unless it `must_run`, `result` is its answer once it is delivered."""
 
     calls: "ToolCalls"
     link: Link
@@ -33,20 +34,46 @@ class WrappedCall:
     call: ToolCall
     must_run: bool = False
     result: Any = None
+    delivery: Delivery | None = None
+    run: ToolRun | None = None
+
+    def deliver(self) -> None:
+        """Wait for this result's turn."""
+        if self.delivery:
+            self.delivery.wait()
+        self._arrive()
+
+    async def deliver_async(self) -> None:
+        if self.delivery:
+            await self.delivery.wait_async()
+        self._arrive()
+
+    def _arrive(self) -> None:
+        if self.run and self.must_run:
+            self.run.span = self.delivery.span if self.delivery else None
+        elif self.run:
+            self.calls.replay(self.call, self.run)
+            self.result = tool_values.rebuild_result(self.function, self.call.result)
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        call, run = self.call, ToolRun(self.call.name, self.call.arguments)
+        call = self.call
+        self.run = run = ToolRun(call.name, call.arguments, cancelled=True)
         (self.link.inside.inner if self.link.inside else self.calls.runs).append(run)
         try:
             with linked(replace(self.link, inside=run)):
                 yield
         except Exception as error:
-            run.raised = tool_values.store_exception(error)
+            run.raised, run.cancelled = tool_values.store_exception(error), False
             call.result, call.is_error = run.raised.message, True
+            raise
+        except BaseException:
+            if self.delivery:
+                self.delivery.cancel()
             raise
         finally:
             self.calls.note_asked_inside(run)
+        run.cancelled = False
         call.result = run.result = jsondata.plain(self.result)
         if self.link.inside is None:
             self.calls.check_storable(self)
@@ -81,12 +108,12 @@ class ToolCalls:
                 this.link.inside.inner.append(ToolRun(call.name, call.arguments, call.result))
             if call.is_error:
                 raise ToolError(call.result["error"])
-        elif recorded := self._recorded(call):
-            self._replay(call, recorded)
-        else:
-            this.must_run = True
+            this.result = tool_values.rebuild_result(this.function, call.result)
             return
-        this.result = tool_values.rebuild_result(this.function, call.result)
+        this.run = self._recorded(call)
+        this.must_run = this.run is None
+        if this.link.inside is None:
+            this.delivery = self._models.order.expect(this.run)
 
     def _recorded(self, call: ToolCall) -> ToolRun | None:
         if (player := self._player) is None:
@@ -98,7 +125,7 @@ class ToolCalls:
             self._models.note_error(miss)
             raise
 
-    def _replay(self, call: ToolCall, run: ToolRun) -> None:
+    def replay(self, call: ToolCall, run: ToolRun) -> None:
         for turn in self._recorder.turns[-1:]:
             turn.gaps += [gap for each in _flatten([run]) for gap in each.gaps]
         for inner in _flatten(run.inner):

@@ -72,18 +72,24 @@ def _wrap(function: F, name: str | None, ignore: Collection[str]) -> F:
     def call(*args: Any, **kwargs: Any) -> Any:
         if (this := begin_call(args, kwargs)) is None:
             return function(*args, **kwargs)
-        if this.must_run:
-            with this.running():
-                this.result = function(*args, **kwargs)
+        try:
+            if this.must_run:
+                with this.running():
+                    this.result = function(*args, **kwargs)
+        finally:
+            this.deliver()
         return this.result
 
     @functools.wraps(function)
     async def call_async(*args: Any, **kwargs: Any) -> Any:
         if (this := begin_call(args, kwargs)) is None:
             return await function(*args, **kwargs)
-        if this.must_run:
-            with this.running():
-                this.result = await function(*args, **kwargs)
+        try:
+            if this.must_run:
+                with this.running():
+                    this.result = await function(*args, **kwargs)
+        finally:
+            await this.deliver_async()
         return this.result
 
     wrapper = call_async if inspect.iscoroutinefunction(function) else call

@@ -32,6 +32,7 @@ _SAME_NAME = (
     "skip",
     "critical",
     "metadata",
+    "approve",
 )
 # An option of a check, and the keys beside it that it acts on.
 _GOES_WITH = {

@@ -42,6 +42,7 @@ class ScorerBuilder:
         self._by_key: dict[str, Callable[[Any, Place], Made]] = {
             "output": self._output,
             "toolCalls": self._tool_calls,
+            "latency": self._latency,
             "trajectory": self._trajectory,
             "guardrails": self._guardrails,
             "judge": self._judge,
@@ -143,6 +144,11 @@ class ScorerBuilder:
                 case "schema" | "schemaFile":
                     if (schema := attempt(place, self._schema, value)) is not None:
                         yield attempt(place, scorers.json_schema, schema, **as_json)
+
+    def _latency(self, fields: LocatedMap, at: Place) -> Made:
+        limits = {"maxMs": scorers.latency_under, "firstTokenMs": scorers.first_token_under}
+        for key in (key for key in limits if key in fields):
+            yield attempt(at, limits[key], fields[key], **options(fields, critical="critical"))
 
     def _tool_calls(self, entries: list[LocatedMap], at: Place) -> Made:
         for index, entry in enumerate(entries):

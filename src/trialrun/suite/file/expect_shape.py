@@ -235,6 +235,12 @@ _TRAJECTORY = replace(
     ),
     rule=_require_reference_and_measure,
 )
+_LATENCY = _check(
+    {
+        "maxMs": (AMOUNT, "Milliseconds."),
+        "firstTokenMs": (AMOUNT, "Milliseconds to the first text of a streamed reply."),
+    }
+)
 _PII_PATTERN = Record(
     {"name": (TEXT, "What a finding is called."), "pattern": (_REGEX, "A regular expression.")},
     required=("name", "pattern"),
@@ -352,6 +358,7 @@ _CHECKS: dict[str, tuple[Shape, str]] = {
     "grounded": (_GROUNDED, "A judge finds the answer's claims in the tools' results."),
     "state": (MAPPING, "trial.metadata holds this, by the rules of argsMatch."),
     "baseline": (_BASELINE, "Checks against the baseline's answer."),
+    "latency": (_LATENCY, "Limits on time."),
     **{key: (_own_shape(own), own.description) for key, own in EXPECT_KEYS.items()},
     "memory": (_MEMORY, "Checks on an agent's memory."),
     "retrieval": (_RETRIEVAL, "Checks on what the agent's search tool returned."),

@@ -151,6 +151,7 @@ TEST = Record(
         "models": (TEXTS, "The variants that face this case; all unless set."),
         "conversation": (ListOf(_TURN), "The turns, in order."),
         "maxTurns": (POSITIVE, "How many model calls a reply may take; 10 unless set."),
+        "approve": (Either(FLAG, ANY_TEXTS), "Answers pauses for approval: all, or these tools."),
         "script": (ListOf(_STEP), "The model's side of the conversation, with no model."),
         "repeat": (POSITIVE, "How many trials to run."),
         "tags": (ANY_TEXTS, "Labels to select by."),
@@ -172,12 +173,22 @@ _DATASET = Record(
 )
 DATASET = Either(TEXT, _DATASET)
 
+_HTTP_AGENT = Record(
+    {
+        **ENDPOINT.fields,
+        "protocol": (Choice("openai", "ag-ui", "vercel"), "How a streamed reply is read."),
+        "start": (COMMAND, "Starts the service, on the port {{port}}."),
+        "ready": (TEXT, "A URL that answers once the service is ready."),
+        "instances": (POSITIVE, "How many to start; each serves one trial at a time."),
+    },
+    required=("url",),
+)
 _AGENT = Record(
     {
-        "python": (CODE, "A function, as file.py:fn or pkg.mod:fn."),
+        "python": (CODE, "A function or a framework's agent, as file.py:name or pkg.mod:name."),
         "command": (COMMAND, "A program that reads the input and prints the answer."),
         "stdin": (Choice("text", "json"), "How the command gets its input."),
-        "http": (ENDPOINT, "An HTTP endpoint."),
+        "http": (_HTTP_AGENT, "An HTTP endpoint, or a service to start."),
         "transcripts": (TEXT, "A JSON Lines file of logged conversations."),
         "encoding": ENCODING,
     },
@@ -219,6 +230,10 @@ _REPLAY = Record(
     {
         "ignore": (ANY_TEXTS, "Paths in the body, or regexes, that matching leaves out."),
         "redact": (ANY_TEXTS, "Regexes for secrets that no file may hold."),
+        "http": (Either(FLAG, ANY_TEXTS), "URL prefixes or env:NAME to record; true for all."),
+        "mcp": (FLAG, "Record the calls of MCP servers."),
+        "offline": (FLAG, "In replay, refuse every connection that is not recorded."),
+        "allow": (ANY_TEXTS, "Addresses, as host:port, that a replay may reach."),
     }
 )
 _ABOUT = Record(
@@ -257,7 +272,7 @@ SUITE = Record(
         "agent": (_AGENT, "The agent under test."),
         "agents": (MapOf(_AGENT, empty=False), "Agents that face the same cases, by name."),
         "mode": (Choice("replay", "live"), "The default that --live and --replay override."),
-        "replay": (_REPLAY, "How requests are matched with recordings."),
+        "replay": (_REPLAY, "What is recorded, and how requests are matched with it."),
         "fixture": (CODE, "A context manager that takes the Trial and wraps it."),
         "providers": (MapOf(PROVIDER), "Where models are served, by name."),
         "models": (ListOf(MODEL, empty=True), "Without agents, each model is a variant."),

@@ -65,7 +65,14 @@ def _make_agent(fields: LocatedMap, timeout_ms: float | None, source: Source, at
     if "http" in fields:
         from trialrun.agents.http import HttpAgent
 
-        return HttpAgent(_endpoint(fields["http"]), timeout=timeout_ms and timeout_ms / 1000)
+        http = fields["http"]
+        return HttpAgent(
+            _endpoint(http),
+            timeout=timeout_ms and timeout_ms / 1000,
+            start=unlocated(http.get("start")),
+            cwd=os.path.abspath(source.folder) if source.on_disk and "start" in http else None,
+            **options(http, protocol="protocol", ready="ready", instances="instances"),
+        )
     from trialrun.agents.transcripts import LoggedAgent
 
     path = fields["transcripts"]

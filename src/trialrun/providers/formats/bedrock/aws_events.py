@@ -4,7 +4,9 @@ import base64
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 
+from trialrun.core.values import jsondata
 from trialrun.providers.formats import shapes, sse
 from trialrun.providers.formats.codec import error_message
 from trialrun.providers.formats.shapes import Fields
@@ -18,10 +20,10 @@ _DAMAGED = "the stream is cut off or damaged"
 
 def as_sse(data: bytes) -> bytes:
     """The same events, as the model's own API streams them. Raises `ValueError`."""
-    return sse.write(_events(data))
+    return sse.write(body if kind == "chunk" else {kind: body} for kind, body in _payloads(data))
 
 
-def _events(data: bytes) -> Iterator[Fields]:
+def _payloads(data: bytes) -> Iterator[tuple[str, Fields]]:
     at = 0
     while at < len(data):
         if len(data) - at < _PRELUDE.size:
@@ -40,9 +42,10 @@ def _events(data: bytes) -> Iterator[Fields]:
         if (kind := headers.get(":event-type", "")) == "chunk":
             # InvokeModel wraps each of the model's own events.
             inner = sse.parse(base64.b64decode(shapes.text_at(payload, "bytes")))
-            yield shapes.need_fields(inner, "an event")
+            yield kind, shapes.need_fields(inner, "an event")
         else:
-            yield {kind: payload}
+            # `p` is padding of a random length.
+            yield kind, {key: value for key, value in payload.items() if key != "p"}
 
 
 def _headers(data: bytes) -> dict[str, str]:
@@ -57,3 +60,27 @@ def _headers(data: bytes) -> dict[str, str]:
         headers[name.decode(errors="replace")] = data[start:end].decode(errors="replace")
         data = data[end:]
     return headers
+
+
+def as_text(data: bytes) -> list[str]:
+    """Each whole event as text that can be read and redacted. `from_text` gives it back."""
+    events: list[str] = []
+    with suppress(ValueError):
+        for kind, payload in _payloads(data):
+            events.append(f"event: {kind}\ndata: {jsondata.encode_exact(payload).decode()}\n\n")
+    return events
+
+
+def from_text(event: str) -> bytes:
+    kind, _, text = event.removeprefix("event: ").strip().partition("\ndata: ")
+    payload = text.encode()
+    if kind == "chunk":
+        payload = jsondata.encode({"bytes": base64.b64encode(payload).decode()})
+    fields = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    headers = b"".join(
+        bytes([len(name)]) + name.encode() + b"\7" + len(data).to_bytes(2) + data
+        for name, data in ((name, value.encode()) for name, value in fields.items())
+    )
+    sizes = struct.pack(">II", _PRELUDE.size + len(headers) + len(payload) + 4, len(headers))
+    frame = sizes + zlib.crc32(sizes).to_bytes(4) + headers + payload
+    return frame + zlib.crc32(frame).to_bytes(4)

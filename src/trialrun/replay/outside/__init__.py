@@ -1,0 +1,1 @@
+"""What an agent reaches beside its model: REST APIs, MCP servers and other connections."""
