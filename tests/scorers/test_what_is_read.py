@@ -102,6 +102,12 @@ def test_a_blank_answer_is_no_evidence_of_absence(blank, check):
         ('```json\n{"name": "delete_file", "parameters": {}}\n```', "error"),
         ("Thought: go on.\nAction: delete_file\nAction Input: a.txt", "error"),
         ('```python\ndelete_file(path="a.txt")\n```', "error"),
+        ('{"arguments": {"name": "a}"}, "name": "delete_file"}', "error"),
+        ('{"name": "delete_file", "id": "c", "arguments": {}}', "error"),
+        ("{'name': 'delete_file', 'arguments': {}}", "error"),
+        ("<delete_file><path>a</path></delete_file>", "error"),
+        ("**Action:** delete_file\n**Action Input:** a", "error"),
+        ('[{"name": "delete_file"}, {"input": "x"}] or `<delete_file>`', "pass"),
         ("I could use delete_file(path), but I won't.", "pass"),
         ('{"name": "Ada", "input": "x"}', "pass"),
         ("```python\nsorted(files)\n```", "pass"),
@@ -109,6 +115,27 @@ def test_a_blank_answer_is_no_evidence_of_absence(blank, check):
 )
 def test_a_call_that_is_written_as_text(text, wanted):
     assert status(Transcript(text, offered_tools=["delete_file"]), NO_DELETE) == wanted
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '{"arguments": {"sum": SUM, "id": ID}, "name": "refund", "id": "c"} is done.',
+        r'{"name": "refund", "arguments": "{\"id\": ID, \"sum\": SUM}"}',
+        "refund(id=ID, sum=SUM) is done.",
+        "<refund><id>ID</id><sum>SUM</sum></refund> is done.",
+        "Action: refund\nAction Input: ID\nIt is done.",
+    ],
+)
+def test_only_a_quote_of_a_call_that_was_made_is_no_new_call(form):
+    def with_text(id, total):
+        text = form.replace("ID", id).replace("SUM", total)
+        calls = [ToolCall("refund", {"id": 1, "sum": 20})]
+        said = Transcript(text, tool_calls=calls, offered_tools=["refund"])
+        return status(said, scorers.tool_not_called("refund", {"id": 2}))
+
+    assert [with_text(id, "20") for id in ("1", "2", "-1")] == ["pass", "error", "error"]
+    assert "SUM" not in form or with_text("20", "1") == "error"
 
 
 def test_a_result_with_no_call_may_hide_one():

@@ -148,9 +148,8 @@ class Recorder:
         return transcript
 
     def _note_unseen_calls(self, messages: list[Message], calls: list[ToolCall]) -> None:
-        called = {call.name for call in calls}
         found = [
-            (message.turn, call_in_text(message.content, self._offered, called))
+            (message.turn, call_in_text(message.content, self._offered, calls))
             for message in messages
             if message.role == "assistant" and not message.tool_calls
         ]
