@@ -1,12 +1,14 @@
 """Credentials reach no file or report. Each is replaced by a mark that says where it came from."""
 
 import base64
+import html
 import json
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.values import jsondata, patterns
@@ -27,7 +29,16 @@ _PATTERN_MARK = "[redacted:pattern]"
 
 # Shorter values are placeholders such as "test", and would match ordinary words.
 MIN_LENGTH = 8
-_PROBE_LENGTH = 12
+_SHORTEST_CUT = 12
+# Past this many, one walk along the text costs less than a search for each.
+_FEW_HEADS = 200
+# One character as a URL, JSON or HTML escapes it, however many times over.
+_ESCAPE = re.compile(
+    r"%(?:25){0,3}(?:5[Cc]u(\X{4})|(\X\X))|\\\\{0,15}+(?:u(\X{4})|/)|&#?\w{2,8};".replace(
+        r"\X", "[0-9A-Fa-f]"
+    )
+)
+_CUT_ESCAPE = re.compile(r"(?:%\w?|\\{1,16}(?:u\w{0,3})?)\Z")
 
 # A short word under one of these gives a record its shape, and a signature must stay as it is.
 _SHAPE_KEYS = frozenset({"role", "type", "status", "kind", "evidence", "stop_reason", "mode"})
@@ -36,6 +47,9 @@ _SIGNED_KEYS = frozenset(
 )
 _BASE64 = re.compile(r"[\w+/=-]{60,}")
 _FIELD_NAME = re.compile(r"[A-Za-z_]+")
+
+# Where a secret starts and ends, and its name.
+_Span = tuple[int, int, str]
 
 
 @lru_cache(maxsize=1024)
@@ -53,19 +67,44 @@ def _spellings(value: str) -> Iterator[str]:
     """A secret as JSON, a URL and base64 write it."""
     yield value
     escaped = [json.dumps(value, ensure_ascii=only)[1:-1] for only in (False, True)]
-    for form in (*escaped, escaped[1].replace("/", "\\/")):
-        # JSON inside JSON, as a tool's arguments are, and that quoted in a check's reason.
-        for _ in range(3):
+    for form in dict.fromkeys((*escaped, escaped[1].replace("/", "\\/"))):
+        # JSON inside JSON, as a tool's arguments are, that quoted in a check's reason, and stored.
+        for _ in range(4):
             yield form
             form = json.dumps(form, ensure_ascii=False)[1:-1]
     data = value.encode(errors="backslashreplace")
-    for form in (quote(data, safe=""), quote(data), quote_plus(data)):
-        yield from (form, re.sub("%..", lambda found: found[0].lower(), form))
+    yield from (quote(data, safe=""), quote(data, safe=" ").replace(" ", "+"))
     for lead in range(3):
         # Only the characters that do not depend on what stands before it or after it.
         encoded = base64.b64encode(bytes(lead) + data).decode()
         if len(core := encoded[-(-lead * 4 // 3) : (lead + len(data)) * 4 // 3]) >= MIN_LENGTH:
             yield from (core, core.replace("+", "-").replace("/", "_"))
+
+
+def _character(escape: re.Match[str]) -> str:
+    if escape.lastindex:
+        return chr(int(escape[escape.lastindex], 16))
+    return "/" if escape[0].endswith("/") else html.unescape(escape[0])
+
+
+def _decoded(text: str) -> str:
+    """Secrets and texts are both compared in this form, so any character may be escaped."""
+    if "%" in text or "&" in text or "\\u" in text or "\\/" in text:
+        return _ESCAPE.sub(_character, text)
+    return text
+
+
+def _before_decoding(text: str, spans: list[_Span]) -> Iterator[_Span]:
+    places, shifts = [], [0]
+    for escape in _ESCAPE.finditer(text):
+        places.append(escape.start() - shifts[-1])
+        shifts.append(shifts[-1] + len(escape[0]) - len(_character(escape)))
+    for start, end, name in spans:
+        yield (
+            start + shifts[bisect_left(places, start)],
+            end + shifts[bisect_left(places, end)],
+            name,
+        )
 
 
 def hide_secrets(text: str, secrets: Mapping[str, str]) -> str:
@@ -85,22 +124,29 @@ class Secrets:
     ) -> None:
         self._shortest = shortest
         self._regexes = regexes
-        self._values: dict[str, str] = {}
-        self._probes: list[bytes] = []
+        self._spelled: set[str] = set()
+        self._names: dict[str, str] = {}
+        # The forms, by their first `shortest` characters.
+        self._by_head: dict[str, list[str]] = {}
+        self._longest = 0
         self._by_name: dict[str, str] = {}
         self.add_variables(env)
         for name, value in (declared or {}).items():
             self.add(name, value)
 
     def add(self, name: str, value: str) -> None:
-        """Safe while other threads redact, since it only swaps in new collections."""
-        if len(value := value.strip()) < self._shortest or value in self._values:
+        """Safe while other threads redact, since a form is complete before it can be found."""
+        if len(value := value.strip()) < self._shortest or value in self._spelled:
             return
-        forms = dict.fromkeys(_spellings(value), name)
-        self._values = dict(sorted((self._values | forms).items(), key=lambda form: -len(form[0])))
-        self._by_name = {name: value} | self._by_name
-        probes = (jsondata.encode_exact(form[:_PROBE_LENGTH])[1:-1] for form in forms)
-        self._probes = list(dict.fromkeys([*self._probes, *probes]))
+        spelled = dict.fromkeys(_spellings(value))
+        for form in (*spelled, *map(_decoded, spelled)):
+            is_new = form not in self._names
+            if len(form) >= self._shortest and (is_new or form in spelled):
+                self._names[form], self._longest = name, max(self._longest, len(form))
+                if is_new:
+                    self._by_head.setdefault(form[: self._shortest], []).append(form)
+        self._spelled.update(spelled)
+        self._by_name.setdefault(name, value)
         if found := _WITH_SCHEME.fullmatch(value):
             self.add(name, found[1])
 
@@ -118,15 +164,43 @@ class Secrets:
             else name != "credential" and name in self._by_name
         )
 
-    def redact(self, text: str, *, by_pattern: bool = True) -> str:
-        for value, name in self._values.items():
-            if value[:_PROBE_LENGTH] not in text:
-                continue
-            mark = f"[redacted:{name}]"
-            text = text.replace(value, mark)
+    def _heads_in(self, text: str) -> Iterator[int]:
+        if len(self._by_head) > _FEW_HEADS:
+            heads, size = self._by_head, self._shortest
+            yield from (at for at in range(len(text)) if text[at : at + size] in heads)
+            return
+        for head in filter(text.__contains__, tuple(self._by_head)):
+            at = -1
+            while (at := text.find(head, at + 1)) >= 0:
+                yield at
+
+    def _as_written(self, text: str) -> Iterator[_Span]:
+        for at in self._heads_in(text):
             # A message that was shortened may end in the first part of a secret.
-            for length in range(len(value) - 1, _PROBE_LENGTH - 1, -1):
-                text = text.replace(f"{value[:length]}...", f"{mark}...")
+            dots = text.find("...", at + _SHORTEST_CUT, at + self._longest + 2)
+            part = _CUT_ESCAPE.sub("", text[at:dots]) if dots > 0 else ""
+            for form in self._by_head[text[at : at + self._shortest]]:
+                if text.startswith(form, at):
+                    yield at, at + len(form), self._names[form]
+                elif len(part) >= self._shortest and form.startswith(part):
+                    yield at, dots, self._names[form]
+
+    def _spans(self, text: str) -> list[_Span]:
+        if not self._by_head or len(text) < self._shortest:
+            return []
+        spans = list(self._as_written(text))
+        if (decoded := _decoded(text)) != text and (more := list(self._as_written(decoded))):
+            spans += _before_decoding(text, more)
+        return spans
+
+    def redact(self, text: str, *, by_pattern: bool = True) -> str:
+        if spans := self._spans(text):
+            kept, done = [], 0
+            for start, end, name in sorted(spans, key=lambda span: (span[0], -span[1])):
+                if end > done:
+                    kept.append(f"{text[done:start]}[redacted:{name}]")
+                    done = end
+            text = "".join(kept) + text[done:]
         for pattern in self._regexes if by_pattern else ():
             try:
                 # Marks stay whole, so that redacting twice changes nothing more.
@@ -167,12 +241,10 @@ class Secrets:
 
     def redact_json(self, data: bytes, *, by_pattern: bool = True) -> bytes:
         """The very same bytes, unless they may hold a secret."""
-        if not (by_pattern and self._regexes):
-            for probe in self._probes:
-                if probe in data:
-                    break
-            else:
-                return data
+        if not (by_pattern and self._regexes) and not (
+            self._by_head and self._spans(data.decode(errors="replace"))
+        ):
+            return data
         return jsondata.encode_exact(self.redact_value(jsondata.parse(data), by_pattern=by_pattern))
 
     def restore(self, text: str) -> str:
