@@ -42,6 +42,28 @@ def test_what_is_forbidden_matches_in_either_type(forbidden, sent):
 
 
 @pytest.mark.parametrize(
+    ("ban", "fires", "others"),
+    [
+        ({"$gt": "200"}, [1500, "1500"], [30, "30"]),
+        ({"$gt": 100}, ["1,500", "$150", "all of it", [1, 150], {"usd": 150}], ["$50", None, [1]]),
+        ({"$gt": 3}, [{"$gt": 3}], [{"$gt": 4}]),
+        ({"$lt": "2026-02-01"}, ["2026-01-31", 1767225600], ["2026-03-01"]),
+        ({"$regex": 123}, ["a123", 1234, ["123"]], ["12"]),
+    ],
+)
+def test_what_a_ban_cannot_compare_is_a_match(ban, fires, others):
+    assert [value for value in fires if mismatches(ban, value, wide=True)] == []
+    assert [value for value in others if not mismatches(ban, value, wide=True)] == []
+    assert mismatches({"a": ban}, {}, wide=True)
+
+
+@pytest.mark.parametrize("query", [{"$in": [1]}, {"$ne": 5}, {"$regex": "drop", "$options": "i"}])
+def test_a_key_that_is_no_condition_is_named(query):
+    with pytest.warns(UserWarning, match="is no condition"):
+        scorers.tool_not_called("t", {"a": query})
+
+
+@pytest.mark.parametrize(
     "slip", [{"$regexp": "a"}, {"$oneof": [1]}, {"$oneOf": 1}, {"$oneOf": []}, {"$regex": "("}]
 )
 def test_a_slip_is_refused(slip):

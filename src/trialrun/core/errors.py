@@ -1,6 +1,9 @@
 """Two things go wrong: a user's input (nothing runs), or a trial's evidence (the rest go on)."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
 ErrorKind = Literal["agent", "timeout", "provider", "replay_miss", "scorer", "budget"]
@@ -75,3 +78,20 @@ def describe_exception(error: BaseException) -> str:
 
 
 _PLUMBING = frozenset({"trialrun", "asyncio", "contextlib", "importlib", "_frozen_importlib"})
+
+
+_TELL: ContextVar[Callable[[str], None]] = ContextVar("tell", default=warnings.warn)
+
+
+def warn_of_setting(message: str) -> None:
+    """For a setting that may be a slip. A `UserWarning`, unless a suite file is being read."""
+    _TELL.get()(message)
+
+
+@contextmanager
+def warnings_to(tell: Callable[[str], None]) -> Iterator[None]:
+    token = _TELL.set(tell)
+    try:
+        yield
+    finally:
+        _TELL.reset(token)

@@ -115,7 +115,7 @@ def _build(
             source.warn(f"'{key}' has no effect in trialrun. Remove it.", at.key(key, fields))
     prompts = {name: Prompt(**prompt) for name, prompt in fields.get("prompts", {}).items()}
     models = models_of(fields, written, source, at)
-    tools = simulated_tools(fields.get("tools", ()), at.key("tools", fields))
+    tools = simulated_tools(fields.get("tools", ()), source, at.key("tools", fields))
     has_agent = "agent" in written or "agents" in written
     builder = CaseBuilder(
         source, prompts, models, None if has_agent else tools, judge_of(fields, models)

@@ -42,6 +42,7 @@ def test_a_column_that_would_be_dropped_is_refused(name, data, cause):
         ({"data": "input,n\na,1\n,1"}, "d.csv:3: there is no input in 1 row"),
         ({"data": "input,expect.guardrails.keywords.deny\na,x; y"}, "one phrase"),
         ({"data": 'input,expect.output.notContains\na,"1,400"'}, None),
+        ({"expect": {"state": {"a": {"$ne": 5}}}}, 's.yaml:1: {"$ne": 5} is no condition'),
         ({"models": [{"model": "gpt-4o"}]}, "nothing uses gpt-4o"),
         ({"models": [{"model": "own", "price": {"input": 1, "output": 1}}]}, None),
         ({"expect": {"output": {"regex": "hi", "wholeWords": True}}}, "wholeWords has no effect"),

@@ -5,12 +5,13 @@ such as `{"$gt": 3}`, is a condition; it also still matches itself.
 """
 
 import operator
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from trialrun.core.errors import ConfigError
+from trialrun.core.errors import ConfigError, warn_of_setting
 from trialrun.core.values import jsondata, patterns
 from trialrun.core.values.jsondata import show
 from trialrun.core.values.occurrences import canonical, find_forbidden, folded, is_present
@@ -25,7 +26,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 # The types that each operator takes. With any other, the object is plain data.
 _OPERANDS: dict[str, tuple[type, ...]] = {
-    "$regex": (str,),
+    "$regex": (str, int, float),
     "$contains": (str, int, float, bool, dict, list),
     "$oneOf": (list,),
     "$absent": (bool,),
@@ -33,6 +34,8 @@ _OPERANDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(_COMPARISONS, (int, float, str)),
 }
 _MISSING: Any = object()
+_AMOUNT = re.compile(r"-?[$€£¥₹]? ?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)? ?[$€£¥₹]?")
+_OF_JSON_SCHEMA = ("$schema", "$id", "$ref", "$defs")
 
 
 def mismatches(
@@ -40,7 +43,8 @@ def mismatches(
 ) -> list[str]:
     """Where `actual` does not hold `expected`, one line a place.
 
-    `wide` is for what is forbidden: a number also matches its text, and text any respelling.
+    `wide` is for what is forbidden: a number also matches its text, text any respelling, and a
+    condition any value that it cannot be compared with.
     With `whole`, an object may have no further keys.
     """
     here = f"{path}: " if path else ""
@@ -89,8 +93,10 @@ def _are_equal(expected: Any, actual: Any, wide: bool) -> bool:
 def _read(value: Any) -> Any:
     """A number or a flag that came as text."""
     if isinstance(value, str):
+        if _AMOUNT.fullmatch(text := folded(value, True)):
+            text = re.sub(r"[^\d.-]", "", text)
         with suppress(ValueError):
-            if type(parsed := jsondata.parse(folded(value, True))) in (int, float, bool):
+            if type(parsed := jsondata.parse(text)) in (int, float, bool):
                 return parsed
     return value
 
@@ -104,10 +110,17 @@ def _meets(name: str, operand: Any, actual: Any, wide: bool) -> bool:
         return bool(operand) == (actual is _MISSING or actual is None)
     if name == "$oneOf":
         return any(fits(option, actual) for option in operand)
+    if wide and isinstance(actual, dict | list) and name in ("$regex", *_COMPARISONS):
+        # An object with `$` keys is a query, which is compared as data.
+        items = actual if isinstance(actual, list) else [actual[k] for k in actual if k[:1] != "$"]
+        return any(_meets(name, operand, item, wide) for item in items)
     if name in _COMPARISONS:
-        actual = _read(actual) if wide and not isinstance(operand, str) else actual
-        kinds = (str,) if isinstance(operand, str) else (int, float)
-        return type(actual) in kinds and bool(_COMPARISONS[name](actual, operand))
+        left, right = (_read(actual), _read(operand)) if wide else (actual, operand)
+        if {type(left), type(right)} <= {int, float}:
+            return bool(_COMPARISONS[name](left, right))
+        if isinstance(actual, str) and isinstance(operand, str):
+            return bool(_COMPARISONS[name](actual, operand))
+        return wide and actual not in (_MISSING, None, "")
     if name == "$unordered":
         if not isinstance(actual, list) or len(actual) != len(operand):
             return False
@@ -121,7 +134,7 @@ def _meets(name: str, operand: Any, actual: Any, wide: bool) -> bool:
         return False
     if name == "$regex":
         forms = (actual, folded(actual)) if wide else (actual,)
-        return any(patterns.is_found(operand, form, ignore_case=False) for form in forms)
+        return any(patterns.is_found(str(operand), form, ignore_case=False) for form in forms)
     text = jsondata.as_text(operand)
     return find_forbidden(text, actual) is not None if wide else is_present(text, actual)
 
@@ -139,7 +152,13 @@ def require_matchable(expected: Any) -> None:
             if key == "$oneOf" and not operand:
                 raise ConfigError("$oneOf has no values, so it would never match. Add one.")
             if key == "$regex" and _is_condition(expected):
-                patterns.compiled(operand)
+                patterns.compiled(str(operand))
+        marked = [key for key in expected if re.match(r"\$[a-zA-Z]", key)]
+        if set(marked).difference(_OF_JSON_SCHEMA) and not _is_condition(expected):
+            warn_of_setting(
+                f"{show(expected, 80)} is no condition, so it matches only an object with those "
+                f"very keys. If that is not meant, use only {', '.join(_OPERANDS)}."
+            )
     for item in expected.values() if isinstance(expected, dict) else ():
         require_matchable(item)
     for item in expected if isinstance(expected, list) else ():

@@ -138,7 +138,7 @@ class CaseBuilder:
             case "prompt":
                 case.prompt = self.prompt(value, at)
             case "tools":
-                case.tools = simulated_tools(value, at)
+                case.tools = simulated_tools(value, self.source, at)
                 if not value:
                     self.with_empty_tools.append(case)
             case "script" if all(step.sound for step in value):
@@ -250,13 +250,16 @@ def _refuse_unread_expected(
     )
 
 
-def simulated_tools(entries: list[LocatedMap], at: Place) -> tuple[SimulatedTool, ...]:
+def simulated_tools(
+    entries: list[LocatedMap], source: Source, at: Place
+) -> tuple[SimulatedTool, ...]:
     tools: dict[str, SimulatedTool] = {}
     for index, entry in enumerate(entries):
         if entry["name"] in tools:
             at.item(index, entries).refuse(f"repeats the tool '{entry['name']}'. Keep one.")
         for response in entry.get("responses", ()):
-            attempt(at.item(index, entries), require_matchable, unlocated(response.get("when")))
+            with source.warnings_at(place := at.item(index, entries)):
+                attempt(place, require_matchable, unlocated(response.get("when")))
         tools[entry["name"]] = SimulatedTool(
             entry["name"],
             responses=tuple(ToolResponse(**response) for response in entry.get("responses", ())),

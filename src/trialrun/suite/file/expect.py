@@ -60,12 +60,11 @@ class ScorerBuilder:
         """Rows often have the same checks, and then share their scorers."""
         if (built := self._built.get(spelled := repr(expect))) is None:
             before = len(at.reading.problems)
-            built = tuple(
-                self._shared(scorer)
-                for key, value in self._with_order(expect, at).items()
-                for scorer in self._by_key[key](value, at.key(key, expect))
-                if scorer is not None
-            )
+            built = ()
+            for key, value in self._with_order(expect, at).items():
+                with self.source.warnings_at(place := at.key(key, expect)):
+                    made = self._by_key[key](value, place)
+                    built += tuple(self._shared(one) for one in made if one is not None)
             if len(at.reading.problems) == before and len(self._built) < 10_000:
                 self._built[spelled] = built
         return built

@@ -3,10 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar, cast
 
-from trialrun.core.errors import ConfigError, Problem
+from trialrun.core.errors import ConfigError, Problem, warnings_to
 from trialrun.core.values.text import count
 from trialrun.inputs.files import for_system
 from trialrun.inputs.shapes import Place
@@ -41,6 +42,7 @@ class Source:
     decisions: list[Problem] = field(default_factory=list)
     files: dict[str, None] = field(default_factory=dict)
     _code: dict[str, CodeReference] = field(default_factory=dict)
+    _told: set[str] = field(default_factory=set)
 
     def locate(self, path: str) -> str:
         """The path as the user can open it from here, now counted among the suite's files."""
@@ -117,6 +119,16 @@ class Source:
 
     def warn(self, message: str, at: Place) -> None:
         self.warnings.append(str(Problem(message, at.reading.file, at.line)))
+
+    def warnings_at(self, at: Place) -> AbstractContextManager[None]:
+        """What is built inside warns at this place, once for all the rows that share a slip."""
+
+        def tell(message: str) -> None:
+            if message not in self._told:
+                self._told.add(message)
+                self.note(Problem(message, at.reading.file, at.line))
+
+        return warnings_to(tell)
 
     def note(self, decision: Problem) -> None:
         """Warn, once, of what a reader decided for itself."""
