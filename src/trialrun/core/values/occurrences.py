@@ -19,6 +19,13 @@ _DIGITS_AND_MARKS = re.compile(r"[\d.,]*")
 _ONE_NUMBER = re.compile(
     r"\d*(?:[.,]\d+)?|\d{1,3}(?:,\d{2,3})+(?:\.\d+)?|\d{1,3}(?:\.\d{3})+(?:,\d+)?"
 )
+# Thousands, where spaces, apostrophes or LaTeX divide them.
+THOUSANDS_MARK = r"(?:[ '’\xa0\u2009\u202f]|\{,\}|\\,)"
+_GROUPED = re.compile(rf"(?<![\w.,])(?<!\d )\d{{1,3}}(?:{THOUSANDS_MARK}\d{{3}})++(?! ?\d)")
+# Emphasis and a currency may stand between a minus and its digits. A bullet has a space after it.
+_MINUS = re.compile(
+    r"(?P<joined>(?:[^\W_]|\))(?:\*\*|[%°€£_])*)?[-−–‒‑－][*_`]*(?:[A-Z]{0,3}\\?[$€£¥₹]\s?[*_`]*)?\Z"
+)
 # Soft hyphens, joiners, direction marks, variation selectors and tags.
 _INVISIBLE = re.compile(
     "[\xad\u034f\u061c\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
@@ -61,12 +68,20 @@ def _places(wanted: str, text: str, words: bool) -> Iterator[int]:
             yield at
 
 
+def minus_before(text: str, start: int) -> str:
+    """The sign of the number here. A dash that joins it to a word or another number is none."""
+    found = _MINUS.search(text, max(start - 20, 0), start)
+    return found[0] if found and not found["joined"] else ""
+
+
 def _is_whole_number(text: str, start: int, end: int) -> bool:
     lead, tail = text[max(start - 40, 0) : start][::-1], text[end : end + 40]
     before, after = (_DIGITS_AND_MARKS.match(side)[0] for side in (lead, tail))  # type: ignore[index]
     sign = lead[len(before) :]
-    # A minus, unless it joins the number to a word or to another number.
-    if not before and re.match(r"[-−](?!\w)", sign):
+    if not before and minus_before(text, start):
+        return False
+    groups = _GROUPED.finditer(text, max(start - 40, 0), end + 40)
+    if any(group.start() < end and start < group.end() for group in groups):
         return False
     # A mark that follows a word, or has no digit after it, is punctuation.
     before = before[::-1].lstrip(".," if sign[:1].isalpha() else ",")
