@@ -50,6 +50,10 @@ def test_a_tolerance_is_exact():
         ('<think>{"a": 2}</think>{"a": 1}', True),
         ('{"a": 1} or {"a": 1}', False),
         ('```\n{"a": 1}\n``` but really {"a": 2}', False),
+        ('```\n{"a": 1}\n```\n```json\n{"a": 2,}\n```', False),
+        ('```\n{"a": 1}\n```\n```\nanswer = {"a": 2}\n```', False),
+        ("```\n{\"a\": 1}\n```\n```\n{'a': 2}\n```", False),
+        ('```\n{"a": 1}\n```\n```py\nprint(data["a"])\n```', True),
         ('Cut off: {"list": [{"a": 1}, ', False),
     ],
 )

@@ -21,9 +21,12 @@ from trialrun.scorers._watching import call_watching
 
 Selector = str | Callable[[Transcript], Any]
 
+_NONE_OR_BROKEN = "it holds no JSON value, or one that does not parse"
 _FENCED = re.compile(r"```[\w-]*[ \t]*\n?(.*?)```", re.DOTALL)
 # Not a citation such as [1], nor a link.
 _OPENING = re.compile(r'\{\s*["}]|\[\s*(?:["{\[]|-?[\d.]+\s*,)')
+# An object or a list in any notation. Not an index such as data["a"], nor a block of code.
+_LIKE_JSON = re.compile(rf"""(?<![\w\])$])(?:{_OPENING.pattern}|[{{\[]\s*'|\{{\s*\w+\s*:\s)""")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +127,7 @@ def _answer(transcript: Transcript, extract: bool) -> Any:
     if extract and len(found) == 1:
         return found[0]
     if extract:
-        why = f"it holds {len(found)} JSON values, not one"
+        why = f"it holds {len(found)} JSON values, not one" if found else _NONE_OR_BROKEN
     elif found:
         place = "a code fence" if "```" in transcript.output else "other text"
         why = f"it is in {place}, where `extract: json` (extract=True in Python) would read it"
@@ -135,8 +138,12 @@ def _candidates(text: str) -> list[Any]:
     """The value of each code fence, and the outermost objects and lists in the prose."""
     found = []
     for block in _FENCED.findall(text):
-        with suppress(ValueError):
+        try:
             found.append(jsondata.parse(block))
+        except ValueError:
+            # It may be the answer that was meant.
+            if _LIKE_JSON.search(block):
+                return []
     prose, end = _FENCED.sub("", text), 0
     while opening := _OPENING.search(prose, end):
         try:
