@@ -1,6 +1,6 @@
 import pytest
 
-from trialrun import Case, Transcript, scorers
+from trialrun import Case, ConfigError, Transcript, scorers
 
 
 @pytest.mark.parametrize(
@@ -26,3 +26,16 @@ def test_a_format(name, fits, breaks):
     check = scorers.json_schema({"properties": {"format": {"format": name}}})
     said = [Transcript("x", structured={"format": value}) for value in fits + breaks]
     assert [check(one, Case()).value for one in said] == [1] * len(fits) + [0] * len(breaks)
+
+
+@pytest.mark.parametrize("name", ["datetime", "date_time", "emial", "UUID"])
+def test_a_near_miss_of_a_format_is_refused(name):
+    with pytest.raises(ConfigError, match="Did you mean"):
+        scorers.json_schema({"items": {"type": "string", "format": name}})
+
+
+def test_any_other_unknown_format_loads_and_is_named():
+    own = ["ulid", "uuid4", "uint32", "bytes", "order-id"]
+    with pytest.warns(UserWarning, match="is unknown") as told:
+        scorers.json_schema({"anyOf": [{"format": name} for name in [*own, "float", "password"]]})
+    assert [str(one.message).split("'")[2] for one in told] == own

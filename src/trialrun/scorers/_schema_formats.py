@@ -6,6 +6,8 @@ from datetime import date
 from typing import Any
 from urllib.parse import urlsplit
 
+from trialrun.core.values.text import fold_name, one_edit_apart
+
 _TIME = re.compile(
     r"(?:(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d|23:59:60)(?:\.\d+)?"
     r"(?:[Zz]|[+-](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?",
@@ -40,6 +42,23 @@ TEXT_FORMATS: dict[str, Callable[[str], bool]] = {
     "iso-time": lambda text: _TIME.fullmatch(text) is not None,
     "iso-date-time": _is_date_time,
 }
+# The last four are OpenAPI's, which say how a value is stored or shown, and constrain nothing.
+KNOWN_FORMATS = (
+    *("date", "time", "date-time", "duration", "email", "idn-email", "hostname", "idn-hostname"),
+    *("ipv4", "ipv6", "uri", "uri-reference", "iri", "iri-reference", "uri-template", "uuid"),
+    *("json-pointer", "relative-json-pointer", "regex", *TEXT_FORMATS, *_WHOLE),
+    *("float", "double", "binary", "password"),
+)
+
+
+def meant_format(name: str) -> str | None:
+    """Short names and those with digits are too alike to tell: `ulid` and `uint32` are no slips."""
+    given = fold_name(name)
+    for known in KNOWN_FORMATS[:-4]:
+        is_telling = min(len(given), len(known)) > 4 and given.isalpha()
+        if given == fold_name(known) or (is_telling and one_edit_apart(given, fold_name(known))):
+            return known
+    return None
 
 
 def with_integer_bounds(schema: dict[str, Any]) -> dict[str, Any]:

@@ -6,11 +6,16 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
 
-from trialrun.core.errors import ConfigError, MissingEvidence
+from trialrun.core.errors import ConfigError, MissingEvidence, warn_of_setting
 from trialrun.core.values import jsondata
 from trialrun.core.values.text import nearest, shorten, without_secrets
 from trialrun.scorers._base import freeze
-from trialrun.scorers._schema_formats import TEXT_FORMATS, with_integer_bounds
+from trialrun.scorers._schema_formats import (
+    KNOWN_FORMATS,
+    TEXT_FORMATS,
+    meant_format,
+    with_integer_bounds,
+)
 
 # The validator takes only UTF-8. Private-use stand-ins keep lengths, and keep keys distinct.
 _SURROGATE_STAND_INS = {code: code + 0x100000 for code in range(0xD800, 0xE000)}
@@ -83,6 +88,14 @@ def _slips(schema: Any, place: str = "") -> Iterator[str]:
         elif key in _HOLD_SCHEMAS:
             for inner in value if isinstance(value, list) else [value]:
                 yield from _slips(inner, f"{place}{key}.")
+        elif key == "format" and isinstance(value, str) and value not in KNOWN_FORMATS:
+            if meant := meant_format(value):
+                yield f"the format '{value}', which is unknown and ignored. Did you mean '{meant}'?"
+            else:
+                warn_of_setting(
+                    f"the schema's format '{value}' is unknown, so any value fits it. "
+                    "To check the value, add a 'pattern'."
+                )
         elif key not in _CONSTRAINTS | _ANNOTATIONS and not key.startswith("x-"):
             if meant := nearest(key, _CONSTRAINTS, 0.75):
                 yield f"'{place}{key}', which is no keyword and is ignored. Did you mean '{meant}'?"
