@@ -108,6 +108,12 @@ def test_references_rank_by_heading_and_then_by_id():
     assert incoming_references(documents(texts)) == {"T": ["d", "b", "c", "a"], "a": ["c"]}
 
 
+def test_an_absent_id_costs_a_list_only_its_own_link():
+    texts = {"ADR-002": "x", "a": "## Supersedes\n- ADR-9, ADR-002"}
+    texts |= {"b": "## Supersedes\n- Unlike, ADR-002"}
+    assert incoming_references(documents(texts)) == {"ADR-002": ["a"]}
+
+
 def test_the_document_that_a_query_names_is_first_unless_it_is_of_another_type():
     texts = {"adr-7-keys": "---\ntype: decision\n---\n" + "Long. " * 90}
     texts |= {"adr-70": "---\ntype: note\n---\n# ADR-7\nADR-7, ADR-7", "x": "y", "z": "y"}

@@ -31,6 +31,7 @@ _UNSPACED = regex.compile(
 # Ends a run of them, so that a word is not found across punctuation. No query can hold it.
 _END_OF_RUN = "\ue000"
 _LINK = re.compile(r"\[([^\[\]]*)\]\(<?([^()#>\s]*)")
+_LIKE_AN_ID = re.compile(r"(?=.*[\d_-])[\w./-]+")
 _DECORATION = "`*_[]()<>\"'.,:; "
 
 
@@ -123,7 +124,9 @@ def _targets(
     """A line lists names between commas, or starts with one name or with a link to a document."""
     if whole := aliases.resolve(line):
         return [whole]
-    if all(map(aliases.owners, listed := [part.strip(_DECORATION) for part in line.split(",")])):
+    listed = [part.strip(_DECORATION) for part in line.split(",")]
+    # An id that is not in the corpus does not make a sentence of the list.
+    if all(not name or aliases.owners(name) or _LIKE_AN_ID.fullmatch(name) for name in listed):
         return [*filter(None, map(aliases.resolve, listed))]
     if link := _LINK.match(line):
         path = posixpath.normpath(posixpath.join(posixpath.dirname(source.path), unquote(link[2])))
