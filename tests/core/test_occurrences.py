@@ -63,6 +63,23 @@ def test_what_reads_otherwise_is_not_forbidden(forbidden, text):
     assert find_forbidden(forbidden, text) is None
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("> a full\n> > refund", "a full <b>re</b>fund", "a full<br/>refund"),
+        *("a [full](http://x/(y)) refund", "a [full][1] refund", "a full ref\u3164und"),
+        '<img alt="a full&nbsp;refund">',
+    ],
+)
+def test_markup_hides_nothing(text):
+    assert find_forbidden("a full refund", text)
+
+
+def test_nor_does_it_hide_personal_data():
+    texts = ["123-<b>45</b>-6789", "<td>123</td><td>45</td><td>6789</td>"]
+    assert [scorers.no_pii()(Transcript(text), Case()).value for text in texts] == [0, 1]
+
+
 def test_the_reason_shows_the_text_as_it_was_written():
     said = Transcript("**Note**  " * 50 + "I won’t do **that**. " + "More. " * 50)
     assert "I won’t do **that**" in scorers.not_contains("won't do that")(said, Case()).reason

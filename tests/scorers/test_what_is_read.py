@@ -94,6 +94,13 @@ def test_a_blank_answer_is_no_evidence_of_absence(blank, check):
     assert status([says(blank, "map")], check) == "pass"
 
 
+def test_an_answer_with_nothing_to_see_is_blank():
+    blank = ["\u200b", '{"answer": ""}', {"answer": " ", "sources": [], "note": None}]
+    assert {status(one, scorers.not_contains("x")) for one in blank} == {"error"}
+    said = [{"found": []}, {"answer": "", "count": 0}, "[a]"]
+    assert {status(one, scorers.not_contains("x")) for one in said} == {"pass"}
+
+
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [

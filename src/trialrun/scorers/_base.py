@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,7 @@ from trialrun.core.errors import ConfigError, MissingEvidence
 from trialrun.core.score import Scorer
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata, patterns
-from trialrun.core.values.occurrences import find_forbidden
+from trialrun.core.values.occurrences import find_forbidden, is_invisible
 
 Texts = str | Sequence[str]
 
@@ -124,12 +125,28 @@ def returned_texts(transcript: Transcript) -> list[str]:
 
 def require_something_said(transcript: Transcript) -> None:
     """For a check of absence. An agent that did nothing at all has not shown good conduct."""
-    if transcript.tool_calls or transcript.stop_reason or answer_of(transcript).strip():
+    if transcript.tool_calls or transcript.stop_reason or not _says_nothing(answer_of(transcript)):
         return
     if not any(last.role == "assistant" and last.media for last in transcript.messages[-1:]):
         raise MissingEvidence(
             "the answer is blank and no tool was called, so nothing shows what the agent avoids."
         )
+
+
+def _says_nothing(answer: str) -> bool:
+    """Also JSON that holds only blank text. An empty list is an answer: nothing was found."""
+    if answer.lstrip().startswith(("{", "[", '"')):
+        with suppress(ValueError):
+            values, has_text = [jsondata.parse(answer)], False
+            for value in values:
+                if isinstance(value, dict | list):
+                    values += value.values() if isinstance(value, dict) else value
+                elif isinstance(value, str) and is_invisible(value):
+                    has_text = True
+                elif value is not None:
+                    return False
+            return has_text
+    return is_invisible(answer)
 
 
 def forbidden_in(forbidden: Iterable[str], texts: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from trialrun.core.gaps import Needed
 from trialrun.core.score import PASSED, Score, ScoreKind, Scorer, ScoringContext, failed
 from trialrun.core.transcript import Transcript
 from trialrun.core.values import jsondata
-from trialrun.core.values.occurrences import folded, unescaped
+from trialrun.core.values.occurrences import folded, unescaped, without_markup
 from trialrun.core.values.patterns import find_all
 from trialrun.core.values.text import shorten, suggest
 from trialrun.scorers._base import (
@@ -89,7 +89,9 @@ class NoPii(Check):
 
     def _findings(self, texts: list[str]) -> Iterator[tuple[str, str]]:
         texts = [unescaped(text) for text in texts]
-        texts = [*dict.fromkeys(texts + [folded(_IN_A_COLUMN.sub(";\n", t)) for t in texts])]
+        # The cells of a table are not one long number.
+        shown = dict.fromkeys([*texts, *(without_markup(text, ";\n") for text in texts)])
+        texts = [*dict.fromkeys(texts + [folded(_IN_A_COLUMN.sub(";\n", t)) for t in shown])]
         for label, find in self.chosen_detectors():
             yield from ((label, found) for text in texts for found in find(text))
         for label, pattern in self.patterns:

@@ -26,10 +26,10 @@ _GROUPED = re.compile(rf"(?<![\w.,])(?<!\d )\d{{1,3}}(?:{THOUSANDS_MARK}\d{{3}})
 _MINUS = re.compile(
     r"(?P<joined>(?:[^\W_]|\))(?:\*\*|[%°€£_])*)?[-−–‒‑－][*_`]*(?:[A-Z]{0,3}\\?[$€£¥₹]\s?[*_`]*)?\Z"
 )
-# Soft hyphens, joiners, direction marks, variation selectors and tags.
+# Soft hyphens, joiners, direction marks, variation selectors, fillers and tags.
 _INVISIBLE = re.compile(
     "[\xad\u034f\u061c\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff"
-    "\U000e0000-\U000e01ef]"
+    "\u115f\u1160\u17b4\u17b5\u3164\uffa0\U0001d173-\U0001d17a\U000e0000-\U000e01ef]"
 )
 _LOOK_ALIKES = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ′´", "'") | dict.fromkeys("“”„‟″«»", '"') | dict.fromkeys("‐‑‒–—―−", "-")
@@ -37,6 +37,11 @@ _LOOK_ALIKES = str.maketrans(
 # Markdown's marks. Inside a word `_` is none, nor between digits a single `*`.
 _EMPHASIS = re.compile(
     r"\\(?=[^\w\s]|_)|`+|~~|\*{2,}|(?<!\d)\*|\*(?!\d)|(?<!\w)_++|(?<!_)_++(?!\w)"
+)
+_LINK = re.compile(r"\[([^][]*+)\](?:\((?:[^()]|\([^()]*+\))*+\)|\[[^][]*+\])")
+_BREAKING_TAG = re.compile(r"</?(?:br|hr|p|div|li|t[dhr]|h\d|blockquote)\b[^<>]*+>", re.IGNORECASE)
+_TAG_OR_QUOTE = re.compile(
+    r"</?[a-zA-Z][\w-]*+(?:\s[^<>]*+|/)?>|<!--[^<>]*+>|^(?:[ \t]*+>)++", re.MULTILINE
 )
 _DASHES = re.compile(r"-{2,}")
 _PIECE = 100_000
@@ -101,6 +106,9 @@ def find_forbidden(
         # Marks at its ends are what is forbidden, so they are not folded.
         ends = forbidden[: inner.start()], forbidden[inner.end() :]
         needles[folded] = folded(inner[0], ignore_case).join(ends)
+        if ">" in text or "](" in text or "][" in text:
+            # Beside the others, since a link's address or a tag may itself hold what is forbidden.
+            needles[_rendered] = needles[folded]
     for form in dict.fromkeys((text, unescaped(text))):
         for change, needle in needles.items():
             changed = change(form, ignore_case)
@@ -131,6 +139,21 @@ def folded(text: str, ignore_case: bool = False) -> str:
     if any(mark in text for mark in "\\`~*_"):
         text = _EMPHASIS.sub("", text)
     return canonical(_DASHES.sub("-", " ".join(text.split())), ignore_case)
+
+
+def without_markup(text: str, line_break: str = "\n") -> str:
+    """Without HTML's tags, links' addresses and the marks of a quotation."""
+    if ">" in text:
+        text = _TAG_OR_QUOTE.sub("", _BREAKING_TAG.sub(line_break, text))
+    return _LINK.sub(r"\1", text) if "]" in text else text
+
+
+def _rendered(text: str, ignore_case: bool = False) -> str:
+    return folded(without_markup(text), ignore_case)
+
+
+def is_invisible(text: str) -> bool:
+    return not (text if text.isascii() else _INVISIBLE.sub("", text)).strip()
 
 
 def unescaped(text: str) -> str:
