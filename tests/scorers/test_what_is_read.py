@@ -48,6 +48,13 @@ def test_presence_reads_only_the_answer_and_absence_all_of_it(returned):
 def test_a_field_of_the_input_that_comes_back_is_no_answer():
     assert status({"from": "Oslo", "to": "Rome"}, OSLO, {"from": "Oslo"}) == "fail"
     assert status({"from": "Oslo", "to": "Oslo"}, OSLO, {"from": "Oslo"}) == "pass"
+    assert status({"question": "Is it Oslo?", "answer": "no"}, OSLO, "Is it Oslo?\n") == "fail"
+    assert status({"question": " Is it Oslo?", "answer": "no"}, OSLO, "Is it Oslo?") == "fail"
+
+
+def test_a_results_only_field_is_its_answer():
+    assert status({"corrected": "Oslo is big."}, OSLO, "Oslo is big.") == "pass"
+    assert status({"history": ["Oslo?", "No."]}, OSLO, "Oslo?") == "fail"
 
 
 SEARCHED = [

@@ -43,7 +43,7 @@ def without_reasoning(text: str) -> str:
 
 
 def _without_input(result: Any, messages: list[Message]) -> Any:
-    sent: list[Any] = [message.content for message in messages if message.role == "user"]
+    sent: list[Any] = [message.content.strip() for message in messages if message.role == "user"]
     fields: dict[str, Any] = {}
     for text in list(sent):
         with suppress(ValueError):
@@ -51,15 +51,22 @@ def _without_input(result: Any, messages: list[Message]) -> Any:
                 sent.append(value)
                 fields |= value if isinstance(value, dict) else {}
 
+    fields = {key: _trimmed(item) for key, item in fields.items()}
+
+    def repeats(item: Any, key: str | None = None) -> bool:
+        return (item := _trimmed(item)) in sent or (key in fields and fields[key] == item)
+
     def strip(value: Any) -> Any:
         if isinstance(value, dict):
-            return {
-                key: strip(item)
-                for key, item in value.items()
-                if item not in sent and (key not in fields or fields[key] != item)
-            }
+            # The result's only field is its answer, even where that is the input unchanged.
+            is_alone = value is result and len(value) == 1
+            return {k: strip(item) for k, item in value.items() if is_alone or not repeats(item, k)}
         if isinstance(value, list):
-            return [strip(item) for item in value if item not in sent]
+            return [strip(item) for item in value if not repeats(item)]
         return without_reasoning(value) if isinstance(value, str) else value
 
     return strip(result)
+
+
+def _trimmed(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
