@@ -1,7 +1,9 @@
 """`{{name}}` templates. One pass: a value is never expanded again, and it stays text."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from trialrun.core.values import jsondata, paths
@@ -9,6 +11,8 @@ from trialrun.core.values.text import suggest
 
 # Only a name between the braces makes a placeholder, so `{{"a": 1}}` is plain text.
 PLACEHOLDER = re.compile(r"\{\{\s*(\w(?:[\w. -]*[\w.-])?)\s*(?:\|\s*(\w+)\s*)?\}\}")
+# The characters that values may add by being filled in more than once.
+MAX_REPEATED = 50_000_000
 
 
 class TemplateError(ValueError):
@@ -64,13 +68,30 @@ class Scope:
 
     def problems(self, template: Any) -> list[str]:
         """Why the strings in a JSON value cannot be filled. Empty if they can."""
+        if not (placeholders := list(_placeholders(template))):
+            return []
+        if len(placeholders) > 1 and (excess := self.excess(template)):
+            return [excess]
         found = []
-        for placeholder in _placeholders(template):
+        for placeholder in placeholders:
             try:
                 self.filled(placeholder)
             except TemplateError as error:
                 found.append(str(error))
         return found
+
+    def excess(self, template: Any) -> str | None:
+        """Why the filled strings would be too long to hold, found without filling them."""
+        names, added = [found[1] for found in _placeholders(template)], 0
+        for name, times in Counter(names).items() if len(set(names)) < len(names) else ():
+            with suppress(TemplateError):
+                added += (times - 1) * len(jsondata.as_text(self.value_of(name)))
+            if added > MAX_REPEATED:
+                return (
+                    f"{{{{{name}}}}} is filled in {times:,} times, and repeats add over "
+                    f"{MAX_REPEATED:,} characters. Use it fewer times, or shorten its value."
+                )
+        return None
 
     def filled(self, found: re.Match[str]) -> Any:
         """The value for one match of `PLACEHOLDER`."""

@@ -224,6 +224,11 @@ class CaseBuilder:
 
 
 def _filled(template: Mapping[str, Any], scope: Scope, at: Place) -> Any:
+    if excess := scope.excess(template):
+        at.report(f"{at.path}: {excess}")
+        refused = LocatedMap(at.line)
+        refused.sound = False
+        return refused
     # The template is the suite's own, even when the case is a dataset's.
     filling = Reading(EXPECT, at.reading.file, at.reading.problems, templates=True, scope=scope)
     return EXPECT.read(template, Place(filling, at.path, at.line))
