@@ -15,6 +15,7 @@ from trialrun.suite.facade import Suite
 from trialrun.suite.file.cases import CaseBuilder, roots_of
 
 PROMPT_PARTS = ("system", "user", "assistant")
+_UNLESS_READ = ", unless the agent reads it from trial.case"
 
 
 def warn_of_idle_keys(
@@ -96,6 +97,10 @@ def _agents_facing(suite: Suite, case: Case) -> list[Agent]:
     return [agent for name, agent in suite.agents.items() if not case.models or name in case.models]
 
 
+def _unless_read(agents: list[Agent]) -> str:
+    return _UNLESS_READ if any(agent.runs_in_process for agent in agents) else ""
+
+
 def _warn_of_idle_prompts(suite: Suite, cases: list[Case], builder: CaseBuilder, at: Place) -> None:
     """A prompt that cases share is idle only in the parts that none of them sends."""
     sent: dict[Prompt, tuple[Case | Place, set[str]]] = {}
@@ -109,14 +114,17 @@ def _warn_of_idle_prompts(suite: Suite, cases: list[Case], builder: CaseBuilder,
             parts.update(*map(_prompt_parts_sent, agents))
         if "user" in parts and _replaces_input(prompt, case, agents):
             builder.warn_once(
-                "input is never sent: the prompt's user takes its place. Put {{input}} in it.", case
+                f"input is never sent{_unless_read(agents)}: the prompt's user takes its place. "
+                "Put {{input}} in it.",
+                case,
             )
     for prompt, (place, parts) in sent.items():
+        agents = _agents_facing(suite, place if isinstance(place, Case) else Case())
         for part in PROMPT_PARTS:
             if getattr(prompt, part) and part not in parts:
                 builder.warn_once(
-                    f"the prompt's {part} is never sent to this agent. Put it in the agent's own "
-                    "code or request, or remove it.",
+                    f"the prompt's {part} is never sent to this agent{_unless_read(agents)}. "
+                    "Put it in the agent's own code or request, or remove it.",
                     place,
                 )
 
@@ -157,7 +165,8 @@ def _warn_of_idle_model_keys(
 
     for case in filter(has_own_loop, builder.with_max_turns):
         builder.warn_once(
-            "maxTurns has no effect on an agent, which runs its own loop. "
+            "maxTurns has no effect on an agent, which runs its own loop"
+            f"{_unless_read(_agents_facing(suite, case))}. "
             "To limit its tool calls, use expect.trajectory.maxCalls.",
             case,
         )
@@ -173,7 +182,7 @@ def _warn_of_idle_model_keys(
             if any(tool.description or tool.parameters for tool in holder.tools):
                 builder.warn_once(
                     "a tool's description and parameters have no effect on an agent, which tells "
-                    "its model of its own tools. Remove them.",
+                    f"its model of its own tools{_UNLESS_READ}. Remove them.",
                     holder if isinstance(holder, Case) else at,
                 )
 

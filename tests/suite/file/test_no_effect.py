@@ -10,6 +10,7 @@ from trialrun import ConfigError, load_suite
 
 ECHO = {"python": "agent.py:run"}
 SAYS_HI = {"output": {"contains": "hi"}}
+UNLESS_READ = "unless the agent reads it from trial.case"
 
 
 def run(data=None, name="d.csv", **keys):
@@ -43,6 +44,9 @@ def test_a_column_that_would_be_dropped_is_refused(name, data, cause):
         ({"data": "input,expect.guardrails.keywords.deny\na,x; y"}, "one phrase"),
         ({"data": 'input,expect.output.notContains\na,"1,400"'}, None),
         ({"expect": {"state": {"a": {"$ne": 5}}}}, 's.yaml:1: {"$ne": 5} is no condition'),
+        ({"prompt": {"system": "Be brief."}}, UNLESS_READ),
+        ({"prompt": {"user": "Hello."}}, UNLESS_READ),
+        ({"tests": [{"input": "a", "maxTurns": 2}]}, UNLESS_READ),
         ({"models": [{"model": "gpt-4o"}]}, "nothing uses gpt-4o"),
         ({"models": [{"model": "own", "price": {"input": 1, "output": 1}}]}, None),
         ({"expect": {"output": {"regex": "hi", "wholeWords": True}}}, "wholeWords has no effect"),
