@@ -46,6 +46,12 @@ def test_braces_count_as_written_and_as_filled_in(expect, forbids):
     assert [is_found(text) for text in texts] == [True, False, False]
 
 
+def test_each_text_may_have_either_spelling():
+    expect, values = {"output": {"contains": ["{{name}}", "{{x}}"]}}, {"name": "Bob", "x": "Hi"}
+    answers = ("Hi {{name}}", "{{x}} Bob", "Hi {{x}}")
+    assert [trial(one, expect, vars=values).status for one in answers] == ["pass", "pass", "fail"]
+
+
 def test_elsewhere_braces_need_a_value_and_patterns_keep_their_case():
     with pytest.raises(ConfigError, match="has no value"):
         trial("a", {"output": {"notContains": BRACES}}, "trialrun")

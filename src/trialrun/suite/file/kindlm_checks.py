@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trialrun.core.score import Scorer
 from trialrun.core.values.templates import Scope, TemplateError
-from trialrun.scorers._text import Keywords
+from trialrun.scorers._text import Contains, Keywords
 from trialrun.scorers._tools import ToolCalled
 
 # Where a text is looked for, or forbidden. In a pattern or a schema, it could be either.
@@ -33,6 +33,18 @@ class LiteralScope(Scope):
             return found[0] if self._keeps_all else super().filled(found)
         except TemplateError:
             return found[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _EitherSpelling(Contains):
+    """Each of `texts` may also be there as its counterpart in `filled`."""
+
+    filled: tuple[str, ...]
+
+    def _absent(self, texts: Sequence[str], answer: str, ignore_case: bool) -> list[str]:
+        absent = super()._absent
+        pairs = (pair for pair in zip(self.texts, self.filled, strict=True) if pair[0] in texts)
+        return [pair[0] for pair in pairs if len(absent(pair, answer, ignore_case)) == 2]
 
 
 def with_both_spellings(
@@ -60,6 +72,8 @@ def _joined(check: Scorer, twin: Scorer) -> Scorer:
         return replace(check, deny=tuple(dict.fromkeys(deny)), allow=tuple(dict.fromkeys(allow)))
     if isinstance(check, ToolCalled) and check.times:
         return check
+    if isinstance(check, Contains) and check.needs_all and len(check.texts) > 1:
+        twin = _EitherSpelling(**vars(twin), filled=check.texts)
     return replace(check, unfilled=twin)
 
 
