@@ -71,6 +71,8 @@ def test_each_save_runs_the_code_that_is_on_disk(watching):
     write("draft", "input\na\nb\n").replace("data/new.csv")
     shown = next_run()
     assert ("all 2 trials" in shown, "in 6 runs" in shown) == (True, True)
+    write("draft", json.dumps(SUITE | {"suite": "second"})).replace("b.trialrun.yaml")
+    assert "second" in next_run()
     write("notes.md", "No part of the suite.")
     assert "Passed" not in next_run(wait=2)
     children = process.children()

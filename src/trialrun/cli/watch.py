@@ -19,6 +19,7 @@ from trialrun.core.values.text import count
 from trialrun.engine.planning.definition import Options
 from trialrun.inputs.usercode.code_files import CODE_SUFFIXES, files_below
 from trialrun.reports.screen import Screen
+from trialrun.suite.discovery import suite_files_below
 from trialrun.system import streams
 
 STILL_S = 0.3
@@ -69,9 +70,9 @@ def watch(job: Job) -> int:
                 began = time.time_ns()
                 result = _run(process, job, Path(scratch, str(len(costs))))
                 process = _start()
-                files |= result.files
+                files |= {*result.files, *_suites_below(named & folders)}
                 costs.append(result.spent_usd)
-                look = partial(_stamps, files, () if result.is_whole else folders)
+                look = partial(_stamps, files, named & folders, () if result.is_whole else folders)
                 seen, now = look(), time.time_ns()
                 changed = {file for file in files if began <= seen.get(file, 0) <= now}
                 # The agent itself may write one, and must not set off runs without end.
@@ -112,10 +113,17 @@ def _total(costs: Sequence[float | None]) -> str:
     return f"at least {known}" if None in costs else known
 
 
-def _stamps(files: Iterable[str], folders: Iterable[str]) -> dict[str, int]:
-    """When each of these files, and each possible input below these folders, last changed."""
+def _suites_below(folders: Iterable[str]) -> list[str]:
+    return [file for folder in folders for file in suite_files_below(folder)]
+
+
+def _stamps(
+    files: Iterable[str], searched: Iterable[str], folders: Iterable[str]
+) -> dict[str, int]:
+    """When each file, each suite in `searched` and each possible input in `folders` changed."""
     stamps = {}
-    for path in [*files, *(file for folder in folders for file in files_below(folder, _ANY_INPUT))]:
+    inputs = (file for folder in folders for file in files_below(folder, _ANY_INPUT))
+    for path in [*files, *_suites_below(searched), *inputs]:
         with suppress(OSError):
             status = os.stat(path)
             stamps[path] = max(status.st_mtime_ns, status.st_ctime_ns)

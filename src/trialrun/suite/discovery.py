@@ -61,6 +61,10 @@ def find_suites(
     return list(suites.values())
 
 
+def suite_files_below(folder: str) -> Iterator[str]:
+    return _search(folder, (), [])
+
+
 def _search(top: str, also: Sequence[str], problems: list[Problem]) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         message = f"this folder cannot be searched: {error.strerror}. Name the suites instead."
