@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trialrun.core.case import Case, Prompt, SimulatedTool, ToolResponse, Turn, scope_of
-from trialrun.core.errors import Problem
 from trialrun.core.model import Model
 from trialrun.core.score import Scorer
 from trialrun.core.script import Script
@@ -78,7 +77,6 @@ class CaseBuilder:
         # The cases that spell out these two, which a `Case` cannot tell from its defaults.
         self.with_max_turns: list[Case] = []
         self.with_empty_tools: list[Case] = []
-        self._told: set[str] = set()
 
     def use_suite_expect(self, expect: LocatedMap | None, at: Place) -> None:
         """Build the suite's `expect` now, or keep it for each case. `None` is one that is wrong."""
@@ -119,10 +117,8 @@ class CaseBuilder:
 
     def warn_once(self, message: str, at: Case | Place) -> None:
         """For what many cases may share. It is told at the first of them."""
-        if message not in self._told:
-            self._told.add(message)
-            file = at.file if isinstance(at, Case) else at.reading.file
-            self.source.note(Problem(message, file, at.line))
+        place = Place(Reading(EXPECT, at.file, []), "", at.line) if isinstance(at, Case) else at
+        self.source.warn_once(message, place)
 
     def _suite_checks(self, case: Case, at: Place) -> tuple[Scorer, ...]:
         """The suite's `expect` for this case, where it is a template."""

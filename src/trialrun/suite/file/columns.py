@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from trialrun.core.values import paths
@@ -37,6 +38,13 @@ _OF_AGENTS = frozenset(
     ("model", "system", "user", "temperature", "maxTokens", "messages_json", "tools_json")
 ) | {"history", "trial_id", "turn"}
 _OTHERS_CHECKS = re.compile(r"assert(ion)?s?|__expected\d*|evaluators|graders", re.IGNORECASE)
+# Matched against a folded name. These may as well be data, so they draw only a warning.
+_LIKE_A_CHECK = re.compile(
+    r"(output|answer|response)?((must|should)(not|n'?t|never)?|(does|do|may|can)?(not|n'?t|never))"
+    r"(contain|include|have|call|say|mention|match|equal|use|return)\w*"
+    r"|(forbidden|banned|disallowed|denied)\w*|required(tool|word|keyword|phrase)\w*"
+    r"|checks?|scorers?|guardrails|deny(list)?|i?contains(any|all)?|(json|args)match"
+)
 _BARE = ("contains", "equals", "regex", "maxlength")
 # `output.contains` and `contains` alike are slips for `expect.output.contains`.
 _CHECK_PATHS = {
@@ -74,6 +82,15 @@ class VarReaders:
             )
         return self._verdicts[name]
 
+    def doubt(self, name: str) -> str | None:
+        """A warning for a field that becomes a var, if its name reads as a check."""
+        if not _reads_as_a_check(name) or name in self.names:
+            return None
+        return (
+            f"'{name}' reads like a check, but is only a var that no template uses. Put it under "
+            f"expect or, if it is data, say so in the dataset's columns: {{vars.{name}: {name}}}."
+        )
+
     def _meant_field(self, name: str) -> str | None:
         folded = fold_name(name)
         head, *rest = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name.strip(), maxsplit=1)
@@ -90,6 +107,11 @@ class VarReaders:
             return "input"
         meant = _FIELDS.get(folded) or (folded == "inputs" and "input")
         return meant if meant and meant != name and not self.python else None
+
+
+@lru_cache(maxsize=1024)
+def _reads_as_a_check(name: str) -> bool:
+    return _LIKE_A_CHECK.fullmatch(fold_name(name)) is not None
 
 
 def needed_vars(suite: Mapping[str, Any]) -> set[str]:

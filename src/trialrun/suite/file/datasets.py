@@ -220,6 +220,8 @@ class _Reader:
         elif complaint := self.readers.complaint(key):
             at.report(complaint)
         else:
+            if doubt := self.readers.doubt(key):
+                self.source.warn_once(doubt, at)
             return True
         return False
 
@@ -290,6 +292,8 @@ class _Reader:
                 column = None if outranked or column.path in filled else column
             elif column is None and (complaint := self.readers.complaint(name)):
                 at.report(complaint)
+            elif column is None and (doubt := self.readers.doubt(name)):
+                self.source.warn_once(doubt, at)
             if column is None:
                 column = Column(("vars", name), _keep)
                 if name in TEST.fields and name != "name" and name not in self.readers.names:

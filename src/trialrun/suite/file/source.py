@@ -120,15 +120,15 @@ class Source:
     def warn(self, message: str, at: Place) -> None:
         self.warnings.append(str(Problem(message, at.reading.file, at.line)))
 
+    def warn_once(self, message: str, at: Place) -> None:
+        """For a slip that many rows may share. It is told at the first of them."""
+        if message not in self._told:
+            self._told.add(message)
+            self.note(Problem(message, at.reading.file, at.line))
+
     def warnings_at(self, at: Place) -> AbstractContextManager[None]:
-        """What is built inside warns at this place, once for all the rows that share a slip."""
-
-        def tell(message: str) -> None:
-            if message not in self._told:
-                self._told.add(message)
-                self.note(Problem(message, at.reading.file, at.line))
-
-        return warnings_to(tell)
+        """What is built inside warns at this place."""
+        return warnings_to(lambda message: self.warn_once(message, at))
 
     def note(self, decision: Problem) -> None:
         """Warn, once, of what a reader decided for itself."""
