@@ -45,6 +45,7 @@ EVERY = [
     s.tool_called("recall", {"a": 1}, args_schema={"required": ["b"]}, response_contains="z"),
     *(s.tool_not_called("recall", {"a": 1}), s.trajectory(["a"], no_errors=True)),
     *(s.keywords(deny=["a"], allow=["b"]), s.latency_under(1), s.cost_under(1)),
+    s.first_token_under(1),
     *(s.tokens_under(1), s.memory_recalled("a"), s.memory_fresh("a"), s.memory_isolated("a")),
     *(s.contains_any("a"), s.json_match({"a": {"$gt": 1}}, extract=True), s.number(1)),
     *(

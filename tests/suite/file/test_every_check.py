@@ -33,6 +33,7 @@ CHECKS = {
     "custom": ([lambda transcript, case: transcript.output == "Paris"], *CITIES),
     "drift": ([], *CITIES),
     "exact_match": (["Paris"], *CITIES),
+    "first_token_under": ([5], *SPENDS),
     "grounded": ({"context": "A map"}, *CITIES),
     "json_equals": ([{"a": 1}], *NUMBERS),
     "json_match": ([{"a": 1}], *NUMBERS),
