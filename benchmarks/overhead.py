@@ -17,7 +17,7 @@ import sys
 import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -127,7 +127,7 @@ def ratio(what: str, one: Cost, other: Cost, limit: float, *, at_least: bool = F
 
 
 def throughput(top: Path, port: str) -> Iterator[Result]:
-    costs = in_turns(project(top, port, 10_000), 5)
+    costs = in_turns(project(top, port, 10_000), 3)
     ours, theirs = costs["trialrun"], costs["pydantic-evals"]
     yield ratio("10,000 cases: trialrun / bare loop", ours, costs["bare"], 1.6)
     yield ratio("10,000 cases: pydantic-evals / trialrun", theirs, ours, 6, at_least=True)
@@ -159,7 +159,7 @@ def scale(top: Path, port: str) -> Iterator[Result]:
     for name, cases in (("small", 10_000), ("large", 100_000)):
         folder, arguments = project(top, port, cases, size=2048)["trialrun"]
         commands[name] = Command(folder, [*arguments, "--json", "out.json", "--junit", "out.xml"])
-    costs = in_turns(commands, 3)
+    costs = in_turns(commands, 1)
     yield ratio("100,000 / 10,000 cases of 2 KB", costs["large"], costs["small"], 11)
     yield Result("100,000 cases of 2 KB: peak memory", " | ", costs["large"].megabytes, 250, " MB")
     (run,) = (commands["large"].folder / ".trialrun" / "runs").glob("*.sqlite")
@@ -168,6 +168,18 @@ def scale(top: Path, port: str) -> Iterator[Result]:
 
 
 SECTIONS = {"throughput": throughput, "latency": latency, "start-up": start_up, "scale": scale}
+
+
+def print_results(results: Iterable[Result]) -> bool:
+    """As a table, each row when it is known. Returns whether a target was missed."""
+    print("\n| | Measured | CPU time | Result | Target |\n|---|---|---|---|---|")
+    missed = False
+    for result in results:
+        target = f"at {'least' if result.at_least else 'most'} {result.limit:g}{result.unit}"
+        figure = f"{result.figure:.3g}{result.unit}{'' if result.holds else ' (missed)'}"
+        print(f"| {result.what} | {result.measured} | {figure} | {target} |", flush=True)
+        missed |= not result.holds
+    return missed
 
 
 def main() -> None:
@@ -179,8 +191,6 @@ def main() -> None:
     packages = ["trialrun", "aiohttp", *(["pydantic-evals", "openai"] * ("throughput" in chosen))]
     print(f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}")
     print(", ".join(f"{package} {version(package)}" for package in packages))
-    print("\n| | Time | CPU time | Result | Target |\n|---|---|---|---|---|")
-    missed = False
     serve = [sys.executable, str(PARTS / "echo_server.py")]
     with (
         tempfile.TemporaryDirectory() as top,
@@ -189,13 +199,7 @@ def main() -> None:
         try:
             assert server.stdout is not None
             port = server.stdout.readline().decode().strip()
-            for result in (r for name in chosen for r in SECTIONS[name](Path(top), port)):
-                target = (
-                    f"at {'least' if result.at_least else 'most'} {result.limit:g}{result.unit}"
-                )
-                figure = f"{result.figure:.3g}{result.unit}{'' if result.holds else ' (missed)'}"
-                print(f"| {result.what} | {result.measured} | {figure} | {target} |", flush=True)
-                missed |= not result.holds
+            missed = print_results(r for name in chosen for r in SECTIONS[name](Path(top), port))
         finally:
             server.terminate()
     sys.exit(missed)

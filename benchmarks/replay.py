@@ -1,21 +1,24 @@
-"""Times the replay of 1,000 recorded three-step trials of a model suite, as a whole process.
+"""What recording and replay cost. Each figure is of whole processes, timed in turns.
 
-Run it with `python benchmarks/replay.py`. The trials are recorded first, from a stand-in model.
+Run it with `python benchmarks/replay.py [SECTION...]` after `pip install openai`. The trials are
+recorded first, from a stand-in model. It exits 1 if a target is missed.
 """
 
 import json
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
+
+from overhead import TRIALRUN, Command, Result, in_turns, print_results, ratio, run_once
+from replay_parts.agent import reply_to
 
 from trialrun import HttpRequest, HttpResponse, load_suite
 
-TRIALS = 1000
-SUITE = """
+PARTS = Path(__file__).resolve().parent / "replay_parts"
+OWN_LOOP = """
 trialrun: 1
-suite: replay
 providers: {openai: {baseUrl: "http://127.0.0.1:1"}}
 models: [{model: gpt-4o-mini}]
 prompt: {system: You handle refunds for a shop. Look an order up before you refund it.}
@@ -25,41 +28,81 @@ tools:
 dataset: cases.jsonl
 expect: {trajectory: {tools: [lookup, refund]}, output: {contains: [Refunded]}}
 """
+ON_THE_SDK = """
+trialrun: 1
+agent: {python: "agent.py:run"}
+dataset: cases.jsonl
+expect: {output: {contains: [Refunded]}}
+"""
 
 
-async def stand_in_model(request: HttpRequest) -> HttpResponse:
-    step = sum(message["role"] == "tool" for message in request.json()["messages"])
-    message = {"role": "assistant", "content": "Refunded."}
-    if step < 2:
-        function = {"name": ("lookup", "refund")[step], "arguments": '{"order": "7"}'}
-        call = {"id": f"call_{step}", "type": "function", "function": function}
-        message = {"role": "assistant", "content": None, "tool_calls": [call]}
-    choice = {"message": message, "finish_reason": "tool_calls" if step < 2 else "stop"}
-    body = {"choices": [choice], "usage": {"prompt_tokens": 90, "completion_tokens": 12}}
-    return HttpResponse(200, {}, json.dumps(body).encode())
+def project(top: Path, name: str, suite: str, cases: int, steps: int = 3, size: int = 0) -> Path:
+    """In each case the model takes `steps` steps, and each tool's result has `size` bytes."""
+    (folder := top / name).mkdir()
+    (folder / "trialrun.yaml").write_text(suite)
+    shutil.copy(PARTS / "agent.py", folder)
+    rows = (json.dumps({"input": f"Refund order {n} {steps} {size}"}) for n in range(cases))
+    (folder / "cases.jsonl").write_text("\n".join(rows))
+    return folder
 
 
-def best_of_five(arguments: list[str], folder: str) -> float:
-    times = []
-    for _ in range(5):
-        started = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
-        times.append(time.perf_counter() - started)
-    return min(times)
+def test(folder: Path, *options: str) -> Command:
+    return Command(folder, [TRIALRUN, "test", *options])
 
 
-def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "trialrun.yaml").write_text(SUITE)
-        rows = (json.dumps({"input": f"Refund order {number}"}) for number in range(TRIALS))
-        Path(folder, "cases.jsonl").write_text("\n".join(rows))
-        suite = load_suite(Path(folder, "trialrun.yaml"))
-        assert suite.run(mode="record", http=stand_in_model, store=None).passed
-        replay = best_of_five(["-m", "trialrun", "test", "--replay"], folder)
-        start_up = best_of_five(["-c", "import asyncio"], folder)
-    print(f"{TRIALS:,} trials replayed in {replay:.2f} s")
-    print(f"{replay / start_up:.0f} times `python -c 'import asyncio'` ({start_up:.3f} s)")
+def own_loop(top: Path) -> Iterator[Result]:
+    async def model(request: HttpRequest) -> HttpResponse:
+        return HttpResponse(200, {}, json.dumps(reply_to(request.json())).encode())
 
+    new = project(top, "new", OWN_LOOP, 1000)
+    assert load_suite(new / "trialrun.yaml").run(mode="record", http=model, store=None).passed
+    old = shutil.copytree(new, top / "old")
+    run_once(Command(old, [sys.executable, str(PARTS / "as_format_1.py")]))
+    costs = in_turns({"new": test(new), "old": test(old)}, 7)
+    yield ratio("Replay of 1,000 three-step trials: format 2 / format 1", *costs.values(), 1)
+
+
+def sdk(top: Path) -> Iterator[Result]:
+    folder = project(top, "sdk", ON_THE_SDK, 1000)
+    run_once(test(folder, "--record"))
+    alone = Command(folder, [sys.executable, "agent.py"])
+    costs = in_turns({"replay": test(folder), "stub": test(folder, "--live"), "alone": alone}, 5)
+    what = "1,000 trials on the openai SDK: replay / "
+    yield ratio(what + "a run on a stub transport", costs["replay"], costs["stub"], 1.3)
+    yield ratio(what + "the agent alone on that stub", costs["replay"], costs["alone"], 1.3)
+
+
+def growth(top: Path) -> Iterator[Result]:
+    sizes = []
+    for steps in (20, 200):
+        folder = project(top, f"steps-{steps}", ON_THE_SDK, 1, steps, 5000)
+        cost = run_once(test(folder, "--record"))
+        sizes.append(sum(f.stat().st_size for f in folder.glob("*.cassettes/**/*.json")) / 1e6)
+    measured = f"{sizes[1]:.3g} MB / {sizes[0]:.3g} MB | "
+    yield Result("Cassettes of 200 calls / of 20", measured, sizes[1] / sizes[0], 12)
+    yield Result("Recording those 200 calls: peak memory", " | ", cost.megabytes, 250, " MB")
+
+    folder = project(top, "repeats", ON_THE_SDK, 5, 10, 20_000)
+    costs = in_turns(
+        {n: test(folder, "--rerecord", "--prune", "--repeat", n) for n in ("20", "2")}, 1
+    )
+    many, few = (cost.cpu_seconds for cost in costs.values())
+    yield Result("Recording 20 repeats / 2", f" | {many:.3g} s / {few:.3g} s", many / few, 12)
+
+    peaks = []
+    for cases in (100, 1000):
+        folder = project(top, f"cases-{cases}", ON_THE_SDK, cases, 2, 200_000)
+        run_once(test(folder, "--record"))
+        peaks.append(run_once(test(folder)).megabytes)
+    measured = f"{peaks[1]:.0f} MB / {peaks[0]:.0f} MB | "
+    yield Result(
+        "Peak memory of a replay: 200 MB of cassettes / 20 MB", measured, peaks[1] / peaks[0], 1.25
+    )
+
+
+SECTIONS = {"own-loop": own_loop, "sdk": sdk, "growth": growth}
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as top:
+        chosen = [SECTIONS[name] for name in sys.argv[1:] or SECTIONS]
+        sys.exit(print_results(result for section in chosen for result in section(Path(top))))

@@ -54,6 +54,14 @@ def test_the_run_compares_with_the_baseline(project):
     assert json.loads(compared.stdout)["comparisons"][0]["comparison"]["paired"] == 3
 
 
+def test_cassettes_of_format_2_replay_each_channel(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("cassettes-2"), tmp_path / "project")
+    tested = trialrun("test", "--json", "-", cwd=folder)
+    assert tested.returncode == 0, tested.stderr
+    (suite,) = json.loads(tested.stdout)["suites"]
+    assert (suite["summary"]["evidence"], suite["comparisons"][0]["paired"]) == ({"replayed": 4}, 2)
+
+
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("parts-*")), ids=lambda path: path.name)
 def parts(request, tmp_path):
     folder = shutil.copytree(request.param, tmp_path / "project")

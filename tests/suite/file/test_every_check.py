@@ -1,12 +1,14 @@
 """Every built-in check passes on one input and fails on another, in a whole run."""
 
 import json
+import time
 
 import pytest
 from support.domains import domain, rule
 from support.servers import chat_reply
 
 from trialrun import Case, Suite, ToolCall, Transcript, scorers
+from trialrun.agents import Endpoint, HttpAgent
 from trialrun.core.model import Model, Provider
 from trialrun.core.transcript import Usage
 from trialrun.suite.baselines import set_baseline
@@ -33,7 +35,7 @@ CHECKS = {
     "custom": ([lambda transcript, case: transcript.output == "Paris"], *CITIES),
     "drift": ([], *CITIES),
     "exact_match": (["Paris"], *CITIES),
-    "first_token_under": ([5], *SPENDS),
+    "first_token_under": ([300], 0, 0.4),
     "grounded": ({"context": "A map"}, *CITIES),
     "json_equals": ([{"a": 1}], *NUMBERS),
     "json_match": ([{"a": 1}], *NUMBERS),
@@ -85,9 +87,15 @@ def test_a_check_decides_the_verdict(name, serve):
     else:
         check = getattr(scorers, name)(*given)
 
+    def agent_giving(answer):
+        if name != "first_token_under":
+            return lambda _: answer
+        url = serve(lambda _: time.sleep(answer) or b"data: Hi\n\n").url
+        return HttpAgent(Endpoint(url=url, response_path=""))
+
     def run(answer):
         settings = {"cases": [Case("Hi")], "scorers": [check], "judge": judge, "baseline": "b.json"}
-        return run_suites([Suite("s", agent=lambda _: answer, **settings)], store=None)
+        return run_suites([Suite("s", agent=agent_giving(answer), **settings)], store=None)
 
     if name == "drift":
         set_baseline(run(good), force=True)

@@ -124,3 +124,25 @@
     replay: {is: {ignore: '\d{4}'}, in: &later {prompt: {system: It is 2000}}, gives: pass}
     replay.ignore: {is: '\d{4}', in: *later, gives: pass}
     mode: {is: live, was: replay, sends: POST}
+
+# The agent asks the address that is its input, in replay.
+- suite: {agent: {python: "own.py:fetch"}, mode: replay, tests: [{input: $URL}]}
+  keys:
+    replay.offline: {is: true, gives: not_run}
+    replay.allow: {is: 127.0.0.1, in: {replay: {offline: true}}, gives: pass}
+    replay.http: {is: [$URL], gives: not_run}
+    replay.mcp: {is: true, in: {agent: {python: "own.py:ask_mcp"}}, gives: not_run}
+
+# The service streams the id of its process, 100 ms after it is asked.
+- suite:
+    agent: {python: null, http: {url: "http://127.0.0.1:{{port}}", start: &service [$PYTHON, -IS, service.py, Paris], responsePath: delta}}
+  keys:
+    agent.http.start: {is: [$PYTHON, -IS, service.py, Rome], was: *service, reports: '"output":"Rome'}
+    agent.http.ready: {is: $URL/ready, sends: GET /ready}
+    agent.http.instances: {is: 2, in: {defaults: {repeat: 2}}, reports: '"output":"Paris (\d+)".*"output":"Paris (?!\1")'}
+    agent.http.protocol: {is: vercel, was: ag-ui, in: {agent: {http: {responsePath: null}}}, gives: pass}
+    expect.latency.firstTokenMs: {is: 50, gives: fail}
+
+- suite: {agent: {python: "own.py:pausing"}, expect: {output: {equals: "True"}}}
+  keys:
+    tests[].approve: {is: true, was: false, gives: pass}

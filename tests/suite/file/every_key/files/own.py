@@ -3,6 +3,8 @@
 import asyncio
 from contextlib import suppress
 
+import urllib3
+
 from trialrun import Transcript
 from trialrun.core.transcript import Usage
 
@@ -68,3 +70,26 @@ def mostly(transcript, case):
 
 def is_marked(transcript, case):
     return "mark" in case.metadata
+
+
+def fetch(url):
+    return str(urllib3.request("GET", url).status)
+
+
+def ask_mcp(url):
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    headers = {"accept": "application/json, text/event-stream"}
+    return str(urllib3.request("POST", url, json=message, headers=headers).status)
+
+
+def __getattr__(name):
+    """`pausing` is a graph, which takes a while to build."""
+    if name != "pausing":
+        raise AttributeError(name)
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import interrupt
+
+    def ask(state):
+        return {"messages": [("assistant", str(interrupt("May I?")))]}
+
+    return StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile()
