@@ -1,4 +1,4 @@
-"""A tool loop on the openai SDK, whose transport is a stand-in model. As a script, it runs alone."""
+"""A tool loop on the openai SDK, with a stand-in model as transport. As a script, it runs alone."""
 
 import json
 from functools import cache

@@ -139,7 +139,7 @@
   keys:
     agent.http.start: {is: [$PYTHON, -IS, service.py, Rome], was: *service, reports: '"output":"Rome'}
     agent.http.ready: {is: $URL/ready, sends: GET /ready}
-    agent.http.instances: {is: 2, in: {defaults: {repeat: 2}}, reports: '"output":"Paris (\d+)".*"output":"Paris (?!\1")'}
+    agent.http.instances: {is: 2, in: {defaults: {repeat: 2}}, reports: '(?s)"output":"Paris (\d+)".*"output":"Paris (?!\1")'}
     agent.http.protocol: {is: vercel, was: ag-ui, in: {agent: {http: {responsePath: null}}}, gives: pass}
     expect.latency.firstTokenMs: {is: 50, gives: fail}
 
