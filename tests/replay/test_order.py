@@ -15,6 +15,7 @@ import trialrun
 from trialrun import scorers
 from trialrun.agents import CommandAgent
 from trialrun.replay import order
+from trialrun.replay.cassettes.folder import CassetteFolder
 
 DELAYS = {"a": 0.3, "b": 0.0, "c": 0.15, "slow": 5}
 
@@ -164,3 +165,11 @@ def test_giving_up_on_the_only_call_is_no_pass(url, run):
                 return "Sorry."
 
     assert "ended before the reply came" in run(agent, "record").trials[0].error.message
+
+
+def test_calls_made_one_after_another_are_recorded_so_even_if_they_come_whole(run):
+    stub = httpx.MockTransport(lambda _: httpx.Response(200, json=chat_reply("Hi")))
+    client, url = httpx.Client(transport=stub), "http://127.0.0.1:1/v1/chat/completions"
+    assert run(lambda _: str([client.post(url, json=asked(t)) for t in "ab"]), "record", "a").passed
+    first, second = CassetteFolder("tapes").find("a", "agent", 0).calls
+    assert first.span[1] <= second.span[0]

@@ -95,6 +95,10 @@ class Recorder:
     def observed_calls(self) -> list[ToolCall]:
         return calls_with_results(self._observed)
 
+    @property
+    def offered(self) -> list[str]:
+        return list(self._offered or ())
+
     def also_offer(self, names: Iterable[str]) -> None:
         """Add to the offered tools, but only if they are known."""
         if self._offered is not None:

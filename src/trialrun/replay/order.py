@@ -76,7 +76,7 @@ class ReplyOrder:
             return True
 
     def span_of(self, reply: "Delivery") -> Span:
-        ended = reply.released or reply.given_up or time.perf_counter()
+        ended = reply.released or reply.given_up or reply.arrived or time.perf_counter()
         return round((reply.asked - self._began) * 1000, 2), round((ended - self._began) * 1000, 2)
 
     def _waits_for_others(self, reply: "Delivery", span: Span | None, now: float) -> bool:
@@ -104,7 +104,7 @@ class Delivery:
     def __init__(self, order: ReplyOrder, recorded: Entry | None) -> None:
         self.recorded = recorded
         self.asked = time.perf_counter()
-        self.released = self.given_up = self.head_start_ends = 0.0
+        self.arrived = self.released = self.given_up = self.head_start_ends = 0.0
         # The thread that is still at work on the reply.
         self.thread: int | None = None
         self._order = order

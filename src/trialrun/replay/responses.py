@@ -91,7 +91,8 @@ class Forwarded:
 
     def end(self, *, whole: bool) -> None:
         if self.latency_ms is None:
-            self.latency_ms = round((time.perf_counter() - self.delivery.asked) * 1000, 1)
+            self.delivery.arrived = time.perf_counter()
+            self.latency_ms = round((self.delivery.arrived - self.delivery.asked) * 1000, 1)
             self.abandoned = not whole
             if self.on_end is not None:
                 self.on_end(self)

@@ -125,6 +125,15 @@ def test_trials_that_share_a_session_each_get_their_own_calls(run):
     assert sorted(lines("refunds")) == list("123")
 
 
+def test_trials_that_make_the_same_call_at_once_each_get_their_own_result(run):
+    reports = [
+        run(agent_on(STDIO), mode, "7", repeat=3, replay=OFFLINE) for mode in ("record", "replay")
+    ]
+    for report in reports:
+        assert all(t.output == f"False: {t.tool_calls[0].result}" for t in report.trials)
+    assert len({t.output for report in reports for t in report.trials}) == 3
+
+
 def test_a_cases_tools_inject_a_failure_or_a_result(run):
     responses = [ToolResponse({"order": "7"}, error="The bank is down.")]
     tools = [SimulatedTool("refund", responses=responses, default_response="Paid.")]

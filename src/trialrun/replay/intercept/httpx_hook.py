@@ -106,7 +106,10 @@ class _Transport:
             if decision is None:
                 return self._inner.handle_request(request)
             with decision.noting_failure():
-                return self._watch(self._inner.handle_request(request), decision)
+                response = self._watch(self._inner.handle_request(request), decision)
+        if not decision.abandoned:
+            decision.delivery.wait()
+        return response
 
     async def handle_async_request(self, request: Any) -> Any:
         decision = self._decide(request, await request.aread() if _is_wanted(request) else None)
@@ -119,7 +122,10 @@ class _Transport:
             if decision is None:
                 return await send(request)
             with decision.noting_failure():
-                return self._watch(await send(request), decision)
+                response = self._watch(await send(request), decision)
+        if not decision.abandoned:
+            await decision.delivery.wait_async()
+        return response
 
     @property
     def _is_network(self) -> bool:

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from trialrun.core.values import jsondata
+from trialrun.core.code import has_parameter
 from trialrun.replay.context import CURRENT, UNWATCHED, linked
 from trialrun.replay.intercept import stand_in
 from trialrun.replay.intercept.callers import Caller
-from trialrun.replay.intercept.router import TrafficRouter
+from trialrun.replay.intercept.router import CALLER_KEY, TrafficRouter
 
 Start = Callable[..., Awaitable[Any]]
 
@@ -66,16 +66,16 @@ def stand_in_for_mcp_servers(start: Start) -> Start:
 def note_mcp_caller(call: Start) -> Start:
     """Trials may share one session, whose messages do not say whose they are."""
 
-    async def call_tool(
-        session: Any, name: str, arguments: Any = None, *more: Any, **options: Any
-    ) -> Any:
+    async def call_tool(*args: Any, **options: Any) -> Any:
         link = TrafficRouter.caller()
-        if link is None or link.outside is None:
-            return await call(session, name, arguments, *more, **options)
-        TrafficRouter.note_mcp_caller(caller := (name, jsondata.plain(arguments or {}), link))
+        if not (link and link.outside and link.outside.rules.mcp):
+            return await call(*args, **options)
+        TrafficRouter.mcp_callers[mark := os.urandom(8).hex()] = link
         try:
-            return await call(session, name, arguments, *more, **options)
+            meta = {**(options.pop("meta", None) or {}), CALLER_KEY: mark}
+            return await call(*args, **options, meta=meta)
         finally:
-            TrafficRouter.forget_mcp_caller(caller)
+            del TrafficRouter.mcp_callers[mark]
 
-    return call_tool
+    # Early versions of the SDK can send no `_meta`.
+    return call_tool if has_parameter(call, "meta") else call

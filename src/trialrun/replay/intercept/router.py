@@ -1,12 +1,12 @@
 """Routes one suite's intercepted requests to their trials, for as long as that suite runs."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trialrun.core.errors import MissingEvidence
 from trialrun.core.http import HttpRequest
+from trialrun.core.values import paths
 from trialrun.replay import traffic
 from trialrun.replay.context import CURRENT, UNWATCHED, Link
 from trialrun.replay.responses import Forwarded, LocalResponse, refusal
@@ -22,14 +22,15 @@ _UNATTRIBUTED = (
     "sent at import, or by a thread or task that its trial did not start. Send it from the trial's "
     "own thread or task, or run with --concurrency 1."
 )
-_LOCK = threading.Lock()
+# In the `_meta` of an MCP call, since trials may share a session.
+CALLER_KEY = "trialrun/caller"
 
 
 class TrafficRouter:
     # Those of the suites that are running now, in any thread.
     active: ClassVar[list["TrafficRouter"]] = []
-    # The MCP tools that trials are calling now, since trials may share a session.
-    mcp_callers: ClassVar[list[tuple[Any, Any, Link]]] = []
+    # The trials that are calling an MCP tool now, by the mark that the call carries.
+    mcp_callers: ClassVar[dict[str, Link]] = {}
 
     def __init__(self, *, offline: bool, one_at_a_time: bool, env: Mapping[str, str]) -> None:
         self.offline = offline
@@ -166,22 +167,9 @@ class TrafficRouter:
         if message.get("method") != "tools/call":
             others = (link for link in cls._links() if link.outside)
             return cls._running(opener) or next(others, None)
-        params = message.get("params") or {}
-        for caller in list(cls.mcp_callers):
-            if caller[:2] == (params.get("name"), params.get("arguments") or {}):
-                cls.forget_mcp_caller(caller)
-                return caller[2]
-        return cls._running(opener)
-
-    @classmethod
-    def forget_mcp_caller(cls, caller: object) -> None:
-        with _LOCK:
-            cls.mcp_callers[:] = [other for other in cls.mcp_callers if other is not caller]
-
-    @classmethod
-    def note_mcp_caller(cls, caller: tuple[Any, Any, Link]) -> None:
-        with _LOCK:
-            cls.mcp_callers.append(caller)
+        meta = paths.get(message, "params._meta")
+        number = meta.get(CALLER_KEY) if isinstance(meta, dict) else None
+        return cls.mcp_callers.get(str(number)) or cls._running(opener)
 
     @classmethod
     def refusal_of(

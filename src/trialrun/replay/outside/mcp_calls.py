@@ -180,6 +180,10 @@ class McpCalls:
             names = [name for name in asked if call and self._is_alias(name, call.name)]
             if call and call.name not in asked and len(names) == 1:
                 call.name = names[0]
+        # The agent's own code may call a tool that its model was not offered.
+        own = [*self._schemas, *(request.call.name for request in self._requests if request.call)]
+        offered = self._recorder.offered if own else ()
+        self._recorder.also_offer(n for n in own if not any(self._is_alias(o, n) for o in offered))
 
     def unknown_simulated_tool(self) -> str | None:
         """A name that nothing has may be a slip for a tool that really ran."""
