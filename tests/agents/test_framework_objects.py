@@ -8,7 +8,10 @@ import pydantic_ai
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.types import interrupt
 from openai import AsyncOpenAI
 from support.shop import RefundModel
@@ -105,6 +108,29 @@ def test_a_tool_that_ignores_the_answer_to_its_own_pause_has_run(refund, approve
 
     (trial,) = run(on_langchain(issue_refund, False), Case(REFUND, approve=approve))
     assert trial.tool_calls[0].executed == bool(refund.made) == (approve is not None)
+
+
+def test_a_call_beside_one_that_pauses_may_have_run():
+    def asks() -> str:
+        """Asks first."""
+        return str(interrupt({"tool": "asks"}))
+
+    def wipes() -> str:
+        """Does not ask."""
+        return "wiped"
+
+    calls = [{"name": name, "args": {}, "id": name} for name in ("asks", "wipes")]
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode([asks, wipes]))
+    graph.add_node("think", lambda _: {"messages": [AIMessage("", tool_calls=calls)]})
+    agent = graph.add_edge(START, "think").add_edge("think", "tools").compile()
+    cases = [Case("Hi", name="waits"), Case("Hi", name="approved", approve=["asks"])]
+    checks = [scorers.tool_called("wipes", not_executed=True)]
+    waits, approved = Suite("s", agent=agent, cases=cases, scorers=checks).run(store=None).trials
+    assert (waits.status, approved.status, approved.tool_calls[0].result) == (
+        "error",
+        "fail",
+        "True",
+    )
 
 
 @pytest.mark.parametrize("pauses", [False, True])

@@ -139,9 +139,10 @@ class _Answer:
             if stray := next((key for key in _CALL_KEYS if result.get(key)), None):
                 raise _bad_answer(f"'{stray}' beside 'messages'. Put the calls in the messages.")
             self._conversation(result["messages"], result.get("structured_response"))
-            if result.get("__interrupt__"):
+            if pauses := [getattr(p, "value", p) for p in result.get("__interrupt__") or ()]:
                 calls = calls_with_results(self.recorder.messages)
-                self.recorder.not_run |= {c.id for c in calls if c.id and c.result is None}
+                unanswered = [call.id for call in calls if call.id and call.result is None]
+                self.recorder.not_run |= frameworks.paused_calls(unanswered, pauses)
         elif looks_like_messages(result):
             self._conversation(result)
         elif looks_like_messages([result]):

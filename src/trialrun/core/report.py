@@ -114,6 +114,7 @@ class SuiteInfo(Struct, kw_only=True, omit_defaults=True):
     assay: Assayed | None = None
     # A `kindlm: 1` file that sets no pass rate.
     default_allows_failures: bool = False
+    replays_tools: bool = False
 
 
 class Histogram(Struct, kw_only=True):

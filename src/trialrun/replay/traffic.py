@@ -102,7 +102,7 @@ def is_vendor_tracing(url: str) -> bool:
     return "/traces" in parts.path and is_model_host(parts.hostname or "")
 
 
-def recognise(request: HttpRequest) -> Route | None:
+def recognise(request: HttpRequest, *, only_if_sure: bool = False) -> Route | None:
     route = route_of(request)
     parts = urlsplit(request.url)
     if _is_for_a_vendor(parts.hostname, parts.path, request.headers.get("user-agent", "")):
@@ -114,7 +114,8 @@ def recognise(request: HttpRequest) -> Route | None:
     ends_like_one = request.method == "POST" and _API_PART.search(path)
     if ends_like_one and (_NAMES_ITS_MODEL.match(route.path) or route.api == "chat"):
         return route
-    body = json_or_none(request.body) if ends_like_one else None
+    is_doubtful = only_if_sure and route.api in ("plain", "other", "housekeeping")
+    body = json_or_none(request.body) if ends_like_one and not is_doubtful else None
     if not isinstance(body, dict) or body.keys().isdisjoint(_PROMPT_FIELDS):
         return None
     return route if isinstance(body.get("model"), str) else None

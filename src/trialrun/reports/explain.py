@@ -84,7 +84,7 @@ def _rerun_command(suite: SuiteInfo, trial: Outcome, repeats: int) -> str | None
         # A flag may have set these, and the suite's default could cost money or hide the failure.
         # What was just recorded can be replayed for nothing.
         mode = "replay" if trial.completed and suite.mode != "live" else suite.mode
-        arguments.append(f"--{mode}")
+        arguments += [f"--{mode}", *["--replay-tools"] * suite.replays_tools]
         # In rounds, the gate draws what this case needs, and stops paying once it passes. A replay
         # names the count even if it is 1, or the gate could ask for trials that were not recorded.
         if mode == "replay" if suite.in_rounds else repeats > 1:

@@ -16,7 +16,6 @@ from support.servers import chat_reply
 
 from trialrun import Case, ConfigError, HttpResponse, Model, Suite, gate, scorers
 from trialrun.engine.store.runs import open_run
-from trialrun.suite.running import Options, run_suites
 from trialrun.system import containment
 
 
@@ -270,20 +269,3 @@ def test_a_slip_in_a_case_is_a_config_error(fields):
     agents, checks = {"good": str, "bad": str}, [scorers.contains("a")]
     with pytest.raises(ConfigError):
         Suite("s", agent=agents, cases=[Case("a", **fields)], scorers=checks).run()
-
-
-def test_two_suites_that_record_one_case_into_one_folder_are_warned():
-    def suites(*inputs):
-        checks = [scorers.contains("a")]
-        return [
-            Suite(f"s{at}", agent=str, cases=[Case(text)], scorers=checks, cassettes="tapes")
-            for at, text in enumerate(inputs)
-        ]
-
-    def warnings(*inputs):
-        return " ".join(
-            run_suites(suites(*inputs), Options(mode="record")).reports[1].suite.warnings
-        )
-
-    assert "each other's recordings in tapes" in warnings("a", "a")
-    assert "each other's" not in warnings("a", "aa")

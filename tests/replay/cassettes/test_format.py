@@ -70,13 +70,16 @@ def size():
     return sum(file.stat().st_size for file in Path("tapes").rglob("*.json"))
 
 
-@pytest.mark.parametrize("form", ["messages", "one growing text", "a moving window"])
+@pytest.mark.parametrize("form", ["messages", "one growing text", "a moving window", "repeats"])
 def test_200_calls_take_at_most_12_times_the_bytes_of_20(form):
     sizes = []
     for length in (20, 200):
         said = [{"role": "user", "content": uuid.uuid4().hex * 30} for _ in range(length)]
         bodies = {
             "messages": lambda n, said=said: said[:n],
+            "repeats": lambda n, said=said: [
+                m for one in said[:n] for m in (one, {"content": "ok"})
+            ],
             "a moving window": lambda n, said=said: said[n // 2 : n],
             "one growing text": lambda n, said=said: [{"content": f"{said[:n]} Think:"}],
         }

@@ -143,6 +143,61 @@ def test_planted_secrets_reach_no_file(serve, run):
     assert '"password": "[redacted:credential]"' in stored()
 
 
+def test_credentials_in_xml_lists_and_nested_text_are_redacted(serve, run):
+    bodies = {
+        "/xml": b"<R><SecretAccessKey>planted-1-a</SecretAccessKey>"
+        b"<SessionToken>planted-2-b</SessionToken></R>",
+        "/json": {
+            "api_keys": ["planted-3-c"],
+            "access_token": {"value": "planted-4-d"},
+            "s": '{"password": "planted-5-e"}',
+        },
+    }
+    url = serve(lambda request: bodies[request.path]).url
+    report = run(
+        lambda _: str([requests.get(url + path).text for path in bodies]),
+        "record",
+        replay={"http": True},
+    )
+    assert (report.passed, "planted" in stored()) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["USDC", "reports/USDC-2031.pdf"])
+def test_a_key_or_token_that_is_no_known_secret_must_still_match(api, run, name):
+    def sending(value):
+        return lambda _: requests.post(api.url, params={"key": value}, json={"token": value}).text
+
+    for mode in ("record", "replay"):
+        assert run(sending(name), mode, replay={"http": True}).passed
+    assert "reports/" not in stored()
+    assert "not as it was recorded" in error_of(
+        run(sending(name.replace("USDC", "WBTC")), "replay", replay={"http": True})
+    )
+
+
+def test_a_listed_api_that_looks_like_a_model_is_a_tool(api, run):
+    body = {"model": "Civic", "documents": []}
+    assert run(
+        lambda _: requests.post(f"{api.url}/quotes/generate", json=body).text,
+        "record",
+        "a",
+        replay={"http": api.url},
+    ).passed
+    assert list(json.loads(stored())["recordings"][0]["traffic"]) == ["http"]
+
+
+def test_a_command_is_warned_that_a_prefix_does_not_hold_it(run):
+    report = run(
+        CommandAgent([sys.executable, "-c", "print(1)"]),
+        "record",
+        replay={"http": True, "mcp": True},
+    )
+    assert [
+        "env:" in str(report.suite.warnings),
+        "trialrun mcp --" in str(report.suite.warnings),
+    ] == [True, True]
+
+
 def test_a_token_that_trials_share_replays_with_any_of_them_first(serve, run):
     token = {"access_token": "token-0123456789", "expires_in": 60}
     api = serve(

@@ -215,5 +215,6 @@ def test_replay_tools_needs_run_tools_where_it_cannot_be_enforced():
         done = trialrun("test", "--live", "--replay-tools")
         assert (done.returncode, "--run-tools" in done.stdout + done.stderr) == (code, True)
     assert lines("refunds") == []
+    assert "--live --replay-tools" in done.stdout
     assert trialrun("test", "--live", "--replay-tools", "--run-tools").returncode == 0
     assert lines("refunds") == ["7"]

@@ -61,3 +61,14 @@ def approver(case: Case) -> Callable[[str], bool] | None:
     if (approve := case.approve) is None:
         return None
     return lambda name: approve if isinstance(approve, bool) else name in approve
+
+
+def is_review(pause: Any) -> bool:
+    """Whether a graph's pause comes from LangChain's `HumanInTheLoopMiddleware`."""
+    return isinstance(pause, dict) and "action_requests" in pause
+
+
+def paused_calls(unanswered: list[str], pauses: list[Any]) -> frozenset[str]:
+    """The ids that are known not to have run. Beside a tool that pauses, others run on."""
+    is_sure = len(unanswered) == 1 or all(map(is_review, pauses))
+    return frozenset(unanswered if is_sure else ())

@@ -8,10 +8,11 @@ from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from trialrun.agents.frameworks import MOST_PAUSES, Reply, approver
+from trialrun.agents.frameworks import MOST_PAUSES, Reply, approver, is_review, paused_calls
+from trialrun.core.errors import MissingEvidence
 from trialrun.core.transcript import StopReason
 from trialrun.core.trial import Trial
-from trialrun.core.values import paths
+from trialrun.core.values import jsondata
 
 
 def is_agent(value: Any) -> bool:
@@ -38,13 +39,14 @@ async def run(agent: Any, user: Any, trial: Trial, kept: dict[str, Any]) -> Repl
             given = Command(
                 resume={p.id: _answer(p.value, waiting, approves, denied) for p in state.interrupts}
             )
-        elif _approves_all(waiting, approves):
+        elif all(map(approves, [call["name"] for call in waiting] or [""])):
             given = None
         else:
             break  # A breakpoint can only be passed or not.
     if "messages" not in state.values:
         return Reply([], output, stop_reason=stop)
-    not_run = frozenset(denied | {call["id"] for call in waiting})
+    pauses = [pause.value for pause in state.interrupts]
+    not_run = frozenset(denied) | paused_calls([call["id"] for call in waiting], pauses)
     return Reply(state.values["messages"], state.values.get("structured_response"), not_run, stop)
 
 
@@ -60,20 +62,19 @@ def _waiting(values: Any) -> list[dict[str, Any]]:
     return [call for call in next(asked, []) if call["id"] not in answered]
 
 
-def _approves_all(calls: list[dict[str, Any]], approves: Callable[[str], bool]) -> bool:
-    return all(approves(call["name"]) for call in calls) if calls else approves("")
-
-
-def _is_review(pause: Any) -> bool:
-    """Whether it comes from LangChain's `HumanInTheLoopMiddleware`."""
-    return paths.get(pause, "action_requests") is not None
-
-
 def _answer(
     pause: Any, waiting: list[dict[str, Any]], approves: Callable[[str], bool], denied: set[str]
 ) -> Any:
-    if not _is_review(pause):
-        return _approves_all(waiting, approves)
-    names = [action["name"] for action in pause["action_requests"]]
-    denied |= {c["id"] for c in waiting if c["name"] in names and not approves(c["name"])}
-    return {"decisions": [{"type": "approve" if approves(name) else "reject"} for name in names]}
+    if not is_review(pause):
+        names = {call["name"] for call in waiting}
+        named = {name for name in names if jsondata.show(name) in jsondata.show(pause, 10**6)}
+        if len(answers := set(map(approves, named or names or [""]))) > 1:
+            raise MissingEvidence(
+                f"a pause does not say which of {', '.join(sorted(names))} it is for, so 'approve' "
+                "cannot answer it. Put the tool's name in the interrupt, or list them all.",
+                "agent",
+            )
+        return answers.pop()
+    asked = [action["name"] for action in pause["action_requests"]]
+    denied |= {c["id"] for c in waiting if c["name"] in asked and not approves(c["name"])}
+    return {"decisions": [{"type": "approve" if approves(name) else "reject"} for name in asked]}

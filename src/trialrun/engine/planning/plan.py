@@ -202,6 +202,7 @@ class Plan:
             selection=self.selection,
             cases_in_suite=len(self.whole),
             assay=suite.origin.assay,
+            replays_tools=self.replays_tools,
             default_allows_failures=suite.origin.default_allows_failures,
         )
 

@@ -26,7 +26,7 @@ from trialrun.replay.cassettes.packing import are_alike
 from trialrun.replay.cassettes.player import CassettePlayer, Channel
 from trialrun.replay.channels import AGENT_CHANNELS, JUDGE, MODEL, TOOL, TOOL_CHANNELS
 from trialrun.replay.context import REPLAYING, Link, linked
-from trialrun.replay.intercept.vendors import missing_aws_settings
+from trialrun.replay.intercept.vendors import withheld_aws_settings
 from trialrun.replay.order import ReplyOrder
 from trialrun.replay.scripts import ScriptPlayer
 from trialrun.replay.tools.wrapped import WRAPPED
@@ -153,7 +153,7 @@ class Attempt:
         offline = self.kind in ("replay", "script") and not is_lasting
         variables = gateway.environment(caller, link, offline=offline)
         variables |= (
-            missing_aws_settings(os.environ) if offline and plan.needs_aws_dummies() else {}
+            withheld_aws_settings(os.environ) if offline and plan.needs_aws_dummies() else {}
         )
         variables |= {REPLAYING: "1"} if plan.replays_tools else {}
         connections.note_unseen("the agent is a process of its own, held only by proxy variables")
@@ -200,6 +200,8 @@ class Attempt:
             if outside := self.link.outside:
                 outside.settle()
                 self.calls.warnings |= outside.connections.warnings
+                if self.agent.has_observed_child and self.kind != "live":
+                    self.calls.warnings.update(outside.idle_for_a_child())
             self.recorder.also_offer(WRAPPED if self.agent.runs_in_process else ())
         if self.kind == "replay":
             for turn, recorded in zip(self.recorder.turns, self.old.turns, strict=False):

@@ -23,6 +23,8 @@ _ADDRESS_FORMS = {
     ),
     "allow": (rf"{_HOST}|/.+", "a host with or without its port, as in 127.0.0.1:5432"),
 }
+# A mark whose name starts so holds a digest of what it hides, and matches only itself.
+EXACT_MARK = "sha-"
 _CONTEXT = 40
 _ABSENT: Any = object()
 
@@ -148,10 +150,14 @@ def _fits_around_secrets(recorded: Any, present: Any, secrets: Secrets) -> bool:
     """A secret that is known here would be a mark too. One that is not may be any word."""
     if not (isinstance(recorded, str) and isinstance(present, str) and "[redacted:" in recorded):
         return False
-    pattern = "".join(
-        (MARK.pattern if secrets.knows(piece) else r"\S+") if at % 2 else re.escape(piece)
-        for at, piece in enumerate(MARK.split(recorded))
-    )
+
+    def fitting(name: str) -> str:
+        if name.startswith(EXACT_MARK):
+            return re.escape(f"[redacted:{name}]")
+        return MARK.pattern if secrets.knows(name) else r"\S+"
+
+    pieces = enumerate(MARK.split(recorded))
+    pattern = "".join(fitting(piece) if at % 2 else re.escape(piece) for at, piece in pieces)
     return patterns.is_found(rf"\A{pattern}\Z", present, ignore_case=False)
 
 

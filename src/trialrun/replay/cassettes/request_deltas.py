@@ -3,15 +3,15 @@
 Beside its shortened `body`, a stored request may have:
 
 - `earlier`: for a field of the body, either `same` as in the request before, or a recipe for its
-  list. In a recipe, `[from, to]` are items that earlier requests brought, and a number is so many
-  of the items that stand in the body.
+  list. In a recipe, `{request, first}` is the start of that earlier request's list, `[from, to]`
+  are items that earlier requests brought, and a number is so many of the items in the body.
 - `continues`: `[path, length]` for each long text that starts as it did in the request before.
 """
 
 from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from trialrun.core.values.jsondata import encode_exact
 
@@ -35,10 +35,12 @@ def is_prompt(key: str, holder: dict[str, Any]) -> bool:
 def shorten_requests(requests: Iterable[Request]) -> None:
     """Changes each request, and nothing inside its body."""
     numbers: dict[bytes, int] = {}
+    # For the start of a list, by the start that is one shorter: its own number and its request.
+    starts: dict[tuple[object, bytes], tuple[int, int]] = {}
     total = 0
     last_fields: dict[str, bytes] = {}
     last_own: Any = None
-    for request in requests:
+    for place, request in enumerate(requests):
         if not isinstance(body := request.get("body"), dict):
             continue
         own, earlier, fields = dict(body), dict[str, Any](), {}
@@ -49,7 +51,17 @@ def shorten_requests(requests: Iterable[Request]) -> None:
                 if may_repeat and text == last_fields.get(key):
                     own[key], earlier[key] = None, "same"
                 continue
-            own[key], recipe = _new_items(value, numbers, total)
+            texts, start, known = (
+                list(map(encode_exact, value)),
+                cast(object, key),
+                dict[str, int](),
+            )
+            for length, text in enumerate(texts, 1):
+                start, source = starts.setdefault((start, text), (len(starts), place))
+                known = {"request": source, "first": length} if source < place else known
+            kept = known.get("first", 0)
+            own[key], recipe = _new_items(value[kept:], texts[kept:], numbers, total)
+            recipe = [known, *recipe] if known else recipe
             total += len(own[key])
             if len(own[key]) < len(value):
                 earlier[key] = recipe
@@ -60,13 +72,13 @@ def shorten_requests(requests: Iterable[Request]) -> None:
 
 
 def _new_items(
-    items: list[Any], numbers: dict[bytes, int], total: int
+    items: list[Any], texts: list[bytes], numbers: dict[bytes, int], total: int
 ) -> tuple[list[Any], list[Any]]:
     """The items that no earlier list had, which are numbered from `total`, and the recipe."""
     new: list[Any] = []
     recipe: list[Any] = []
-    for item in items:
-        number = numbers.setdefault(encode_exact(item), total + len(new))
+    for item, text in zip(items, texts, strict=True):
+        number = numbers.setdefault(text, total + len(new))
         last = recipe[-1] if recipe else None
         if number >= total or not isinstance(item, dict):
             new.append(item)
@@ -104,7 +116,8 @@ def restore_requests(requests: Iterable[Request]) -> None:
     items: list[Any] = []
     last_body: Any = None
     last_own: Any = None
-    for request in requests:
+    bodies: dict[int, Any] = {}
+    for place, request in enumerate(requests):
         if not isinstance(own := request.get("body"), dict):
             continue
         for path, length in request.pop("continues", ()):
@@ -112,17 +125,17 @@ def restore_requests(requests: Iterable[Request]) -> None:
             for step in path[:-1]:
                 holder, before = holder[step], before[step]
             holder[path[-1]] = before[path[-1]][:length] + holder[path[-1]]
-        request["body"] = body = dict(own)
+        request["body"] = bodies[place] = body = dict(own)
         for key, value in own.items():
             items += value if isinstance(value, list) and key not in _PROMPT_FIELDS else ()
         for key, recipe in request.pop("earlier", {}).items():
-            body[key] = last_body[key] if recipe == "same" else _whole(own[key], recipe, items)
+            if recipe == "same":
+                body[key] = last_body[key]
+                continue
+            new, body[key] = iter(own[key]), []
+            for step in recipe:
+                if isinstance(step, dict):
+                    body[key] += bodies[step["request"]][key][: step["first"]]
+                else:
+                    body[key] += islice(new, step) if isinstance(step, int) else items[slice(*step)]
         last_body, last_own = body, own
-
-
-def _whole(new: list[Any], recipe: list[Any], items: list[Any]) -> list[Any]:
-    whole: list[Any] = []
-    rest = iter(new)
-    for step in recipe:
-        whole += islice(rest, step) if isinstance(step, int) else items[step[0] : step[1]]
-    return whole

@@ -134,13 +134,15 @@ class TrafficRouter:
         cls, link: Link | None, request: HttpRequest, route: Route | None = None
     ) -> LocalResponse | Forwarded | None:
         """`None` if no channel takes it. `route` is given where it is known to be for a model."""
-        if route := route or traffic.recognise(request):
+        outsides = cls.outsides(link)
+        # An API of the user's own may have a /generate too.
+        is_listed = any(outside.is_listed(request.url) for outside in outsides)
+        if route := route or traffic.recognise(request, only_if_sure=is_listed):
             if link is None:
                 return cls._unattributed("a model")
             if link.outside:
                 link.outside.note_model(request.url)
             return link.models.begin(request, route, link.inside) if link.models else None
-        outsides = cls.outsides(link)
         if traffic.is_vendor_tracing(request.url) or not outsides:
             return None
         if link is None and cls.has_trials():

@@ -136,6 +136,8 @@ def _as_http_client_response(
     def wire() -> Iterator[bytes]:
         own = [f"{name}: {value}" for name, value in lines if name.lower() not in _OF_THE_WIRE]
         size = f"Content-Length: {len(content)}" if isinstance(content, bytes) else ""
+        if method == "HEAD":
+            size = next((f"{k}: {v}" for k, v in lines if k.lower() == "content-length"), size)
         first = f"HTTP/1.1 {status} {http.client.responses.get(status, '')}"
         head = "\r\n".join([first, *own, size or "Transfer-Encoding: chunked", "", ""])
         if isinstance(content, bytes):

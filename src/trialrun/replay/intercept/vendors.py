@@ -67,6 +67,12 @@ def missing_aws_settings(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in dummies.items() if not env.get(name)}
 
 
+def withheld_aws_settings(env: Mapping[str, str]) -> dict[str, str]:
+    """Dummies for real credentials too."""
+    keys = dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), DUMMY_KEY)
+    return missing_aws_settings(env) | keys
+
+
 def address_in(variable: str, env: Mapping[str, str]) -> str:
     """For an `env:` entry of `replay.http`. In replay its variable need not be set."""
     dummy = f"http://{variable.lower().replace('_', '-')}.replay.invalid"
@@ -80,7 +86,8 @@ def missing_keys(env: Mapping[str, str]) -> dict[str, str]:
 
 def withheld_keys(env: Mapping[str, str]) -> dict[str, str]:
     """Dummies for the real keys too, so that a command which goes around us can spend nothing."""
-    real = {name: DUMMY_KEY for names in _KEY_VARIABLES for name in names if env.get(name)}
+    every = (*_KEY_VARIABLES, ("AWS_BEARER_TOKEN_BEDROCK",))
+    real = {name: DUMMY_KEY for names in every for name in names if env.get(name)}
     return missing_keys(env) | real
 
 

@@ -106,7 +106,9 @@ class Connections:
         if to_model is None:
             known = map(address_of, (*model_addresses(os.environ), *list(self._seen_models)))
             to_model = is_model_host(host) or address in known
-        is_let_through = self.is_allowed(address) or (to_model and self._playing == "tools")
+        # A vendor's host serves no tool, but another model's host may.
+        is_live_model = self._playing == "tools" and is_model_host(host)
+        is_let_through = is_live_model or self.is_allowed(address)
         if not is_let_through and (refused := self._judge(address, url, to_model, of_child)):
             return self._refuse(refused)
         if not (url or _is_numeric(host) or host == "127.0.0.1"):

@@ -12,7 +12,7 @@ from trialrun.core.values import jsondata, paths
 from trialrun.core.values.secrets import Secrets
 from trialrun.core.values.text import suggest
 from trialrun.replay.cassettes.cassette import McpCall
-from trialrun.replay.cassettes.http_forms import note_credentials_in_value
+from trialrun.replay.cassettes.http_forms import note_credentials_in_value, without_credentials
 from trialrun.replay.cassettes.player import CassettePlayer
 from trialrun.replay.cassettes.stored_forms import redacted
 from trialrun.replay.channels import MCP
@@ -87,9 +87,13 @@ class McpCalls:
         if isinstance(params, dict):
             # Neither the client's name and version nor its tracing decides the reply.
             params = {k: v for k, v in params.items() if k != "_meta" and method != "initialize"}
-            note_credentials_in_value(params, self.secrets)
         setup = setup or not method.startswith(_ACTIONS)
-        entry = McpCall(self.secrets.redact(server), method, params or None, setup=setup)
+        entry = McpCall(
+            self.secrets.redact(server),
+            method,
+            without_credentials(params, self.secrets) or None,
+            setup=setup,
+        )
         request = McpRequest(self, entry, self._order.expect(entry if setup else None))
         if method == "tools/call" and isinstance(params, dict) and not inside_tool:
             request.call = ToolCall(str(params.get("name")), params.get("arguments") or {})
@@ -168,6 +172,10 @@ class McpCalls:
                 self._recorder.wrapped_tools = [*self._recorder.wrapped_tools, call.name]
         if request.is_recorded and entry.setup:
             self._keep(entry)
+
+    @property
+    def saw_a_server(self) -> bool:
+        return bool(self._requests or self._schemas)
 
     def settle(self) -> None:
         """After the model's traffic has been read."""

@@ -1,6 +1,6 @@
 """Sends each request that is not for a model to its channel: `http`, `mcp`, or none."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -78,6 +78,10 @@ class OutsideCalls:
 
     is_mcp = staticmethod(mcp_over_http.is_mcp)
 
+    def is_listed(self, url: str) -> bool:
+        """Whether the suite names the address itself, and not by `http: true`."""
+        return bool(self.rules.http and recorded_name(url, filter(None, self.rules.http)))
+
     def covers(self, url: str, headers: Mapping[str, str]) -> bool:
         """Whether a channel may want the request. It needs no body."""
         if self.rules.mcp and mcp_over_http.may_be_mcp(headers):
@@ -113,6 +117,19 @@ class OutsideCalls:
 
     def _identity(self, channel: Channel[Any], entry: Entry) -> bytes:
         return jsondata.encode_exact(channel.key(entry, self.rules))
+
+    def idle_for_a_child(self) -> Iterator[str]:
+        """Warnings of the settings that a command or a service went around."""
+        if any(not entry.startswith("env:") for entry in self.rules.http):
+            yield (
+                "for a command or a service, only the env: entries of replay.http are recorded, so "
+                "the other calls are really made. Read each address from a variable, and name that."
+            )
+        if self.rules.mcp and not self.mcp.saw_a_server:
+            yield (
+                "replay.mcp is set, and a trial saw no MCP server. If the agent has one, its tools "
+                "really ran: put `trialrun mcp --` in front of the server's command."
+            )
 
     def settle(self) -> None:
         """Once the code has ended, this fills the players."""
