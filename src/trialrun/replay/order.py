@@ -55,6 +55,8 @@ class ReplyOrder:
     def stop(self) -> None:
         """Nothing waits from now on."""
         self._is_kept = False
+        # Cycles would keep the trial's recording in memory until the collector next ran.
+        self._give_up = self._last = None
 
     def release(self, reply: "Delivery", head_start: float, thread: int | None) -> bool:
         """False if the reply must wait longer."""

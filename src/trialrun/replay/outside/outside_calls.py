@@ -54,13 +54,13 @@ class OutsideCalls:
             self.shared.model_origins,
             may_start_programs=self.may_start_programs,
         )
-        player, keep = self.players.get(HTTP), partial(self._keep_setup, HTTP)
+        player, keep = self.players.get(HTTP), partial(_keep_setup, HTTP, self.players, self.shared)
         self._http = player and HttpCalls(player, self.order, self.note_error, keep)
         self.mcp = McpCalls(
             self.players.get(MCP),
             self.order,
             self.note_error,
-            partial(self._keep_setup, MCP),
+            partial(_keep_setup, MCP, self.players, self.shared),
             recorder=self.recorder,
             simulated=self.simulated,
             schemas=self.shared.mcp_schemas,
@@ -107,17 +107,6 @@ class OutsideCalls:
     def begin_mcp(self, server: str, message: Fields, *, inside_tool: bool = False) -> McpRequest:
         return self.mcp.begin(server, message, inside_tool=inside_tool, setup=self.is_starting)
 
-    def _keep_setup(self, channel: Channel[Any], entry: Entry) -> None:
-        self.shared.setup[channel.field][self._identity(channel, entry)] = entry
-        own = self.players[channel].entries
-        if all(
-            self._identity(channel, e) != self._identity(channel, entry) for e in own if e.setup
-        ):
-            own.append(entry)
-
-    def _identity(self, channel: Channel[Any], entry: Entry) -> bytes:
-        return jsondata.encode_exact(channel.key(entry, self.rules))
-
     def idle_for_a_child(self) -> Iterator[str]:
         """Warnings of the settings that a command or a service went around."""
         if any(not entry.startswith("env:") for entry in self.rules.http):
@@ -141,7 +130,21 @@ class OutsideCalls:
         for channel in (HTTP, MCP):
             if (player := self.players.get(channel)) and player.records:
                 # Any trial may be the first of a replay, so each holds all the handshakes.
-                own = {self._identity(channel, e): e for e in player.entries if e.setup}
+                own = {_identity(channel, e, self.rules): e for e in player.entries if e.setup}
                 every = sorted((self.shared.setup[channel.field] | own).items(), key=lambda e: e[0])
                 others = [entry for entry in player.entries if not entry.setup]
                 player.entries[:] = [entry for _, entry in every] + others
+
+
+def _keep_setup(channel: Channel[Any], players: Players, shared: SharedState, entry: Entry) -> None:
+    player = players[channel]
+    identity = _identity(channel, entry, player.rules)
+    shared.setup[channel.field][identity] = entry
+    if all(
+        _identity(channel, own, player.rules) != identity for own in player.entries if own.setup
+    ):
+        player.entries.append(entry)
+
+
+def _identity(channel: Channel[Any], entry: Entry, rules: Rules) -> bytes:
+    return jsondata.encode_exact(channel.key(entry, rules))
