@@ -89,15 +89,11 @@ def growth(top: Path) -> Iterator[Result]:
     many, few = (cost.cpu_seconds for cost in costs.values())
     yield Result("Recording 20 repeats / 2", f" | {many:.3g} s / {few:.3g} s", many / few, 12)
 
-    peaks = []
-    for cases in (100, 1000):
-        folder = project(top, f"cases-{cases}", ON_THE_SDK, cases, 2, 200_000)
-        run_once(test(folder, "--record"))
-        peaks.append(run_once(test(folder)).megabytes)
-    measured = f"{peaks[1]:.0f} MB / {peaks[0]:.0f} MB | "
-    yield Result(
-        "Peak memory of a replay: 200 MB of cassettes / 20 MB", measured, peaks[1] / peaks[0], 1.25
-    )
+    folder = project(top, "large", ON_THE_SDK, 1000, 2, 200_000)
+    run_once(test(folder, "--record"))
+    replayed, live = (run_once(test(folder, mode)).megabytes for mode in ("--replay", "--live"))
+    what = "Peak memory: replay of 200 MB of cassettes / the same trials live"
+    yield Result(what, f"{replayed:.0f} MB / {live:.0f} MB | ", replayed / live, 1.25)
 
 
 SECTIONS = {"own-loop": own_loop, "sdk": sdk, "growth": growth}

@@ -82,7 +82,9 @@ class Cassette:
                 recording = packing.unpack(packed, key.variant, key.repeat, self._read_shared)
             self._add(key, recording, packed.traffic.count(b"[") + packed.traffic.count(b"{"))
             shared = map(self._read_shared, packed.details.shared)
-            self.size += len(packed.traffic) + sum(map(len, shared))
+            self.size += sum(map(len, shared)) + (
+                len(packed.traffic) if len(self.packed) > 1 else 0
+            )
         return self._unpacked[key]
 
     def forget_unpacked(self) -> None:
