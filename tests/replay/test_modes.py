@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -156,6 +157,25 @@ def test_editing_a_rubric_records_only_the_judge(shop, run, serve):
     assert (again.passed, again.summary.cost_usd) == (True, first.summary.cost_usd)
     (recording,) = CassetteFolder("tapes").recordings("refund it")
     assert (len(recording.calls), len(recording.judge_calls)) == (2, 4)
+
+
+@pytest.mark.parametrize("field", ["calls", "judge_calls"])
+def test_a_call_recorded_without_its_reply_misses_and_is_not_sent(run, serve, field):
+    server = serve(lambda request: chat_reply('{"reason": "fine", "score": 1}'))
+    model = Model("m", provider=Provider(base_url=server.url), price=Price(1, 1))
+    settings = {"inputs": ["a"], "scorers": [scorers.llm_judge("Polite?")], "judge": model}
+    assert run(model, "record", **settings).passed
+    cassette = json.loads(files()["a.json"])
+    (call,) = cassette["recordings"][0]["traffic"][field]
+    del call["response"]
+    call["cancelled"] = True
+    Path("tapes/a.json").write_text(json.dumps(cassette))
+    message = error_of(run(model, "replay", **settings))
+    assert message.startswith("replay_miss")
+    assert "cancelled" in message
+    assert len(server.requests) == 2
+    assert run(model, "record", **settings).passed
+    assert run(model, "replay", **settings).passed
 
 
 def test_a_model_suite_replays_with_no_key_or_address(shop, run):

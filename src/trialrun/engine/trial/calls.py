@@ -110,6 +110,11 @@ class OwnCalls:
             response = stored_forms.response_of(recorded.response)
             spend = Spend(None, recorded.cost_usd, recorded.latency_ms)
             return self._client.reread(model, request, encoded.url, response, spend)
+        if not player.records:
+            raise player.miss("this call was cancelled when it was recorded, so it has no reply.")
+        if recorded:
+            # The new call takes the place of the cancelled one.
+            player.entries.remove(recorded)
         try:
             call = await self._live(model, request)
         except Rejected as rejected:
