@@ -291,12 +291,16 @@ def total_spend(spends: Sequence[Spend]) -> Spend:
     """The sum. A figure that is unknown for one part is unknown for the whole."""
     if len(spends) == 1:
         return structs.replace(spends[0])
-    usages = [spend.usage for spend in spends if spend.usage is not None]
     return Spend(
-        sum(usages, Usage()) if spends and len(usages) == len(spends) else None,
+        total_usage([spend.usage for spend in spends]),
         _total([spend.cost_usd for spend in spends]),
         _total([spend.latency_ms for spend in spends]),
     )
+
+
+def total_usage(usages: Sequence[Usage | None]) -> Usage | None:
+    known = [usage for usage in usages if usage is not None]
+    return sum(known, Usage()) if usages and len(known) == len(usages) else None
 
 
 def _total(figures: list[float | None]) -> float | None:

@@ -126,10 +126,9 @@ class Plan:
     def needs_aws_dummies(self) -> bool:
         """Only where real credentials have no use, since dummies would hide those of a profile."""
         if self._needs_aws_dummies is None:
-            folder = self.cassettes
-            uses_aws = bool(folder and folder.mentions(b'"/model/', b".amazonaws.com"))
-            self._needs_aws_dummies = uses_aws or (
-                self.suite.replay.offline and not self.suite.replay.allow
+            folder, replay = self.cassettes, self.suite.replay
+            self._needs_aws_dummies = (replay.offline and not replay.allow) or bool(
+                folder and folder.mentions(b'"/model/', b".amazonaws.com")
             )
         return self._needs_aws_dummies
 

@@ -93,10 +93,12 @@ def _outside_trials(plan: Plan, router: TrafficRouter) -> "OutsideCalls":
 
 
 def _any_recording(plan: Plan) -> Recording:
-    for planned in plan.cases if plan.cassettes else ():
+    if not plan.cassettes:
+        return Recording("", 0)
+    for planned in plan.cases:
         # A damaged one is reported when the folder is checked.
         with suppress(ConfigError):
-            for recording in plan.cassettes.recordings(planned.case.name) if plan.cassettes else ():
+            for recording in plan.cassettes.recordings(planned.case.name):
                 if any(entry.setup for entry in recording.agent_entries()):
                     return recording
     return Recording("", 0)

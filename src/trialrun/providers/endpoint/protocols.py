@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from trialrun.core.transcript import Message, ToolCall, Usage, read_arguments
+from trialrun.core.transcript import Message, ToolCall, read_arguments, total_usage
 from trialrun.core.values import jsondata, paths
 from trialrun.providers.endpoint.streams import Event, StreamedTurn, objects_of
 from trialrun.providers.formats import shapes, sse
@@ -131,8 +131,8 @@ def _finish_ag_ui(built: _Builder, event: Fields, snapshot: list[Fields]) -> Non
         raise ValueError(f"the run's outcome is {jsondata.show(outcome, 60)}")
     counts = shapes.list_at(event, "usage")
     usages = [shapes.usage_of(one.get("inputTokens"), one.get("outputTokens")) for one in counts]
-    if usages and None not in usages:
-        built.turn.usage = sum(filter(None, usages), Usage())
+    if (total := total_usage(usages)) is not None:
+        built.turn.usage = total
 
 
 def _read_vercel(events: Sequence[Event]) -> StreamedTurn:
@@ -206,7 +206,7 @@ def _read_openai(events: Sequence[Event]) -> StreamedTurn:
         turn.messages.append(reply.message)
         turn.model_id = reply.model_id
         usages.append(reply.usage)
-    turn.usage = sum(filter(None, usages), Usage()) if usages and None not in usages else None
+    turn.usage = total_usage(usages)
     # Most such services run their tools out of sight.
     turn.tools_visible = any(message.tool_calls for message in turn.messages)
     return turn

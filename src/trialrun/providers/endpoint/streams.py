@@ -1,5 +1,6 @@
 """An agent's streamed reply: server-sent events or JSON lines. One that is cut short is none."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,7 +12,6 @@ from trialrun.providers.formats import sse
 from trialrun.providers.formats.codec import error_message
 
 _FIELDS = (b"data:", b"event:", b"id:", b"retry:", b":")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _CUT = "the stream ends inside an event"
 
 
@@ -41,7 +41,7 @@ class StreamedTurn:
 
 def is_stream(content_type: str, body: bytes) -> bool:
     """For a body that is not one JSON value."""
-    first, _, rest = body.removeprefix(_BYTE_ORDER_MARK).lstrip().partition(b"\n")
+    first, _, rest = body.removeprefix(BOM_UTF8).lstrip().partition(b"\n")
     if any(kind in content_type for kind in ("event-stream", "ndjson", "jsonl", "json-lines")):
         return True
     return first.startswith(_FIELDS) or (bool(rest) and isinstance(_json_or_text(first), dict))
@@ -49,7 +49,7 @@ def is_stream(content_type: str, body: bytes) -> bool:
 
 def events_of(body: bytes) -> list[Event]:
     """Raises `ValueError` for a stream that is cut short, or that reports an error."""
-    data = body.removeprefix(_BYTE_ORDER_MARK)
+    data = body.removeprefix(BOM_UTF8)
     is_sse = data.lstrip().startswith(_FIELDS)
     events = list(_server_sent(data) if is_sse else _json_lines(data))
     for event in events:

@@ -1,6 +1,7 @@
 """Server-sent events. Splitting a stream loses no byte, and reading one skips no data."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,7 +14,6 @@ from trialrun.providers.formats.shapes import Fields
 DONE = b"[DONE]"
 
 _BLANK_LINES = re.compile(rb"(?:\r\n|\r(?!\n)|\n){2}[\r\n]*")
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class StreamFailed(ValueError):
@@ -32,7 +32,7 @@ def frames(data: bytes) -> list[bytes]:
 
 def objects(data: bytes) -> Iterator[Fields | None]:
     """Each event's JSON, and `None` for `[DONE]`. Raises `ValueError` on reaching an error."""
-    for frame in frames(data.removeprefix(_BYTE_ORDER_MARK)):
+    for frame in frames(data.removeprefix(BOM_UTF8)):
         for name, payload in _events(frame):
             if name == b"error":
                 raise StreamFailed(_explain(payload))

@@ -1,7 +1,6 @@
 """A REST API's traffic as a cassette holds it. A response keeps its bytes, but for its secrets."""
 
 import base64
-import hashlib
 import html
 import json
 import re
@@ -13,10 +12,11 @@ from trialrun.core.http import HttpRequest, HttpResponse
 from trialrun.core.values.reply_limits import parse_reply
 from trialrun.core.values.secrets import MARK, Secrets, is_secret_name
 from trialrun.core.values.text import snake_case
+from trialrun.measures.grouping import grouped
 from trialrun.providers.formats.sse import frames
 from trialrun.replay.cassettes.cassette import StoredRequest, StoredResponse, digest_of
 from trialrun.replay.cassettes.matching import EXACT_MARK
-from trialrun.replay.cassettes.stored_forms import redacted, without_boundary
+from trialrun.replay.cassettes.stored_forms import redacted, upload_digest
 from trialrun.replay.traffic import credentials_in_headers
 
 _HIDDEN = "[redacted:credential]"
@@ -96,10 +96,7 @@ def _pairs(text: str, secrets: Secrets) -> list[tuple[str, str]]:
 
 
 def as_fields(pairs: list[tuple[str, str]]) -> dict[str, Any]:
-    fields: dict[str, list[str]] = {}
-    for name, value in pairs:
-        fields.setdefault(name, []).append(value)
-    return {name: values if values[1:] else values[0] for name, values in fields.items()}
+    return {name: values if values[1:] else values[0] for name, values in grouped(pairs).items()}
 
 
 def store_request(request: HttpRequest, name: str, secrets: Secrets) -> StoredRequest:
@@ -123,7 +120,7 @@ def _body(request: HttpRequest, secrets: Secrets) -> Any:
             return as_fields(_pairs(request.body.decode(), secrets))
         if "multipart" not in content_type:
             return _note_credentials_in(request.body.decode(), secrets)
-    return f"sha256:{hashlib.sha256(without_boundary(request)).hexdigest()}"
+    return upload_digest(request)
 
 
 def note_credentials(response: HttpResponse, secrets: Secrets) -> None:

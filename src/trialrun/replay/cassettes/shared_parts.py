@@ -49,10 +49,11 @@ class SharedParts:
     def _read(self, digest: str) -> bytes:
         """A part is gone where another branch changed it. The recording then misses."""
         name = (self._names or {}).get(digest, f"{digest}.json")
-        if self._holds(name, digest) is None and digest not in self._missing:
+        value = self._holds(name, digest)
+        if value is None and digest not in self._missing:
             self._names = {found: name for name, found in self._digests().items()}
-            name = self._names.get(digest, name)
-        if (value := self._holds(name, digest)) is None:
+            value = self._holds(self._names.get(digest, name), digest)
+        if value is None:
             self._missing.add(digest)
             value = f"(the part {digest}, which is no longer in {self._shown})"
         return encode_exact(value)

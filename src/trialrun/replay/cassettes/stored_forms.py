@@ -39,15 +39,15 @@ def store_request(
     if body is not None:
         body = redacted(body, secrets)
     elif request.body:
-        # An upload is known by its digest.
-        body = f"sha256:{hashlib.sha256(without_boundary(request)).hexdigest()}"
+        body = upload_digest(request)
     return StoredRequest(request.method, secrets.redact(route.path), body)
 
 
-def without_boundary(request: HttpRequest) -> bytes:
-    """The boundary between the parts of an upload is random."""
+def upload_digest(request: HttpRequest) -> str:
+    """What an upload is known by. The boundary between its parts is random, so it is left out."""
     boundary = request.headers.get("content-type", "").partition("boundary=")[2]
-    return request.body.replace(boundary.encode(), b"") if boundary else request.body
+    body = request.body.replace(boundary.encode(), b"") if boundary else request.body
+    return f"sha256:{hashlib.sha256(body).hexdigest()}"
 
 
 def redacted(value: Any, secrets: Secrets) -> Any:
